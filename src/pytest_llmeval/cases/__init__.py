@@ -1,0 +1,1 @@
+"""Cases, dataset files, their versions and sampling."""

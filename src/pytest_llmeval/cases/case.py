@@ -1,0 +1,115 @@
+"""One row of a dataset."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from pytest_llmeval.errors import InputError, suggestion
+from pytest_llmeval.files import digest, plain
+
+FIELDS = ("id", "input", "expected", "context", "criteria", "metadata", "must_pass")
+# An `output` column is what gets tested, not part of the specification.
+_UNSPECIFIED = ("id", "must_pass", "output")
+_MAX_LABEL = 100
+
+
+class Case(msgspec.Struct, frozen=True, kw_only=True):
+    """A case as a test sees it. `case["column"]` reads any column."""
+
+    id: str
+    input: Any
+    expected: Any = None
+    context: Any = None
+    criteria: Any = None
+    metadata: dict[str, Any] = {}
+    must_pass: bool = False
+    trial: int = 0
+    columns: dict[str, Any] = {}
+    line: int | None = None
+
+    def __getitem__(self, column: str) -> Any:
+        if column in self.columns:
+            return self.columns[column]
+        if column in FIELDS:
+            return getattr(self, column)
+        hint = suggestion(column, [*FIELDS, *self.columns])
+        raise KeyError(f"case {self.id} has no column {column!r}. {hint}")
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.columns or (column in FIELDS and getattr(self, column) is not None)
+
+    def __hash__(self) -> int:
+        return hash((self.id, self.trial))
+
+    def __repr__(self) -> str:
+        return f"Case({self.id!r})"
+
+    def get(self, column: str, default: Any = None) -> Any:
+        return self[column] if column in self else default  # noqa: SIM401
+
+    def for_trial(self, trial: int) -> "Case":
+        """A copy of its own, so that a test that edits a list cannot affect another trial."""
+        copies = {
+            name: _copied(value)
+            for name in (*FIELDS, "columns")
+            if isinstance(value := getattr(self, name), list | dict)
+        }
+        return msgspec.structs.replace(self, trial=trial, **copies)
+
+    def fingerprint(self) -> str:
+        row = {name: getattr(self, name) for name in FIELDS} | self.columns
+        return digest({k: v for k, v in row.items() if k not in _UNSPECIFIED and not _is_empty(v)})
+
+    def labels(self) -> dict[str, Any]:
+        """The metadata and the short extra columns: what cases are sliced and filtered by."""
+        short = {
+            name: value
+            for name, value in self.columns.items()
+            if name != "output"
+            and (isinstance(value, int) or (isinstance(value, str) and len(value) <= _MAX_LABEL))
+        }
+        return plain(short | self.metadata) if short or self.metadata else {}
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, dict) and not value)
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_copied(item) for item in value]
+    return copy.copy(value) if isinstance(value, list | dict | set) else value
+
+
+def to_case(row: Any, source: Any, line: int) -> Case:
+    """Check a row whose columns have our names. `source` and `line` place it in errors."""
+    if not isinstance(row, Mapping):
+        problem = f'a case is an object such as {{"input": "..."}}, not {type(row).__name__}.'
+        raise InputError(problem, source, line)
+    if row.get("input") is None:
+        found = ", ".join(map(str, row)) or "none"
+        raise InputError(f"the case has no 'input' (its columns: {found}). Add one.", source, line)
+    name, metadata, must_pass = row.get("id"), row.get("metadata"), row.get("must_pass")
+    if isinstance(name, float) and name.is_integer():
+        name = int(name)
+    if not isinstance(name, str | int | None):
+        raise InputError("'id' must be text or a whole number. Change it.", source, line)
+    if not isinstance(metadata, Mapping | None):
+        raise InputError('\'metadata\' must be an object, as in {"topic": "tax"}.', source, line)
+    if must_pass not in (None, True, False):
+        raise InputError(f"'must_pass' is {must_pass!r}. Write true or false.", source, line)
+    return Case(
+        id=digest(row["input"]) if name in (None, "") else plain(str(name)),
+        input=row["input"],
+        expected=row.get("expected"),
+        context=row.get("context"),
+        criteria=row.get("criteria"),
+        metadata=dict(metadata or {}),
+        must_pass=bool(must_pass),
+        columns={str(key): value for key, value in row.items() if key not in FIELDS},
+        line=line,
+    )

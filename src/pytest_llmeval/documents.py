@@ -1,0 +1,196 @@
+"""YAML and JSON documents read into typed records, with errors that name the line."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from pytest_llmeval.errors import InputError, suggestion
+from pytest_llmeval.files import decode
+
+T = TypeVar("T")
+MAX_YAML_ALIASES = 100_000
+
+
+def json_schema(kind: type) -> dict[str, Any]:
+    def any_value(_: type) -> dict[str, Any]:
+        return {}
+
+    schema = msgspec.json.schema(kind, schema_hook=any_value)
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_stored(
+    data: bytes, kind: type[T], newest: int, path: Path | str, remedy: str, first_line: int = 1
+) -> T:
+    """A JSON file that this package wrote, in format `newest` or an older one."""
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    try:
+        try:
+            record = msgspec.json.decode(data, type=kind)
+            version: int = record.format  # type: ignore[attr-defined]
+        except msgspec.ValidationError:
+            if (version := msgspec.json.decode(data, type=_Versioned).format) <= newest:
+                raise
+    except msgspec.ValidationError as error:
+        found = re.search(r"`\$\.(?:cases|results)\[(\d+)\]", str(error))
+        rows = [n for n, text in enumerate(data.split(b"\n"), 1) if text.startswith(b'{"')]
+        line = rows[int(found[1])] if found and int(found[1]) < len(rows) else first_line
+        raise InputError(f"has the wrong shape: {error}. {remedy}", path, line) from None
+    except (ValueError, RecursionError) as error:
+        found = re.search(r"byte (\d+)", str(error))
+        line = data.count(b"\n", 0, int(found[1]) if found else len(data)) + first_line
+        cause = "holds a merge conflict" if b"<<<<<<< " in data else "is not valid JSON"
+        raise InputError(f"{cause}. {remedy}", path, line) from None
+    if version > newest:
+        problem = f"has format {version}, from a newer llmeval. Upgrade llmeval."
+        raise NewerFormat(problem, path, first_line)
+    return record
+
+
+class NewerFormat(InputError):
+    """A stored file comes from a later release, and must not be overwritten."""
+
+
+class Yaml:
+    """A YAML document that remembers on which line each value stands."""
+
+    def __init__(self, source: bytes | str, path: Path | str, first_line: int = 1) -> None:
+        import yaml
+
+        self.path, self._first_line = path, first_line
+        text = decode(source, path) if isinstance(source, bytes) else source
+        try:
+            loader = _loader()(text)
+            self._root = loader.get_single_node()
+            self._refuse_repeats(self._root, set(), [0])
+            self.data: Any = loader.construct_document(self._root) if self._root else None
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            mark = getattr(error, "problem_mark", None)
+            problem = getattr(error, "problem", None) or str(error).split("\n")[0]
+            raise InputError(
+                f"is not valid YAML: {problem}. Indent with spaces, and quote text that holds "
+                "':' or '#'.",
+                path,
+                first_line + (mark.line if mark else 0),
+            ) from None
+
+    def error(self, message: str, *place: str | int) -> InputError:
+        return InputError(message, self.path, self.line(*place))
+
+    def line(self, *place: str | int) -> int:
+        node, line = self._root, 0
+        for step in place:
+            if node is not None and node.id == "sequence" and isinstance(step, int):
+                node = node.value[step]
+                line = node.start_mark.line
+            elif node is not None and node.id == "mapping":
+                key, node = next((p for p in node.value if p[0].value == str(step)), (None, None))
+                line = key.start_mark.line if key else line
+        return self._first_line + line
+
+    def convert(self, kind: type[T]) -> T:
+        """The document as a `kind`. A section left empty counts as absent."""
+        data = self.data or {}
+        if isinstance(data, dict):
+            data = _without_empty_sections(data, msgspec.inspect.type_info(kind))
+        try:
+            return msgspec.convert(data, kind)
+        except msgspec.ValidationError as error:
+            raise self._explain(data, kind) or self.error(f"{error}.") from None
+
+    def _explain(self, data: Any, kind: type) -> InputError | None:
+        # msgspec's errors leave out mapping keys, so the published schema finds the place.
+        import jsonschema
+
+        errors = jsonschema.Draft202012Validator(json_schema(kind)).iter_errors(data)
+        if (error := jsonschema.exceptions.best_match(errors)) is None:
+            return None
+        place = list(error.absolute_path)
+        schema: Any = error.schema
+        if error.validator == "additionalProperties":
+            known = schema["properties"]
+            key = next(key for key in error.instance if key not in known)
+            return self.error(f"unknown key {key!r}. {suggestion(str(key), known)}", *place, key)
+        remedy = "Correct the value."
+        if str(error.instance).endswith("%") or schema.get("maximum") == 1:
+            remedy = "Write shares as fractions: 0.05 for 5%."
+        name = ".".join(map(str, place)) or "the file"
+        return self.error(f"{name}: {error.message[:200]}. {remedy}", *place)
+
+    def _refuse_repeats(self, node: Any, seen: set[int], aliases: list[int]) -> None:
+        """Refuse a key given twice, and aliases that would expand without bound."""
+        if node is None or node.id == "scalar":
+            return
+        aliases[0] += id(node) in seen
+        if aliases[0] > MAX_YAML_ALIASES:
+            raise InputError("its aliases expand too far. Write the values out.", self.path, 1)
+        seen.add(id(node))
+        keys = set()
+        for child in node.value:
+            if node.id == "mapping":
+                key, child = child
+                if key.id == "scalar" and key.value in keys:
+                    line = self._first_line + key.start_mark.line
+                    raise InputError(f"{key.value!r} is given twice. Keep one.", self.path, line)
+                keys.add(str(key.value))
+            self._refuse_repeats(child, seen, aliases)
+
+
+def _without_empty_sections(data: dict[Any, Any], info: Any) -> dict[Any, Any]:
+    inspect = msgspec.inspect
+    sections = (inspect.StructType, inspect.DictType, inspect.ListType)
+    kinds = {field.encode_name: field.type for field in getattr(info, "fields", ())}
+    return {
+        key: _without_empty_sections(value, kinds.get(key)) if isinstance(value, dict) else value
+        for key, value in data.items()
+        if value is not None or not isinstance(kinds.get(key), sections)
+    }
+
+
+@cache
+def _loader() -> Any:
+    """Scalars as in YAML 1.2: `off`, `no`, `12:30` and dates stay text, and `1e-3` is a number."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        yaml_implicit_resolvers: Any = {}
+
+    for tag, pattern in {
+        "null": r"~|null|Null|NULL|",
+        "bool": r"true|True|TRUE|false|False|FALSE",
+        "int": r"[-+]?(0|[1-9][0-9]*)",
+        "float": r"[-+]?([0-9]*\.[0-9]+|[0-9]+\.|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?",
+        "merge": r"<<",
+    }.items():
+        Loader.add_implicit_resolver(
+            f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$"), None
+        )
+    return Loader
+
+
+def parse_json(text: str, path: Path | str, first_line: int = 1) -> Any:
+    """JSON that a user wrote. NaN, which data frames write for an empty cell, reads as null."""
+    try:
+        return _json.decode(text)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"is not valid JSON: {error.msg} (column {error.colno}). Use double quotes, no "
+            "trailing commas and, in JSONL, one whole object per line.",
+            path,
+            first_line + error.lineno - 1,
+        ) from None
+    except (RecursionError, ValueError):
+        raise InputError(
+            "is nested too deeply or holds too long a number. Simplify it.", path, first_line
+        ) from None
+
+
+_json = json.JSONDecoder(parse_constant=lambda _: None, strict=False)

@@ -1,0 +1,48 @@
+"""Where a project keeps its files. Every pytest run imports this, so it stays light."""
+
+import os
+import time
+from pathlib import Path
+
+POLICY = "quality_gate.yaml"
+DATASETS = "datasets"
+PROMPTS = "prompts"
+BASELINES = "baselines"
+RECORDINGS = "recordings"
+STATE = ".llmeval"
+REPORT = f"{STATE}/report.json"
+RUNS = f"{STATE}/runs"
+
+
+def find_root(start: Path) -> Path:
+    """The nearest folder, within the repository, that looks like a project's top."""
+    folders = []
+    for folder in (start, *start.parents):
+        folders.append(folder)
+        if (folder / ".git").exists():
+            break
+    if (start / DATASETS).is_dir() or (start / BASELINES).is_dir():
+        return start
+    for markers in ((POLICY,), ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini", ".git")):
+        for folder in folders:
+            if any((folder / marker).exists() for marker in markers):
+                return folder
+    return start
+
+
+def relative(path: Path, root: Path) -> str:
+    """How stored files name `path`: the same on every machine."""
+    return Path(os.path.relpath(path, root)).as_posix()
+
+
+def new_run_id() -> str:
+    return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(4).hex()
+
+
+def state_folder(root: Path) -> Path:
+    """The folder for reports, logs and the cache, which git ignores."""
+    folder = root / STATE
+    folder.mkdir(exist_ok=True)
+    if not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n")
+    return folder

@@ -1,0 +1,1 @@
+"""What a run records: results, traces, the run log and the report."""

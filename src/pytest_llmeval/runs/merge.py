@@ -1,0 +1,95 @@
+"""Several reports as one, and the check that nothing is missing from it."""
+
+from collections import defaultdict
+
+import msgspec
+
+from pytest_llmeval.cases.sampling import position
+from pytest_llmeval.runs.records import Result
+from pytest_llmeval.runs.report import Eval, Report, short_name
+
+
+def shard_of(key: str, count: int) -> int:
+    return int(position("shard " + key) * count) + 1
+
+
+def case_key(test: str, case: str) -> str:
+    return f"{test} {case}"
+
+
+def merge(reports: list[Report]) -> Report:
+    """The order of `reports` does not matter, unless two hold the same trial of a case."""
+    if len(reports) == 1:
+        return reports[0]
+    reports = sorted(reports, key=lambda report: (report.created, report.run))
+    merged = msgspec.structs.replace(reports[0], tests={}, sources={}, collected=[])
+    problems = [report.stopped for report in reports if report.stopped]
+    results: dict[tuple[str, str, int], Result] = {}
+    for report in reports:
+        problems += [
+            f"the reports come from different versions of {path}"
+            for path, mark in report.sources.items()
+            if merged.sources.get(path, mark) != mark
+        ]
+        if report.commit and merged.commit and report.commit != merged.commit:
+            problems.append("the reports come from different commits")
+        absorb(merged, report)
+        results |= {result.key: result for result in report.results}
+    if len(results) < sum(len(report.results) for report in reports):
+        # Keeping one of two would let a rerun of a bad shard stand in for it.
+        seen = {r.key: r for report in reversed(reports) for r in report.results}
+        if any(seen[key].scores != result.scores for key, result in results.items()):
+            problems.append("the reports disagree about cases that more than one of them holds")
+    counts = {report.shard_count for report in reports}
+    merged.shard_count = counts.pop() if len(counts) == 1 else None
+    merged.shards = sorted({n for r in reports for n in r.shards}) if merged.shard_count else []
+    merged.trials = merged.trials if len({report.trials for report in reports}) == 1 else None
+    merged.complete = all(report.complete for report in reports) and not problems
+    merged.stopped = problems[0] if problems else None
+    merged.results = list(results.values())
+    return merged
+
+
+def absorb(report: Report, other: Report) -> None:
+    """Add what another process or shard learnt about the tests."""
+    report.sources = other.sources | report.sources
+    report.collected = sorted({*report.collected, *other.collected})
+    for test, theirs in other.tests.items():
+        ours = report.tests.get(test, theirs)
+        cases = list(dict.fromkeys([*ours.cases, *theirs.cases]))
+        chosen = {*ours.expected, *theirs.expected}
+        report.tests[test] = msgspec.structs.replace(
+            ours,
+            cases=cases,
+            selected=None if len(chosen) == len(cases) else [c for c in cases if c in chosen],
+            serial=ours.serial or theirs.serial,
+            prompts=theirs.prompts | ours.prompts,
+            models=theirs.models | ours.models,
+        )
+
+
+def share(report: Report, test: str, info: Eval) -> list[str]:
+    """The cases of a test that this report's shards have to run."""
+    count = report.shard_count
+    if count is None or len(report.shards) == count:
+        return info.expected
+    return [
+        case for case in info.expected if shard_of(case_key(test, case), count) in report.shards
+    ]
+
+
+def missing(report: Report, trials: int | dict[str, int] | None = None) -> list[str]:
+    """A sentence for each test that lacks results: in `trials`, or in any that it has begun."""
+    have: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for result in report.results:
+        have[result.test][result.trial].add(result.case)
+    sentences = []
+    for test, info in report.tests.items():
+        cases = set(share(report, test, info))
+        wanted = trials.get(test, 1) if isinstance(trials, dict) else trials
+        wanted = wanted or max(report.trials or 1, max(have[test], default=0) + 1)
+        if lost := set().union(*(cases - have[test][trial] for trial in range(wanted))):
+            sentences.append(
+                f"{short_name(test)} lacks results for {len(lost)} of {len(cases)} cases"
+            )
+    return sentences

@@ -1,0 +1,109 @@
+"""The records of one trial of one case. They are stored: add fields, never change them."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import msgspec
+
+Outcome = Literal["pass", "miss", "error", "skip"]
+Status = Literal["ran", "failed", "error", "skipped"]
+
+
+class Record(msgspec.Struct, omit_defaults=True, gc=False):
+    """Base of stored records: a field at its default is left out."""
+
+
+class Usage(Record):
+    """Model calls, added up. Money is in dollars, and null when a price is unknown."""
+
+    calls: int = 0
+    cached: int = 0  # calls answered from the cache or a recording
+    retries: int = 0
+    unmetered: int = 0  # calls whose reply did not count its tokens
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = 0.0  # at list price, paid or not: this is what the gate compares
+    spend: float | None = 0.0  # paid in this run, after the provider's cache discount
+
+    @property
+    def tokens(self) -> int | None:
+        return None if self.unmetered else self.input_tokens + self.output_tokens
+
+
+def total(usages: Iterable[Usage | None]) -> Usage:
+    out = Usage()
+    for usage in usages:
+        if usage is not None:
+            out.calls += usage.calls
+            out.cached += usage.cached
+            out.retries += usage.retries
+            out.unmetered += usage.unmetered
+            out.input_tokens += usage.input_tokens
+            out.output_tokens += usage.output_tokens
+            out.cost = None if out.cost is None or usage.cost is None else out.cost + usage.cost
+            out.spend = (
+                None if out.spend is None or usage.spend is None else out.spend + usage.spend
+            )
+    return out
+
+
+class Span(Record):
+    """One step in a case's trace."""
+
+    id: int
+    parent: int | None
+    name: str
+    kind: str  # function, model or metric
+    start: float  # seconds since the epoch
+    seconds: float = 0.0
+    input: Any = None
+    output: Any = None
+    error: str | None = None
+    attributes: dict[str, Any] = {}
+
+
+class MetricScore(Record):
+    """One metric's score. The value is null for an error or a skip."""
+
+    metric: str
+    value: float | None
+    outcome: Outcome
+    reason: str
+    confidence: float | None = None
+    details: dict[str, Any] | None = None
+    fingerprint: str = ""  # of the metric, its settings and its judge
+
+
+class Result(Record):
+    """One trial of one case.
+
+    `status` tells how the test body ended: it `ran`, `failed` on an assertion or exception, met
+    an `error` of measurement (no reply, a timeout, nothing scored), or was `skipped`.
+    """
+
+    test: str
+    case: str
+    trial: int
+    output: Any
+    scores: list[MetricScore]
+    status: Status = "ran"
+    error: str | None = None
+    input: Any = None
+    expected: Any = None
+    metadata: dict[str, Any] = {}
+    must_pass: bool = False
+    line: int | None = None  # in the dataset
+    fingerprint: str = ""  # of the case
+    usage: Usage | None = None  # the application's
+    judge_usage: Usage | None = None
+    latency: float | None = None  # seconds; null when a reply was not live
+    stages: dict[str, float] | None = None  # seconds in each traced function
+    # The spans, left encoded: they are large and rarely read.
+    trace: msgspec.Raw = msgspec.field(default_factory=lambda: msgspec.Raw(b"[]"))
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.test, self.case, self.trial
+
+    def spans(self) -> list[Span]:
+        return msgspec.json.decode(self.trace, type=list[Span])

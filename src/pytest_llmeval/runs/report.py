@@ -1,0 +1,82 @@
+"""The report: everything about one run, in one file."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from pytest_llmeval.documents import read_stored
+from pytest_llmeval.files import read_bytes, to_json, write_atomic
+from pytest_llmeval.runs.records import Record, Result
+from pytest_llmeval.runs.verdict import Verdict
+
+FORMAT = 1
+
+
+class Eval(Record):
+    """One eval test, as it was collected."""
+
+    dataset: str
+    cases: list[str]  # every id that the test has
+    selected: list[str] | None = None  # what -k and its kin left; null for all
+    path: str | None = None  # of the dataset
+    serial: str | None = None  # why its cases could not overlap
+    prompts: dict[str, str] = {}  # the fingerprint of each prompt used
+    models: dict[str, str] = {}  # the model that served each one asked for
+
+    @property
+    def expected(self) -> list[str]:
+        return self.cases if self.selected is None else self.selected
+
+
+class Report(Record, kw_only=True):
+    """A run of the evals. Tests are named by their pytest id, from the project's root."""
+
+    format: int
+    run: str
+    created: str  # ISO 8601, in UTC
+    complete: bool
+    gate: Verdict
+    stopped: str | None = None  # why the run ended early
+    seconds: float | None = None
+    commit: str | None = None
+    branch: str | None = None
+    versions: dict[str, str] = {}
+    trials: int | None = None  # when fixed beforehand, and not left to the gate
+    shards: list[int] = []  # those that this report holds, from 1
+    shard_count: int | None = None
+    tests: dict[str, Eval] = {}
+    collected: list[str] = []  # the test files of which every test was seen
+    narrowed: bool = False  # whether arguments may have left eval tests uncollected
+    sources: dict[str, str] = {}  # a hash of each file that the results depend on
+    results: list[Result]
+
+
+def unjudged_report(reason: str, run: str = "") -> Report:
+    """An empty report: how every run begins, and what stands in for one that cannot be read."""
+    now = datetime.now(UTC).isoformat(timespec="milliseconds")
+    gate = Verdict("unjudged", [reason])
+    return Report(format=FORMAT, run=run, created=now, complete=False, gate=gate, results=[])
+
+
+def write_report(report: Report, path: Path) -> None:
+    write_atomic(path, json_with_rows(report, "results"))
+
+
+def json_with_rows(record: msgspec.Struct, field: str) -> Iterator[bytes]:
+    """Indented JSON whose last field, a long list, has a line per item."""
+    head = to_json(msgspec.structs.replace(record, **{field: []}))
+    yield msgspec.json.format(head).removesuffix(b"]\n}")
+    for number, row in enumerate(getattr(record, field)):
+        yield (b",\n" if number else b"\n") + to_json(row)
+    yield b"\n]\n}\n"
+
+
+def read_report(path: Path) -> Report:
+    return read_stored(read_bytes(path), Report, FORMAT, path, "Run pytest to write a new report.")
+
+
+def short_name(test: str) -> str:
+    """`test_reply` for `evals/test_support.py::test_reply`."""
+    return test.partition("::")[2] or test

@@ -1,0 +1,35 @@
+"""What a run takes over from the reports that it resumes."""
+
+import shutil
+from pathlib import Path
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.runs.log import RunLog, load_report
+from pytest_llmeval.runs.records import Result
+from pytest_llmeval.runs.report import Report
+from pytest_llmeval.runs.sources import changed_since
+
+
+def read_resumed(paths: list[Path], root: Path) -> list[Report]:
+    reports = [load_report(path, root) for path in paths]
+    for path, report in zip(paths, reports, strict=True):
+        if changed := changed_since(report.sources, root):
+            problem = (
+                f"cannot be resumed: {changed[0]} changed after its run. Run without resuming."
+            )
+            raise InputError(problem, path)
+    return reports
+
+
+def take_over(reports: list[Report], log: RunLog) -> None:
+    """Keep every real measurement, bad ones too: only errors are run again."""
+    kept: dict[tuple[str, str, int], Result] = {}
+    for number, report in enumerate(sorted(reports, key=lambda report: report.created)):
+        for result in report.results:
+            if result.status != "error" and all(s.outcome != "error" for s in result.scores):
+                kept.setdefault(result.key, result)
+        # The journal holds the replies that unfinished cases have already paid for.
+        if report.run and (folder := RunLog(log.root, report.run).folder) != log.folder:
+            for index, journal in enumerate(sorted(folder.glob("replies-*.jsonl"))):
+                shutil.copyfile(journal, log.folder / f"replies-{number}-{index}.jsonl")
+    log.carry_over(list(kept.values()))

@@ -1,0 +1,76 @@
+"""The gate's decision, as a report stores it and the views show it."""
+
+from typing import Literal
+
+from pytest_llmeval.runs.records import Record, Usage
+
+# `open` means that more trials could still decide it, `undecided` that none are left.
+Standing = Literal["pass", "blocked", "open", "undecided", "new"]
+
+
+class Comparison(Record):
+    """One metric of one test, over all its cases or one slice of them."""
+
+    test: str
+    metric: str
+    standing: Standing
+    now: float | None  # the mean over all cases; errors count as 0
+    scored: int  # cases with a real score in every trial
+    cases: int
+    trials: int
+    slice: str | None = None  # such as "language=fr"
+    paired: int = 0  # cases that the baseline has too
+    baseline: float | None = None  # the mean over the paired cases
+    change: float | None = None  # over the paired cases
+    interval: tuple[float, float] | None = None  # for the change, over cases
+    p_value: float | None = None
+    tolerance: float | None = None
+    floor: float | None = None
+    pass_any: float | None = None  # pass@k, where k is `trials`
+    pass_all: float | None = None  # pass^k
+    why: str = ""
+
+
+class Budget(Record):
+    """What the application uses per case: tokens, cost, latency or retries."""
+
+    test: str
+    name: str
+    standing: Standing
+    now: float | None
+    baseline: float | None = None
+    rise: float | None = None  # as a share of the baseline, over the paired cases
+    ceiling: float | None = None
+    max_rise: float | None = None
+    why: str = ""
+
+
+class CaseChange(Record):
+    """A case whose score moved, or one that missed with no baseline to compare."""
+
+    test: str
+    case: str
+    metric: str
+    before: float | None
+    after: float
+    reason: str = ""
+    input: str = ""  # this and the outputs are excerpts
+    output_before: str = ""
+    output_after: str = ""
+    line: int | None = None
+
+
+class Verdict(Record):
+    verdict: Literal["pass", "blocked", "unjudged"]
+    reasons: list[str]
+    notes: list[str] = []
+    next_steps: list[str] = []
+    comparisons: list[Comparison] = []
+    budgets: list[Budget] = []
+    broke: list[CaseChange] = []
+    fixed: list[CaseChange] = []
+    weakened: list[str] = []  # the reasons that accepting would lift
+    wanted: dict[str, int] = {}  # trials that each test needs before the gate can decide
+    base: str | None = None  # the git ref that the baseline and policy came from
+    usage: Usage | None = None
+    judge_usage: Usage | None = None
