@@ -1,0 +1,1 @@
+"""Calls to models: endpoints, limits, stored replies, prices and prompts."""

@@ -1,0 +1,137 @@
+"""One HTTP request to an OpenAI-compatible endpoint, and what its failure means."""
+
+import email.utils
+import json
+import re
+import time
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from pytest_llmeval.files import excerpt, to_json
+from pytest_llmeval.models.limiter import Limiter
+
+MAX_REPLY_BYTES = 32 << 20
+_NO_CREDIT = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|billing_not_active|_spend_limit_exceeded"
+)
+# unreachable, limited and passing failures are retried; a fatal one ends the endpoint's use;
+# a rejected one concerns that request alone.
+Kind = Literal["unreachable", "limited", "passing", "fatal", "rejected"]
+
+
+class Failure(Exception):
+    def __init__(self, kind: Kind, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind, self.retry_after = kind, retry_after
+
+
+class Endpoint:
+    def __init__(self, url: str, key: str, key_name: str | None, timeout: float) -> None:
+        import httpx2
+        import openai
+
+        parts = urlsplit(url)
+        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self.limiter = Limiter()
+        self.answered = 0
+        self.dead: dict[str | None, str] = {}  # why a model, or (None) all, cannot be used
+        self.unsupported: set[tuple[str, str]] = set()  # (model, feature)
+        self._key_name = key_name
+        # The limiter alone decides how many connections there are.
+        http = openai.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=0))
+        http.llmeval_own = True  # type: ignore[attr-defined]
+        self._client = openai.AsyncOpenAI(
+            base_url=url,
+            api_key=key,
+            max_retries=0,
+            timeout=httpx2.Timeout(timeout, connect=min(timeout, 5), pool=None),
+            http_client=http,
+        )
+
+    async def post(self, path: str, body: dict[str, Any]) -> Any:
+        """The reply's JSON. The SDK's typed calls cost several times the CPU of its `post`."""
+        import httpx2
+        import openai
+
+        try:
+            response = await self._client.post(
+                path, cast_to=httpx2.Response, content=to_json(body), stream=True
+            )
+            data = bytearray()
+            try:
+                async for chunk in response.aiter_bytes():
+                    data += chunk
+                    if len(data) > MAX_REPLY_BYTES:
+                        limit = f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB"
+                        raise Failure("rejected", limit)
+            finally:
+                await response.aclose()
+        except openai.APIStatusError as error:
+            answer = error.response
+            raise self._failure(answer.status_code, answer.text, answer.headers) from None
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
+            cause = error.__cause__ if isinstance(error, openai.APIError) else error
+            detail = excerpt(str(cause) or type(cause).__name__, 160)
+            if _never_connected(cause):
+                remedy = "Check that the server is up, and base_url or OPENAI_BASE_URL."
+                message = f"cannot reach {self.name} ({detail}). {remedy}"
+                raise Failure("unreachable", message) from None
+            raise Failure("passing", f"the connection to {self.name} broke ({detail})") from None
+        try:
+            reply = json.loads(data)
+        except (ValueError, RecursionError):
+            text = excerpt(data[:1000].decode(errors="replace"))
+            raise Failure("passing", f"{self.name} did not answer with JSON: {text}") from None
+        if isinstance(reply, dict) and isinstance(problem := reply.get("error"), dict):
+            code = problem.get("code")
+            status = code if isinstance(code, int) and code >= 400 else 502
+            raise self._failure(status, data.decode(errors="replace"), response.headers)
+        return reply
+
+    def _failure(self, status: int, text: str, headers: Any) -> Failure:
+        said = f"HTTP {status}: {_message(text)}".removesuffix(": ")
+        if status == 402 or (status == 429 and _NO_CREDIT.search(text)):
+            return Failure("fatal", f"{self.name} is out of quota ({said}). Add credit.")
+        if status == 401:
+            remedy = f"Check {self._key_name}." if self._key_name else "Set api_key_env."
+            return Failure("fatal", f"{self.name} refused the key ({said}). {remedy}")
+        if status == 404 or (status == 403 and not self.answered):
+            remedy = "Check the model's name, the key's rights, and that base_url ends in /v1."
+            return Failure("fatal", f"{self.name} does not serve this model ({said}). {remedy}")
+        if status == 429:
+            return Failure("limited", f"rate limited by {self.name} ({said})", _wait(headers))
+        if (status in (408, 409) or status >= 500) and headers.get("x-should-retry") != "false":
+            return Failure("passing", f"{self.name} failed ({said})", _wait(headers))
+        return Failure("rejected", f"{self.name} rejected the request ({said})")
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def _never_connected(error: BaseException | None) -> bool:
+    import aiohttp
+
+    kinds = (
+        aiohttp.ClientConnectorError,
+        aiohttp.ConnectionTimeoutError,
+        aiohttp.InvalidURL,
+        aiohttp.NonHttpUrlClientError,
+    )
+    return error is not None and (isinstance(error, kinds) or _never_connected(error.__cause__))
+
+
+def _message(text: str) -> str:
+    try:
+        body = json.loads(text)
+        text = (body[0] if isinstance(body, list) else body)["error"]["message"]
+    except (ValueError, LookupError, TypeError):
+        pass
+    return excerpt(text, 300)
+
+
+def _wait(headers: Any) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        if re.fullmatch(r"\d+(\.\d*)?", value := headers.get(name, "").strip()):
+            return float(value) * unit
+    date = email.utils.parsedate_tz(value)
+    return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None

@@ -1,0 +1,59 @@
+"""Replies kept as JSONL: a run's journal, and the recordings that are committed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pytest_llmeval.documents import read_stored
+from pytest_llmeval.files import file_stem, read_bytes, to_json, write_atomic
+from pytest_llmeval.project import RECORDINGS
+from pytest_llmeval.runs.log import read_lines
+
+FORMAT = 1
+JOURNALS = "replies-*.jsonl"
+
+
+class Recorded(msgspec.Struct):
+    format: int
+    test: str
+    case: str
+    trial: int
+    key: str  # of the request, without its endpoint
+    reply: Any  # the response's JSON, or a stream's text
+
+
+def read_journal(folder: Path) -> Iterator[Recorded]:
+    return read_lines(folder, JOURNALS, Recorded)
+
+
+def delete_journal(folder: Path) -> None:
+    for path in folder.glob(JOURNALS):
+        path.unlink()
+
+
+def read_recordings(root: Path) -> Iterator[Recorded]:
+    for path in sorted((root / RECORDINGS).glob("*.jsonl")):
+        yield from _read(path)
+
+
+def _read(path: Path) -> Iterator[Recorded]:
+    remedy = "Delete the line, or record again with --llmeval-record."
+    for line, text in enumerate(read_bytes(path).split(b"\n"), 1):
+        if text.strip():
+            yield read_stored(text, Recorded, FORMAT, path, remedy, line)
+
+
+def save_recordings(root: Path, replies: Iterable[Recorded]) -> int:
+    """Add to each test's file. Replies to other requests stay, such as another prompt's."""
+    by_test = defaultdict(list)
+    for reply in replies:
+        by_test[reply.test].append(reply)
+    for test, new in by_test.items():
+        path = root / RECORDINGS / f"{file_stem(test or 'fixtures')}.jsonl"
+        old = _read(path) if path.exists() else ()
+        kept = {(r.case, r.trial, r.key): r for r in (*old, *new)}
+        write_atomic(path, (to_json(kept[key]) + b"\n" for key in sorted(kept)))
+    return sum(map(len, by_test.values()))

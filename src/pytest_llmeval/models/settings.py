@@ -1,0 +1,59 @@
+"""The parts of the policy that say which models to call, and how."""
+
+import os
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+CacheMode = Literal["judges", "all", "off"]
+Dollars = Annotated[float, Meta(ge=0)]
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Base of the policy's sections."""
+
+
+class ModelSettings(Section, frozen=True):
+    """A model on an OpenAI-compatible endpoint. `api_key_env: null` is for one with no key."""
+
+    name: Annotated[str, Meta(min_length=1)]
+    base_url: Annotated[str, Meta(pattern="^https?://")] | None = None
+    api_key_env: str | None = "OPENAI_API_KEY"
+    params: dict[str, Any] = {}
+
+    @property
+    def url(self) -> str:
+        chosen = self.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+        return chosen.strip().rstrip("/")
+
+
+class Price(Section, frozen=True):
+    """Dollars per million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached_input: Dollars | None = None
+
+
+class CallSettings(Section, frozen=True):
+    models: dict[str, ModelSettings | Annotated[str, Meta(min_length=1)]] = {}
+    prices: dict[str, Price] = {}
+    cache: CacheMode = "judges"
+    retries: Annotated[int, Meta(ge=0)] = 6
+    max_spend: Dollars | None = None
+    timeout: Annotated[float, Meta(gt=0, le=1e6)] = 300.0
+
+    def model(self, role: str, name: str | None = None) -> ModelSettings | None:
+        """The model for a role, `app` or `judge`.
+
+        `name` picks another: an entry of `models`, or else that model on the role's endpoint.
+        """
+        chosen = self.models.get(name or role) or self.models.get(role) or self.models.get("app")
+        if isinstance(chosen, str):
+            chosen = ModelSettings(chosen)
+        if name and name not in self.models and name not in ("app", "judge"):
+            return msgspec.structs.replace(chosen, name=name) if chosen else ModelSettings(name)
+        if chosen and role == "judge" and not {name or role, role} & self.models.keys():
+            return msgspec.structs.replace(chosen, params={})  # they are the application's
+        return chosen
