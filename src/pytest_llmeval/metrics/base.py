@@ -1,0 +1,164 @@
+"""What a metric is: an immutable value with one scoring method."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any, ClassVar, overload
+
+import msgspec
+
+from pytest_llmeval.cases.case import Case
+from pytest_llmeval.errors import LlmevalError
+from pytest_llmeval.files import as_text
+from pytest_llmeval.runs.records import Outcome, Usage
+
+REGISTRY: dict[str, type["Metric"]] = {}
+
+
+class CannotScore(LlmevalError):
+    """A metric lacks what it needs. The score is an error with this message."""
+
+
+class Score(msgspec.Struct, frozen=True):
+    """`value` runs from 0 to 1, and higher is better. Left out, `outcome` follows from it."""
+
+    value: float | None = None
+    outcome: Outcome | None = None
+    reason: str = ""
+    confidence: float | None = None
+    details: dict[str, Any] | None = None
+
+
+Measured = bool | float | Score
+
+
+class Sample(msgspec.Struct, frozen=True):
+    """What a metric sees: the output, and the case's fields with those given to `score()`."""
+
+    output: Any
+    case: Case
+    fields: dict[str, Any] = {}
+    usage: Usage | None = None  # the application's, in this trial
+    latency: float | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name] if name in self.fields else self.case[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        try:
+            return self[name]
+        except KeyError as error:
+            raise AttributeError(*error.args) from None
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self.fields[name] if name in self.fields else self.case.get(name, default)
+
+    def require(self, name: str) -> Any:
+        """A field that must be there and not blank."""
+        value = self.get(name)
+        parts = value if isinstance(value, list | tuple) else [value]
+        if all(part is None or (isinstance(part, str) and not part.strip()) for part in parts):
+            raise CannotScore(
+                f"the {name} is empty. Add {name!r} to the case, or pass {name}= to score()."
+            )
+        return value
+
+    @property
+    def text(self) -> str:
+        """The output as text: JSON where it is a structure."""
+        return "" if self.output is None else as_text(self.output)
+
+
+class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Subclass it, declare settings as fields, and write `measure`, plain or async.
+
+    A number passes from `threshold` up. A metric runs only where those that it `needs`, by name,
+    have passed.
+    """
+
+    name: str = ""
+    threshold: float = 0.5
+    needs: tuple[str, ...] | str = ()
+
+    requires: ClassVar[tuple[str, ...]] = ()  # the fields of a case that it reads
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "measure" in vars(cls) or "question" in vars(cls):
+            REGISTRY.setdefault(default_name(cls), cls)
+
+    def __post_init__(self) -> None:
+        if not self.name:
+            msgspec.structs.force_setattr(self, "name", default_name(type(self)))
+        needs = (self.needs,) if isinstance(self.needs, str | Metric) else self.needs
+        msgspec.structs.force_setattr(self, "needs", tuple(getattr(n, "name", n) for n in needs))
+        if not 0 <= self.threshold <= 1:
+            raise ValueError(f"threshold={self.threshold!r} must be from 0 to 1.")
+
+    def measure(self, sample: Sample) -> Measured | Awaitable[Measured]:
+        raise NotImplementedError(f"{type(self).__name__} needs a measure(self, sample) method.")
+
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.measure)
+
+    def is_ours(self) -> bool:
+        """Built-in metrics never block, so they need no thread of their own."""
+        return type(self).measure.__module__.startswith("pytest_llmeval.")
+
+    def identity(self) -> Any:
+        """What, beside its fields, would make this another metric if it changed."""
+        return None
+
+
+def default_name(kind: type) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", kind.__name__).lower()
+
+
+class FunctionMetric(Metric, frozen=True):
+    function: Callable[[Sample], Any]
+
+    def measure(self, sample: Sample) -> Any:
+        return self.function(sample)
+
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.function)
+
+    def is_ours(self) -> bool:
+        return False
+
+    def __call__(self, sample: Sample | None = None, /, **settings: Any) -> Any:
+        """Call the function, or with no sample make a variant: `is_short(name="brief")`."""
+        if sample is not None:
+            return self.function(sample)
+        return FunctionMetric(**msgspec.structs.asdict(self) | settings)
+
+
+del REGISTRY["function_metric"]
+
+
+@overload
+def metric(function: Callable[[Sample], Any], /) -> FunctionMetric: ...
+@overload
+def metric(
+    *, name: str = "", threshold: float = 0.5, needs: tuple[str, ...] | str = ()
+) -> Callable[[Callable[[Sample], Any]], FunctionMetric]: ...
+def metric(function: Any = None, /, **settings: Any) -> Any:
+    """Make a metric of a function that returns a bool, a number from 0 to 1, or a Score."""
+    if function is None:
+        return lambda function: metric(function, **settings)
+    named = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    settings["name"] = settings.get("name") or named.strip("<>")
+    return FunctionMetric(function, **settings)
+
+
+def as_metric(given: Any) -> Metric:
+    """What `score()` was handed, as a metric."""
+    if isinstance(given, Metric):
+        return given
+    if isinstance(given, type) and issubclass(given, Metric):
+        raise TypeError(f"score() takes metric values: write {given.__name__}() with brackets.")
+    if callable(given):
+        return metric(given)
+    raise TypeError(f"score() takes the output and then metrics, and {given!r:.60} is no metric.")
