@@ -1,0 +1,1 @@
+"""The policy, baselines, statistics and the verdict."""

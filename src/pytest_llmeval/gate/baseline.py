@@ -1,0 +1,158 @@
+"""Baselines: a JSON file per eval test, with a line per case."""
+
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from pytest_llmeval.documents import read_stored
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import excerpt, file_stem, read_bytes
+from pytest_llmeval.project import BASELINES
+from pytest_llmeval.runs.records import Record, Result, Usage, total
+from pytest_llmeval.runs.report import Eval, json_with_rows
+
+FORMAT = 1
+PerTrial = list[int | float | None]
+_REMEDY = "Restore it from git, or write it anew with `llmeval baseline update`."
+
+
+class Pace(Record):
+    """What varies between runs of even a deterministic application."""
+
+    latency: PerTrial = []
+    stages: dict[str, PerTrial] = {}
+    retries: PerTrial = []
+    judge_calls: float = 0  # this and the next are means per trial
+    judge_cost: float | None = 0
+
+
+class BaselineCase(Record):
+    id: str
+    scores: dict[str, PerTrial]  # null where the metric was skipped or gave an error
+    fingerprint: str
+    excerpt: str = ""
+    must_pass: bool = False
+    passes: dict[str, int] = {}  # trials that passed, where that is not the number of 1s
+    # Fingerprints of metrics that differ from the file's; null for one that varies by trial.
+    metrics: dict[str, str | None] = {}
+    calls: PerTrial = []
+    tokens: PerTrial = []
+    cost: PerTrial = []
+    pace: Pace | None = None
+
+
+class Baseline(Record, kw_only=True):
+    format: int
+    test: str
+    dataset: str
+    trials: int
+    metrics: dict[str, str]  # each one's fingerprint, which covers its judge
+    prompts: dict[str, str] = {}
+    models: dict[str, str] = {}
+    cases: list[BaselineCase]
+
+
+def baseline_path(root: Path, test: str) -> Path:
+    return root / BASELINES / f"{file_stem(test)}.json"
+
+
+def baseline_files(root: Path) -> dict[Path | str, bytes]:
+    return {path: read_bytes(path) for path in sorted((root / BASELINES).glob("*.json"))}
+
+
+def parse_baselines(files: dict[Path | str, bytes]) -> dict[str, Baseline]:
+    baselines: dict[str, Baseline] = {}
+    for path, data in files.items():
+        baseline = parse_baseline(data, path)
+        if baselines.setdefault(baseline.test, baseline) is not baseline:
+            raise InputError(f"is a second baseline for {baseline.test}. Delete one.", path, 1)
+    return baselines
+
+
+def parse_baseline(data: bytes, path: Path | str) -> Baseline:
+    baseline = read_stored(data, Baseline, FORMAT, path, _REMEDY)
+    seen, trials = set(), baseline.trials
+    for case in baseline.cases:
+        problem = "appears twice" if case.id in seen else None
+        seen.add(case.id)
+        for name, values in case.scores.items():
+            if len(values) != trials or name not in baseline.metrics:
+                problem = f"has scores for {name} that do not fit the file's trials and metrics"
+            for value in values:
+                if value is not None and not 0 <= value <= 1:
+                    problem = f"has a score of {value}, outside 0 to 1"
+        if any(len(values) not in (0, trials) for values in (case.calls, case.tokens, case.cost)):
+            problem = "has usage that does not fit the file's trials"
+        if problem:
+            line = data.count(b"\n", 0, max(data.rfind(msgspec.json.encode(case.id)), 0)) + 1
+            raise InputError(f"case {case.id!r} {problem}. {_REMEDY}", path, line)
+    return baseline
+
+
+def encode_baseline(baseline: Baseline) -> bytes:
+    return b"".join(json_with_rows(baseline, "cases"))
+
+
+def build_baseline(test: str, info: Eval, trials: dict[str, list[Result]]) -> Baseline:
+    """`trials` holds each case's results, in the order of their trials."""
+    ran = {case: rs for case, rs in sorted(trials.items()) if any(r.scores for r in rs)}
+    marks: dict[str, Counter[str]] = {}
+    for results in ran.values():
+        for score in (score for result in results for score in result.scores):
+            marks.setdefault(score.metric, Counter())[score.fingerprint] += 1
+    metrics = {name: counts.most_common(1)[0][0] for name, counts in marks.items()}
+    return Baseline(
+        format=FORMAT,
+        test=test,
+        dataset=info.dataset,
+        trials=max(map(len, trials.values())),
+        metrics=metrics,
+        prompts=dict(sorted(info.prompts.items())),
+        models=dict(sorted(info.models.items())),
+        cases=[_case(results, metrics) for results in ran.values()],
+    )
+
+
+def _case(results: list[Result], usual: dict[str, str]) -> BaselineCase:
+    first = results[0]
+    best = max(results, key=lambda result: sum(score.value or 0 for score in result.scores))
+    case = BaselineCase(
+        first.case, {}, first.fingerprint, excerpt(best.output, 80), first.must_pass
+    )
+    passes: Counter[str] = Counter()
+    marks: dict[str, set[str]] = {}
+    for trial, result in enumerate(results):
+        for score in result.scores:
+            values = case.scores.setdefault(score.metric, [None] * len(results))
+            values[trial] = _short(score.value, 12)
+            passes[score.metric] += score.outcome == "pass"
+            marks.setdefault(score.metric, set()).add(score.fingerprint)
+    case.passes = {name: n for name, n in passes.items() if n != case.scores[name].count(1)}
+    case.metrics = {
+        name: seen.pop() if len(seen) == 1 else None
+        for name, seen in marks.items()
+        if seen != {usual[name]}
+    }
+    usages = [result.usage or Usage() for result in results]
+    if any(usage.calls for usage in usages):
+        case.calls = [usage.calls for usage in usages]
+        case.tokens = [usage.tokens for usage in usages]
+        case.cost = [_short(usage.cost, 10) for usage in usages]
+    judged = total(result.judge_usage for result in results)
+    stages = sorted({name for result in results for name in result.stages or ()})
+    latency = [_short(result.latency, 4) for result in results]
+    case.pace = Pace(
+        latency if any(value is not None for value in latency) else [],
+        {name: [_short((r.stages or {}).get(name), 4) for r in results] for name in stages},
+        [usage.retries for usage in usages] if any(usage.retries for usage in usages) else [],
+        _short(judged.calls / len(results), 2) or 0,
+        None if judged.cost is None else _short(judged.cost / len(results), 8),
+    )
+    return case
+
+
+def _short(value: float | None, digits: int) -> int | float | None:
+    if value is None:
+        return None
+    return int(value) if value == int(value) else round(value, digits)

@@ -1,0 +1,124 @@
+"""What the application uses per case, against its ceilings and its baseline."""
+
+import math
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+
+from pytest_llmeval.gate.baseline import BaselineCase, Pace
+from pytest_llmeval.gate.looks import Look
+from pytest_llmeval.gate.policy import BUDGETS, Limits
+from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.gate.table import Table
+from pytest_llmeval.gate.wording import amount, chance, count
+from pytest_llmeval.runs.records import Result, Usage
+from pytest_llmeval.runs.verdict import Budget
+
+Row = Sequence[float | None]
+_NOTHING, _NO_PACE = Usage(), Pace()
+
+
+def budget_names(table: Table) -> list[str]:
+    stages = sorted({name for rs in table.rows for result in rs for name in result.stages or ()})
+    return [
+        *BUDGETS,
+        *(f"{kind}:{stage}" for stage in stages for kind in ("latency", "latency_p95")),
+    ]
+
+
+def budgets(table: Table, reference: Reference, look: Look) -> Iterator[Budget]:
+    """Those that have a rule or something to show."""
+    calls = any(result.usage for results in table.rows for result in results)
+    for name in budget_names(table) if table.rows else ():
+        limits = reference.limits(table.test, name)
+        asked = limits.ceiling is not None or (limits.max_rise is not None and name != "cost")
+        if asked or (calls and not name.startswith("latency_p95:")):
+            yield _budget(table, name, limits, look)
+
+
+def values_now(name: str, results: list[Result]) -> Row:
+    kind, _, stage = name.partition(":")
+    if kind.startswith("latency"):
+        return [(r.stages or {}).get(stage) if stage else r.latency for r in results]
+    usages = [(r.usage or _NOTHING) for r in results if r.status == "ran"]
+    if kind == "retry_rate":
+        return [usage.retries / usage.calls for usage in usages if usage.calls]
+    return [usage.cost if kind == "cost" else usage.tokens for usage in usages]
+
+
+def values_before(name: str, case: BaselineCase, trials: int) -> Row:
+    kind, _, stage = name.partition(":")
+    pace = case.pace or _NO_PACE
+    if kind.startswith("latency"):
+        return pace.stages.get(stage, []) if stage else pace.latency
+    if kind == "retry_rate":
+        retries = pace.retries or [0] * len(case.calls)
+        return [(r or 0) / calls for r, calls in zip(retries, case.calls, strict=False) if calls]
+    return (case.cost if kind == "cost" else case.tokens) or [0] * trials
+
+
+def figure(name: str, rows: Sequence[Row]) -> float | None:
+    """A mean per case, or a percentile of latency. One unknown cost makes the cost unknown."""
+    values = [value for row in rows for value in row]
+    known = [value for value in values if value is not None]
+    if not known or (len(known) < len(values) and name in ("cost", "tokens")):
+        return None
+    return _SUMMARIES.get(name.partition(":")[0], statistics.fmean)(known)
+
+
+def _p95(values: list[float]) -> float:
+    return sorted(values)[math.ceil(0.95 * len(values)) - 1]
+
+
+_SUMMARIES: dict[str, Callable[[list[float]], float]] = {
+    "latency": statistics.median,
+    "latency_p95": _p95,
+}
+
+
+def _budget(table: Table, name: str, limits: Limits, look: Look) -> Budget:
+    rows = [values_now(name, results) for results in table.rows]
+    made = Budget(table.test, name, "new", figure(name, rows))
+    made.ceiling, made.max_rise = limits.ceiling, limits.max_rise
+    trials = table.baseline.trials if table.baseline else 0
+    old = [values_before(name, case, trials) for case in table.pairs if case]
+    new = [row for row, case in zip(rows, table.pairs, strict=True) if case]
+    made.baseline, after = (
+        figure(name, old),
+        made.now if len(new) == len(rows) else figure(name, new),
+    )
+    if made.baseline is not None and after is not None:
+        made.standing = "pass"
+        made.rise = after / made.baseline - 1 if made.baseline else None if after else 0.0
+        if limits.max_rise is not None and after > made.baseline * (1 + limits.max_rise) + 1e-12:
+            _judge_rise(made, after, old, new, look)
+    if limits.ceiling is not None and made.now is not None:
+        if made.now > limits.ceiling:
+            now, ceiling = amount(name, made.now), amount(name, limits.ceiling)
+            made.standing, made.why = "blocked", f"is {now}, over its ceiling of {ceiling}."
+        elif made.standing == "new":
+            made.standing = "pass"
+    return made
+
+
+def _judge_rise(made: Budget, after: float, old: list[Row], new: list[Row], look: Look) -> None:
+    """Usage varies between trials as scores do, so a rise faces the same test as a drop."""
+    from pytest_llmeval.gate import statistics as stats
+    from pytest_llmeval.gate.comparing import grid
+
+    def negated(rows: list[Row]) -> "stats.Trials":
+        width = max(map(len, rows))
+        return -grid([[*row, *[None] * (width - len(row))] for row in rows], width) / after
+
+    was, now = negated(old), negated(new)
+    by = "" if made.rise is None else f" {made.rise:.0%}"
+    span = f"from {amount(made.name, made.baseline)} to {amount(made.name, after)}"
+    unit = " per case" if made.name in ("cost", "tokens") else ""
+    made.why = f"rose{by}, {span}{unit} (allowed: {made.max_rise:.0%})."
+    p_value = stats.p_value(was, now)
+    quiet = not stats.varies(was) and not stats.varies(now)
+    if p_value <= look.alpha or (quiet and (look.last or not look.can_rerun)):
+        made.standing = "blocked"
+    else:
+        made.standing = "undecided" if look.last else "open"
+        made.why += f" After {count(now.shape[1], 'trial')} that could be chance"
+        made.why += f", as in {chance(p_value)}."

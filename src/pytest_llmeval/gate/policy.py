@@ -1,0 +1,141 @@
+"""quality_gate.yaml: what to call, and what blocks."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, UnsetType
+
+from pytest_llmeval.documents import Yaml
+from pytest_llmeval.errors import InputError, suggestion
+from pytest_llmeval.files import read_bytes
+from pytest_llmeval.models.settings import CallSettings, Section
+from pytest_llmeval.project import POLICY
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0)]
+BUDGETS = ("cost", "tokens", "latency", "latency_p95", "retry_rate")
+DEFAULT_COST_RISE = 0.10
+
+
+class Rule(Section, frozen=True):
+    """`floor` and `tolerance` are for metrics; `ceiling` and `max_rise` are for budgets."""
+
+    floor: Share | None = None
+    tolerance: Share | None = None
+    ceiling: Amount | None = None
+    max_rise: Amount | UnsetType | None = UNSET
+
+
+class Gate(Section, frozen=True):
+    tolerance: Share = 0.02
+    false_alarms: Annotated[float, Meta(gt=0, le=0.5)] = 0.01
+    trials: Annotated[int, Meta(ge=1, le=100)] = 5
+    max_errors: Share = 0.0
+    undecided: Literal["pass", "block"] = "pass"
+    evidence: Literal["trials", "cases"] = "trials"
+    slices: list[str] = []
+    metrics: dict[str, Rule] = {}
+
+    def limits(self, test: str, name: str) -> "Limits":
+        """The rules for one metric or budget of one test. The most specific key wins."""
+        floor, tolerance, ceiling = None, self.tolerance, None
+        max_rise = DEFAULT_COST_RISE if name == "cost" else None
+        for key in sorted(self.metrics, key=lambda key: (not key.endswith("*"), len(key))):
+            if applies(key, test, name):
+                rule = self.metrics[key]
+                floor = floor if rule.floor is None else rule.floor
+                tolerance = tolerance if rule.tolerance is None else rule.tolerance
+                ceiling = ceiling if rule.ceiling is None else rule.ceiling
+                max_rise = max_rise if rule.max_rise is UNSET else rule.max_rise
+        return Limits(floor, tolerance, ceiling, max_rise)
+
+
+class Policy(CallSettings, frozen=True):
+    """quality_gate.yaml"""
+
+    concurrency: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    gate: Gate = Gate()
+
+
+@dataclass(frozen=True)
+class Limits:
+    floor: float | None
+    tolerance: float
+    ceiling: float | None
+    max_rise: float | None
+
+
+def applies(key: str, test: str, name: str) -> bool:
+    """Whether a key of `gate.metrics` (`name`, `test::name` or `test::*`) covers this."""
+    which, _, metric = key.rpartition("::")
+    return metric in (name, "*") and (not which or names_test(which, test))
+
+
+def names_test(which: str, test: str) -> bool:
+    """A test goes by the end of its id, with or without its parameters."""
+    forms = (test, test.partition("[")[0])
+    return any(f"/{form}".endswith((f"::{which}", f"/{which}")) for form in forms)
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    policy: Policy
+    document: Yaml | None = None
+
+    def error(self, message: str, *place: str | int) -> InputError:
+        return self.document.error(message, *place) if self.document else InputError(message)
+
+    def check_names(self, metrics: dict[str, set[str]], budgets: dict[str, set[str]]) -> None:
+        """Refuse a rule that covers nothing. Both arguments give the names that each test has."""
+        for key, rule in self.policy.gate.metrics.items():
+            which, _, name = key.rpartition("::")
+            tests = [test for test in metrics if not which or names_test(which, test)]
+            if not tests:
+                known = (test.rpartition("::")[2].partition("[")[0] for test in metrics)
+                problem = f"no eval test is named {which!r}. {suggestion(which, known)}"
+                raise self.error(problem, "gate", "metrics", key)
+            source = metrics if rule.floor is not None or rule.tolerance is not None else budgets
+            names = set().union(*(source[test] for test in tests))
+            if name != "*" and name not in names:
+                raise self.unknown_metric(key, names)
+
+    def unknown_metric(self, key: str, known: Iterable[str]) -> InputError:
+        name = key.rpartition("::")[2]
+        problem = f"no metric is named {name!r}. {suggestion(name, known)}"
+        if name in BUDGETS:
+            problem = f"{name} is a budget. Give it a ceiling or a max_rise."
+        return self.error(problem, "gate", "metrics", key)
+
+
+def load_policy(root: Path) -> PolicyFile:
+    path = root / POLICY
+    if path.exists():
+        return parse_policy(read_bytes(path), path)
+    for other in root.glob("[Qq]uality[-_]gate.y*ml"):
+        raise InputError(f"would be ignored under this name. Rename it to {POLICY}.", other)
+    return PolicyFile(Policy())
+
+
+def parse_policy(data: bytes, path: Path | str) -> PolicyFile:
+    document = Yaml(data, path)
+    policy = document.convert(Policy)
+    for key, rule in policy.gate.metrics.items():
+        name, place = key.rpartition("::")[2], ("gate", "metrics", key)
+        is_budget = name.partition(":")[0] in BUDGETS
+        if rule == Rule():
+            raise document.error(f"the rule for {key!r} sets nothing. Give it a limit.", *place)
+        if not is_budget and (rule.ceiling is not None or rule.max_rise is not UNSET):
+            raise document.error(
+                f"{name!r} is no budget, so it takes floor and tolerance: a higher score is "
+                f"always better. For a budget: {suggestion(name, BUDGETS)}",
+                *place,
+            )
+    for name, model in policy.models.items():
+        variable = None if isinstance(model, str) else model.api_key_env
+        if variable is not None and not re.fullmatch(r"[A-Za-z_]\w*", variable):
+            problem = "api_key_env takes the name of an environment variable, never the key."
+            raise document.error(problem, "models", name, "api_key_env")
+    return PolicyFile(policy, document)

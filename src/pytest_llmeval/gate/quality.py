@@ -1,0 +1,148 @@
+"""One test's metrics against their floors and baseline."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+
+from pytest_llmeval.gate.changes import case_change
+from pytest_llmeval.gate.looks import Look
+from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.gate.table import ERROR, Table, mean
+from pytest_llmeval.gate.wording import count, label, percent, some
+from pytest_llmeval.runs.verdict import CaseChange, Comparison
+
+_SLACK = 1e-9
+
+
+@dataclass
+class Quality:
+    comparisons: list[Comparison] = field(default_factory=list)
+    broke: list[CaseChange] = field(default_factory=list)
+    fixed: list[CaseChange] = field(default_factory=list)
+    hard_misses: list[str] = field(default_factory=list)  # reasons that no statistics can excuse
+    unguarded: bool = False
+
+
+def compared_metrics(table: Table) -> list[str]:
+    return [name for name in table.columns if table.baseline and name in table.baseline.metrics]
+
+
+def quality(
+    table: Table, reference: Reference, look: Look, slice_look: Look, unrun: set[str]
+) -> Quality:
+    """`unrun` holds the cases that a partial run left out."""
+    found, gate = Quality(), reference.gate
+    groups = [group for key in gate.slices for group in table.slices(key).items()]
+    compared = compared_metrics(table)
+    for metric in table.columns:
+        limits, listed = reference.limits(table.test, metric), set()
+        if metric in compared:
+            # numpy is slow to import, and a run with no baseline does without it.
+            from pytest_llmeval.gate.comparing import Paired
+
+            paired = Paired.of(table, metric)
+            whole = paired.comparison(limits.tolerance, look, gate.evidence)
+            parts = [
+                paired.comparison(limits.tolerance, slice_look, gate.evidence, g) for g in groups
+            ]
+            broke, fixed = paired.changes()
+            found.broke += broke
+            found.fixed += fixed
+            listed = {change.case for change in broke}
+        else:
+            whole, parts = _alone(table, metric), []
+        _add_pass_rates(whole, table)
+        under_floor = _hold_to_floor(whole, limits.floor, table, unrun, look)
+        found.comparisons += [whole, *(part for part in parts if part.paired)]
+        guarded = reference.guards(table.test, metric)
+        found.unguarded |= not guarded
+        rows = [
+            row
+            for row, results in enumerate(table.rows)
+            if (not guarded or under_floor or results[0].must_pass) and _missed(table, metric, row)
+        ]
+        found.broke += [
+            case_change(table, metric, row, None, mean(table.cells(metric, row)) or 0.0)
+            for row in rows
+            if table.ids[row] not in listed
+        ]
+        if hard := [table.ids[r] for r in rows if not guarded or table.rows[r][0].must_pass]:
+            what = count(len(hard), "must_pass case" if guarded else "case")
+            cause = "" if guarded else ", and has neither baseline nor floor"
+            found.hard_misses.append(
+                f"{label(table.test, metric)} missed on {what}{cause}: {some(hard)}."
+            )
+    return found
+
+
+def _missed(table: Table, metric: str, row: int) -> bool:
+    column, start = table.columns[metric], row * table.trials
+    return any(
+        column.cells[i] >= 0 and not column.passed[i] for i in range(start, start + table.trials)
+    )
+
+
+def _case_means(table: Table, metric: str) -> list[float]:
+    if table.trials == 1:
+        return [max(cell, 0.0) for cell in table.columns[metric].cells if cell >= ERROR]
+    means = (mean(table.cells(metric, row)) for row in range(len(table.rows)))
+    return [value for value in means if value is not None]
+
+
+def _alone(table: Table, metric: str) -> Comparison:
+    means, cells = _case_means(table, metric), table.columns[metric].cells
+    errors = len({cell // table.trials for cell, value in enumerate(cells) if value == ERROR})
+    now = statistics.fmean(means) if means else None
+    return Comparison(
+        table.test, metric, "new", now, len(means) - errors, len(table.rows), table.trials
+    )
+
+
+def _add_pass_rates(made: Comparison, table: Table) -> None:
+    if (trials := table.trials) > 1 and made.scored == made.cases:
+        passed = table.columns[made.metric].passed
+        passes = list(
+            map(sum, zip(*(passed[trial::trials] for trial in range(trials)), strict=True))
+        )
+        made.pass_any = 1 - passes.count(0) / made.cases
+        made.pass_all = passes.count(trials) / made.cases
+
+
+def _hold_to_floor(
+    made: Comparison, floor: float | None, table: Table, unrun: set[str], look: Look
+) -> bool:
+    """Returns whether the metric is under its floor."""
+    made.floor = floor
+    if floor is None:
+        return False
+    if made.now is None:
+        made.standing, made.why = "blocked", "has a floor, but was skipped on every case."
+        return False
+    level = made.now
+    if unrun:  # a floor is for the whole dataset, so the baseline stands in for what did not run
+        before = [
+            statistics.fmean(values)
+            for case in unrun & table.known.keys()
+            if (
+                values := [
+                    v for v in table.known[case].scores.get(made.metric, ()) if v is not None
+                ]
+            )
+        ]
+        means = _case_means(table, made.metric)
+        level = math.fsum(means + before) / len(means + before)
+    if level >= floor - _SLACK:
+        made.standing = "pass" if made.standing == "new" else made.standing
+        return False
+    under = f"is {percent(level)}, under its floor of {percent(floor)}."
+    noisy = any(
+        len(set(case.scores.get(made.metric, ())) - {None}) > 1 for case in table.known.values()
+    )
+    # Where the baseline is noisy, one unlucky trial gets the chance to be outweighed.
+    reachable = look.next and (level * made.trials + look.most - made.trials) / look.most >= floor
+    if made.standing == "blocked":
+        made.why += f" It {under}"
+    else:
+        made.standing = "open" if noisy and reachable and look.can_rerun else "blocked"
+        made.why = under
+    return True

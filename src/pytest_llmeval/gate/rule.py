@@ -1,0 +1,87 @@
+"""The rule that turns one metric's trials into a standing. docs/gate.md explains it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_llmeval.gate import statistics as stats
+from pytest_llmeval.gate.looks import Look
+from pytest_llmeval.gate.statistics import Trials
+from pytest_llmeval.runs.verdict import Standing
+
+SLACK = 1e-9  # a drop of exactly the tolerance is accepted, whatever floating point makes of it
+RULED_OUT = 2.5  # tolerances, under which a pass must stay by a standard error
+_Z_POWER = 0.84  # an 80% chance of detection
+Ground = Literal["within", "unresolved", "beyond noise", "no noise", "interval", "maybe noise"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    standing: Standing
+    ground: Ground
+    change: float
+    interval: tuple[float, float] | None
+    p_value: float | None = None
+
+
+def assess(
+    old: Trials,
+    new: Trials,
+    tolerance: float,
+    look: Look,
+    *,
+    evidence: str = "trials",
+    rule_out: bool = True,
+) -> Finding:
+    """Every row must have a value in both `old` and `new`."""
+    changes = stats.case_means(new) - stats.case_means(old)
+    drop = -float(changes.mean())
+    level = 1 - 2 * look.alpha if evidence == "cases" else 0.95
+    interval = stats.interval(changes, level)
+    unsettled: Standing = "undecided" if look.last else "open"
+
+    def finding(standing: Standing, ground: Ground, p_value: float | None = None) -> Finding:
+        return Finding(standing, ground, -drop, interval, p_value)
+
+    if drop <= tolerance + SLACK:
+        spread, limit = error(old, new.shape[1]) * rule_out, RULED_OUT * tolerance
+        if drop + spread > limit + SLACK:
+            return finding(unsettled, "unresolved")
+        # Lucky trials of flaky cases can hide steady ones that broke, so those earn another look.
+        lost = stats.fall_below_worst(old, new) if spread and not look.last else 0
+        return (
+            finding("open", "unresolved")
+            if lost > max(limit - SLACK, 0)
+            else finding("pass", "within")
+        )
+    quiet = not stats.varies(old) and not stats.varies(new)
+    if evidence == "cases":
+        if interval and interval[1] < 0:
+            return finding("blocked", "interval")
+        return finding("undecided" if quiet else unsettled, "maybe noise")
+    p_value = stats.p_value(old, new)
+    if quiet and (p_value <= look.alpha or look.last or not look.can_rerun):
+        return finding("blocked", "no noise", p_value)
+    if p_value <= look.alpha:
+        return finding("blocked", "beyond noise", p_value)
+    return finding(unsettled, "maybe noise", p_value)
+
+
+def error(old: Trials, trials: int) -> float:
+    """The standard error of the change, by the baseline's own noise."""
+    return stats.noise(old) * math.sqrt(1 / old.shape[1] + 1 / trials)
+
+
+def detectable(old: Trials, trials: int, tolerance: float, alpha: float) -> float:
+    """Roughly the smallest drop, spread evenly, that is blocked four times in five."""
+    spread = error(old, trials)
+    return max(tolerance, stats.z_score(1 - alpha) * spread) + _Z_POWER * spread
+
+
+def to_settle(old: Trials, trials: int, drop: float, tolerance: float, alpha: float) -> float:
+    """By about what factor the cases, or the trials, must grow to decide on this drop."""
+    if drop > tolerance + SLACK:
+        wanted = drop / (stats.z_score(1 - alpha) + _Z_POWER)
+    else:
+        wanted = RULED_OUT * tolerance - drop
+    return max((error(old, trials) / wanted) ** 2, 1.5) if wanted > 0 else math.inf

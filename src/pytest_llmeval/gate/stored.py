@@ -1,0 +1,33 @@
+"""The gate on report files, as `llmeval gate` applies it."""
+
+from pathlib import Path
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.gate.decide import decide
+from pytest_llmeval.gate.policy import load_policy
+from pytest_llmeval.gate.reference import load_reference
+from pytest_llmeval.gate.wording import some
+from pytest_llmeval.runs.log import load_report
+from pytest_llmeval.runs.merge import merge
+from pytest_llmeval.runs.report import Report, unjudged_report
+from pytest_llmeval.runs.sources import changed_since
+
+
+def judge_files(root: Path, paths: list[Path], base: str | None = None) -> Report:
+    """The merged report, with a fresh verdict. Raises InputError for a bad policy or baseline."""
+    reference = load_reference(root, load_policy(root), base)
+    try:
+        report = merge([load_report(path, root) for path in dict.fromkeys(paths)])
+    except InputError as error:
+        absent = [str(path) for path in paths if not path.exists()]
+        return unjudged_report(
+            f"There is no report at {some(absent)}. Run pytest." if absent else str(error)
+        )
+    if changed := changed_since(report.sources, root):
+        report.complete = False
+        report.gate = unjudged_report(
+            f"The report is stale: {some(changed)} changed after its run. Run pytest again."
+        ).gate
+    else:
+        report.gate = decide(report, reference, root)
+    return report

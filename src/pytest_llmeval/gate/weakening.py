@@ -1,0 +1,147 @@
+"""Changes that weaken the comparison. Each is named, and blocks until it is accepted."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_llmeval.gate.baseline import Baseline
+from pytest_llmeval.gate.policy import BUDGETS, Policy
+from pytest_llmeval.gate.reference import Reference, stricter
+from pytest_llmeval.gate.table import ERROR, Table
+from pytest_llmeval.gate.wording import count, label, points, some
+from pytest_llmeval.runs.report import Eval, Report, short_name
+
+
+def removed_tests(report: Report, baselines: dict[str, Baseline], root: Path | None) -> list[str]:
+    """Tests with a baseline that are gone, as opposed to not asked for in this run."""
+    return [
+        test
+        for test in sorted(baselines.keys() - report.tests.keys())
+        if (file := test.partition("::")[0]) in report.collected
+        or (root is not None and not (root / file).exists())
+    ]
+
+
+def in_test(table: Table, info: Eval) -> Iterator[str]:
+    if table.baseline is None:
+        return
+    name, known = short_name(table.test), table.known
+    rows = list(zip(table.ids, table.rows, table.pairs, strict=True))
+    for what, ids in {
+        "removed": sorted(known.keys() - set(info.cases)),
+        "skipped": [case for case in table.skipped if case in known],
+        "edited": [case for case, _, pair in rows if pair is None and case in known],
+        "no longer must_pass": [
+            case for case, now, pair in rows if pair and pair.must_pass and not now[0].must_pass
+        ],
+    }.items():
+        if ids:
+            yield f"{name}: {count(len(ids), 'case')} {what}: {some(ids)}."
+    for metric in table.baseline.metrics:
+        column = table.columns.get(metric)
+        unscored = column is None or min(column.cells) < ERROR
+        lost = [
+            case
+            for row, (case, _, pair) in enumerate(rows if unscored else ())
+            if pair
+            and None not in pair.scores.get(metric, [None])
+            and (column is None or max(table.cells(metric, row)) < ERROR)
+        ]
+        if lost and column is None:
+            yield f"{label(table.test, metric)} was removed."
+        elif lost:
+            yield f"{label(table.test, metric)} was skipped on {some(lost)}."
+        if column and column.changed:
+            ids = [table.ids[row] for row in sorted(column.changed)]
+            where = "" if len(ids) == len(rows) else f" on {some(ids)}"
+            yield (
+                f"{label(table.test, metric)} was changed{where}: its code, settings, rubric or "
+                "judge differ from the baseline's."
+            )
+
+
+def in_policy(reference: Reference, tables: list[Table]) -> Iterator[str]:
+    if (base := reference.base_policy) is None:
+        return
+    own = reference.own.policy
+    yield from (f"The policy is looser: {change}." for change in _looser_settings(base, own))
+    names: dict[str, set[str]] = {test: set(b.metrics) for test, b in reference.baselines.items()}
+    for table in tables:
+        names.setdefault(table.test, set()).update(table.columns)
+    budgets = {
+        *BUDGETS,
+        *(key.rpartition("::")[2] for key in base.gate.metrics if "latency" in key),
+    }
+    changes: dict[str, list[str]] = {}
+    for test, metrics in sorted(names.items()):
+        known = reference.baselines[test].metrics if test in reference.base_tests else {}
+        for name in sorted(metrics | budgets):
+            was, now = base.gate.limits(test, name), own.gate.limits(test, name)
+            keys = ["ceiling", "max_rise"] * (name in budgets) + ["floor"] * (name in metrics)
+            inherited = (was.tolerance, now.tolerance) == (base.gate.tolerance, own.gate.tolerance)
+            for key in keys + ["tolerance"] * (name in known and not inherited):
+                if (value := getattr(now, key)) != getattr(stricter(was, now), key):
+                    change = f"{key} {getattr(was, key):g} → {'none' if value is None else value}"
+                    changes.setdefault(change, []).append(label(test, name))
+    for change, labels in changes.items():
+        yield f"The policy is looser: {change} for {some(labels)}."
+
+
+def _looser_settings(base: Policy, own: Policy) -> Iterator[str]:
+    was, now = base.gate, own.gate
+    looser = {
+        "tolerance": now.tolerance > was.tolerance,
+        "false_alarms": now.false_alarms < was.false_alarms,
+        "trials": now.trials < was.trials,
+        "max_errors": now.max_errors > was.max_errors,
+        "undecided": (was.undecided, now.undecided) == ("block", "pass"),
+        "evidence": (was.evidence, now.evidence) == ("trials", "cases"),
+        "slices": not set(was.slices) <= set(now.slices),
+    }
+    yield from (f"{key} {getattr(was, key)} → {getattr(now, key)}" for key in looser if looser[key])
+    if own.cache == "all" != base.cache:
+        yield f"cache {base.cache} → all, so the application may not be called"
+    for model in sorted(base.prices.keys() | own.prices.keys()):
+        # A lower price hides a rise in cost. A price for a model that the base never used cannot.
+        old, new = base.prices.get(model), own.prices.get(model)
+        used = any(getattr(known, "name", known) == model for known in base.models.values())
+        if (old is None and used) or (
+            old and new and (new.input < old.input or new.output < old.output)
+        ):
+            yield f"the price of {model} was changed"
+
+
+def in_baselines(reference: Reference) -> Iterator[str]:
+    """A branch that passes must not lower the bar for the branches after it."""
+    for test in sorted(reference.base_tests):
+        base, own = reference.baselines[test], reference.own_baselines.get(test)
+        if own is None:
+            yield f"The baseline of {short_name(test)} was deleted."
+        elif own != base:
+            yield from _lowered(base, own, reference)
+
+
+def _lowered(base: Baseline, own: Baseline, reference: Reference) -> Iterator[str]:
+    from pytest_llmeval.gate import rule
+    from pytest_llmeval.gate.comparing import grid
+    from pytest_llmeval.gate.looks import Look
+
+    cases = {case.id: case for case in own.cases}
+    if lost := [case.id for case in base.cases if case.id not in cases]:
+        yield f"The baseline of {short_name(base.test)} lost cases: {some(lost)}."
+    kept = [(case, cases[case.id]) for case in base.cases if case.id in cases]
+    # This comparison is made on few pull requests, so it takes a small part of the false alarms.
+    look = Look(reference.gate.false_alarms / 10 / max(len(base.metrics), 1), None)
+    for metric in base.metrics:
+        pairs = [(a.scores.get(metric, []), b.scores.get(metric, [])) for a, b in kept]
+        pairs = [(old, new) for old, new in pairs if set(old) - {None}]
+        if any(None not in old and not set(new) - {None} for old, new in pairs):
+            yield f"The baseline of {label(base.test, metric)} lost scores."
+        elif pairs := [(old, new) for old, new in pairs if set(new) - {None}]:
+            old, new = (
+                grid([p[0] for p in pairs], base.trials),
+                grid([p[1] for p in pairs], own.trials),
+            )
+            found = rule.assess(old, new, reference.limits(base.test, metric).tolerance, look)
+            if found.standing == "blocked":
+                by = points(-found.change)
+                yield f"The baseline of {label(base.test, metric)} was lowered by {by}."

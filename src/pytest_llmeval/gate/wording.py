@@ -1,0 +1,58 @@
+"""Numbers and lists as a verdict says them."""
+
+from collections.abc import Iterable
+
+from pytest_llmeval.runs.report import short_name
+from pytest_llmeval.runs.verdict import Standing, Verdict
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def percent(share: float) -> str:
+    text = f"{share:.1%}"
+    # Rounding must not show a miss as 100% or a pass as 0%.
+    return f"{share:.3%}" if text in ("100.0%", "0.0%") and share not in (0, 1) else text
+
+
+def points(share: float) -> str:
+    number = f"{share * 100:.1f}".removesuffix(".0")
+    return f"{number} point{'' if number == '1' else 's'}"
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    digits = 2 if amount >= 1 or not amount else 4 if amount >= 0.001 else 6
+    return f"${amount:,.{digits}f}"
+
+
+def amount(budget: str, value: float | None) -> str:
+    """A budget's figure, in its unit."""
+    if budget == "cost" or value is None:
+        return dollars(value)
+    if budget == "tokens":
+        return f"{value:,.0f}"
+    return percent(value) if budget == "retry_rate" else f"{value:.3f} s"
+
+
+def chance(p_value: float) -> str:
+    return "under 1 run in 100,000" if p_value < 1e-5 else f"1 run in {1 / p_value:,.0f}"
+
+
+def label(test: str, metric: str, group: str | None = None) -> str:
+    return f"{short_name(test)}::{metric}" + (f" [{group}]" if group else "")
+
+
+def sentences(verdict: Verdict, standing: Standing) -> list[str]:
+    """Why each metric and budget with this standing has it."""
+    said = [(c.standing, label(c.test, c.metric, c.slice), c.why) for c in verdict.comparisons]
+    said += [(b.standing, label(b.test, b.name), b.why) for b in verdict.budgets]
+    return [f"{name} {why}" for stands, name, why in said if stands == standing]

@@ -1,0 +1,117 @@
+"""A verdict as lines for a terminal or a log."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from pytest_llmeval.files import excerpt
+from pytest_llmeval.gate.wording import count, some
+from pytest_llmeval.runs.report import Report
+from pytest_llmeval.runs.verdict import CaseChange, Verdict
+from pytest_llmeval.views import cells
+
+Colour = Literal["", "red", "green", "yellow", "bold"]
+Line = tuple[str, Colour]
+SHOWN_CASES = 10
+_VERDICTS: dict[str, Colour] = {"pass": "green", "blocked": "red", "unjudged": "yellow"}
+_STANDINGS: dict[str, Colour] = {"blocked": "red", "open": "yellow", "undecided": "yellow"}
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(line: str) -> str:
+    """One line that neither a terminal nor a CI runner reads as a command."""
+    line = _CONTROL.sub(" ", line)
+    return (
+        re.sub(r"^(\s*):(?=:)", r"\1: ", line).replace("##[", "## [").replace("##vso[", "## vso[")
+    )
+
+
+def verdict_lines(
+    report: Report, width: int = 100, most: int | None = SHOWN_CASES, *, conclude: bool = True
+) -> list[Line]:
+    """At `most` so many cases are shown whole. Without `conclude`, only the figures."""
+    width, lines = max(width, 60), list(_figures(report.gate))
+    lines += _cases(report, width, most) if conclude else ()
+    for note in filter(None, [cells.spending(report.gate), *report.gate.notes]):
+        lines += wrapped(note, width)
+    lines += _conclusion(report.gate, width) if conclude else ()
+    return [(inert(text), colour) for text, colour in lines]
+
+
+def _figures(verdict: Verdict) -> Iterator[Line]:
+    tests = cells.sections(verdict)
+    names = cells.test_names(tests)
+    rows = [cells.cells(entry, verdict) for entries in tests.values() for entry in entries]
+    header, *body = table([cells.COLUMNS, *rows]) if rows else [""]
+    for test, entries in tests.items():
+        yield cells.heading(names[test], entries), "bold"
+        yield header, ""
+        for entry in entries:
+            colour = _STANDINGS.get(entry.standing, "") if verdict.verdict != "unjudged" else ""
+            yield body.pop(0), colour
+        yield "", ""
+
+
+def _cases(report: Report, width: int, most: int | None) -> Iterator[Line]:
+    verdict = report.gate
+    if broke := cells.by_case(verdict.broke):
+        yield f"{cells.broke_title(verdict)}: {count(len(broke), 'case')}", "bold"
+        for changes in broke[:most]:
+            yield from _case(changes, report, width)
+        if most is not None and len(broke) > most:
+            rest = some((changes[0].case for changes in broke[most:]), 30)
+            yield from wrapped(f"also (-v shows them): {rest}", width, "  ")
+        yield "", ""
+    if fixed := [changes[0].case for changes in cells.by_case(verdict.fixed)]:
+        yield from wrapped(f"Fixed: {count(len(fixed), 'case')}: {some(fixed, 10)}", width)
+
+
+def _conclusion(verdict: Verdict, width: int) -> Iterator[Line]:
+    against = f" against {verdict.base}" if verdict.base else ""
+    colour = _VERDICTS[verdict.verdict]
+    yield f"Quality gate {cells.HEADLINES[verdict.verdict]}{against}.", colour
+    for reason in verdict.reasons:
+        yield from ((text, colour) for text, _ in wrapped(f"- {reason}", width, "  "))
+    for step in verdict.next_steps:
+        yield from wrapped(f"Next: {step}", width)
+
+
+def _case(changes: list[CaseChange], report: Report, width: int) -> Iterator[Line]:
+    first = changes[0]
+    info = report.tests.get(first.test)
+    place = f"  ({info.path}:{first.line})" if info and info.path and first.line else ""
+    yield f"  {first.case}{place}", "red"
+    for change in changes:
+        reason = f": {change.reason}" if change.reason else ""
+        yield from wrapped(f"{change.metric} {cells.movement(change)}{reason}", width, "    ")
+    shown = {"input": first.input, "before": first.output_before, "now": first.output_after}
+    for title, text in shown.items():
+        if text:
+            yield f"    {title + ':':<8}{excerpt(text, width - 12)}", ""
+
+
+def wrapped(text: str, width: int, indent: str = "") -> Iterator[Line]:
+    lines = textwrap.wrap(
+        text,
+        width,
+        initial_indent=indent,
+        subsequent_indent=indent + "  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return ((line, "") for line in lines)
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Aligned columns under a header: text at the two ends, figures between. Empty ones go."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    last = len(columns) - 1 if any(row[-1] for row in rows[1:]) and not rows[0][-1] else None
+    padded = [
+        [
+            (str.ljust if n in (0, last) else str.rjust)(cell, max(map(len, column)))
+            for cell in column
+        ]
+        for n, column in enumerate(columns)
+    ]
+    return [("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True)]
