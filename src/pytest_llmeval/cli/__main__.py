@@ -1,0 +1,3 @@
+from pytest_llmeval.cli import main
+
+main()

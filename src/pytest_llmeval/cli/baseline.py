@@ -1,0 +1,41 @@
+import subprocess
+import sys
+from typing import Annotated
+
+import typer
+
+from pytest_llmeval.cli.output import print_json, print_lines, project_root, width
+from pytest_llmeval.errors import InputError
+
+app = typer.Typer(help="Write the baselines, or learn from them.", no_args_is_help=True)
+PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+@app.command(context_settings=PASS_ON, options_metavar="[PYTEST ARGS]...")
+def update(context: typer.Context) -> None:
+    """Run all trials with pytest, and write baselines/. An incomplete run writes nothing."""
+    command = [sys.executable, "-m", "pytest", "--llmeval-update", *context.args]
+    with subprocess.Popen(command) as process:
+        try:
+            code = process.wait()
+        except KeyboardInterrupt:  # pytest gets the same Ctrl-C, and saves what it has
+            code = process.wait() or 1
+    raise typer.Exit(2 if code == 4 else int(code != 0))
+
+
+@app.command()
+def advise(json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """List flaky cases, cases that never pass, detectable drops and suggested floors."""
+    from pytest_llmeval.gate import advice
+    from pytest_llmeval.gate.policy import load_policy
+    from pytest_llmeval.gate.reference import load_reference
+    from pytest_llmeval.views.planning import advice_lines
+
+    root = project_root()
+    found = advice.advise(load_reference(root, load_policy(root)))
+    if not found:
+        raise InputError("there is no baseline yet. Run `llmeval baseline update`.")
+    if json:
+        print_json(found)
+    else:
+        print_lines(advice_lines(found, width()))

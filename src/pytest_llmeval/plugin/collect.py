@@ -1,0 +1,129 @@
+"""Turns a marked test into one pytest item per case."""
+
+from collections.abc import Container
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pytest
+
+from pytest_llmeval.cases.case import Case
+from pytest_llmeval.cases.datasets import Dataset, load
+from pytest_llmeval.cases.sampling import sample
+from pytest_llmeval.errors import InputError, suggestion
+from pytest_llmeval.gate.baseline import Baseline
+from pytest_llmeval.project import relative
+from pytest_llmeval.runs.report import Eval
+
+MODEL = "llmeval_model"  # the parameter that `models=` adds
+_SETTINGS = ("dataset", "models", "sample", "concurrency")
+
+
+@dataclass
+class EvalTest:
+    """An eval test with one choice of its other parameters, if it has any."""
+
+    id: str
+    info: Eval
+    model: str | None
+    concurrency: int | None
+
+
+class Job(NamedTuple):
+    test: EvalTest
+    case: Case
+
+
+@dataclass
+class Collector:
+    root: Path
+    baselines: dict[str, Baseline]
+    full: bool
+    problems: list[str] = field(default_factory=list)
+    tests: dict[str, EvalTest] = field(default_factory=dict)
+    jobs: dict[pytest.Item, Job] = field(default_factory=dict)
+    files: set[Path] = field(default_factory=set)
+    _functions: dict[tuple[Any, str], tuple[str, Dataset, dict[str, Any]]] = field(
+        default_factory=dict
+    )
+    _datasets: dict[Any, Dataset] = field(default_factory=dict)
+
+    def parametrize(self, metafunc: pytest.Metafunc, marker: pytest.Mark) -> None:
+        node = metafunc.definition
+        name = f"{relative(node.path, self.root)}::{node.nodeid.partition('::')[2]}"
+        try:
+            settings = _settings(marker, metafunc)
+            dataset = self._dataset(settings["dataset"], node.path.parent)
+            if settings.get("sample") is not None and not self.full:
+                cases = sample(dataset.cases, settings["sample"], self._baseline_ids(name))
+                dataset = Dataset(dataset.name, dataset.path, cases)
+        except InputError as error:
+            placed = error if error.path else InputError(str(error), node.path, _line(node))
+            self.problems.append(str(placed))
+            return
+        self._functions[node.parent, node.name] = name, dataset, settings
+        self.files |= {node.path, dataset.path or node.path}
+        if models := settings.get("models"):
+            metafunc.fixturenames.append(MODEL)
+            metafunc.parametrize(MODEL, list(models))
+        metafunc.parametrize("case", dataset.cases, ids=[case.id for case in dataset.cases])
+
+    def adopt(self, items: list[Any]) -> None:
+        """Find the test and case of each eval item."""
+        for item in items:
+            found = self._functions.get((item.parent, getattr(item, "originalname", "")))
+            if found is None:
+                continue
+            name, dataset, settings = found
+            spec = item.callspec
+            if others := spec._idlist[:-1]:
+                name += f"[{'-'.join(others)}]"
+            if name not in self.tests:
+                path = relative(dataset.path, self.root) if dataset.path else None
+                info = Eval(dataset.name, [case.id for case in dataset.cases], path=path)
+                self.tests[name] = EvalTest(
+                    name, info, spec.params.get(MODEL), settings.get("concurrency")
+                )
+            self.jobs[item] = Job(self.tests[name], spec.params["case"])
+
+    def note_selection(self, items: list[pytest.Item]) -> None:
+        chosen: dict[str, set[str]] = {name: set() for name in self.tests}
+        for item in items:
+            if job := self.jobs.get(item):
+                chosen[job.test.id].add(job.case.id)
+        for name, test in self.tests.items():
+            if len(chosen[name]) < len(test.info.cases):
+                test.info.selected = [case for case in test.info.cases if case in chosen[name]]
+
+    def _dataset(self, source: Any, near: Path) -> Dataset:
+        # An iterator can be read only once, and several tests may share its marker.
+        key = (source, near) if isinstance(source, str | Path) else id(source)
+        if key not in self._datasets:
+            self._datasets[key] = load(source, self.root, near)
+        return self._datasets[key]
+
+    def _baseline_ids(self, function: str) -> Container[str]:
+        own = (b for test, b in self.baselines.items() if test.partition("[")[0] == function)
+        return {case.id for baseline in own for case in baseline.cases}
+
+
+def _line(node: Any) -> int:
+    return int(node.location[1] or 0) + 1
+
+
+def _settings(marker: pytest.Mark, metafunc: pytest.Metafunc) -> dict[str, Any]:
+    settings = dict(zip(_SETTINGS[:1], marker.args, strict=False)) | dict(marker.kwargs)
+    for key in settings.keys() - set(_SETTINGS):
+        raise InputError(f"llmeval() has no setting {key!r}. {suggestion(key, _SETTINGS)}")
+    if "dataset" not in settings or len(marker.args) > 1:
+        raise InputError('llmeval() takes one dataset, as in @pytest.mark.llmeval("support").')
+    if "case" not in metafunc.fixturenames:
+        raise InputError("an eval test needs a `case` argument. Add it.")
+    concurrency, models = settings.get("concurrency"), settings.get("models")
+    if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
+        raise InputError(f"concurrency={concurrency!r} must be a whole number from 1 up.")
+    if models is not None and not (
+        isinstance(models, list | tuple) and models and all(isinstance(m, str) for m in models)
+    ):
+        raise InputError(f"models={models!r} must be a list of model names.")
+    return settings

@@ -1,0 +1,264 @@
+"""The end of a run: further trials, the verdict, the report and the summary."""
+
+import contextlib
+import time
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.gate.decide import decide
+from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.gate.wording import count, some
+from pytest_llmeval.models.recordings import delete_journal, read_journal, save_recordings
+from pytest_llmeval.plugin import reporting, summary
+from pytest_llmeval.project import POLICY, RECORDINGS, relative
+from pytest_llmeval.runs.merge import absorb, missing
+from pytest_llmeval.runs.report import short_name, write_report
+from pytest_llmeval.runs.verdict import Verdict
+from pytest_llmeval.views.terminal import SHOWN_CASES, Line, verdict_lines
+
+if TYPE_CHECKING:
+    from pytest_llmeval.plugin.session import EvalSession
+
+_WAITED = 1.0  # seconds of waiting, one case at a time, that are worth a hint
+
+
+class Conclusion:
+    def __init__(self, run: "EvalSession") -> None:
+        self.run, self.report, self.config = run, run.report, run.config
+        self._verdict: Verdict | None = None  # of the results as they stand
+        self._red = self._failed_eval = self._interrupted = False
+        self._lines: list[Line] | None = None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
+        try:
+            outcome = yield
+            if self.run.recorder and not (session.shouldfail or session.shouldstop):
+                self._further_trials(session)
+            return outcome
+        except KeyboardInterrupt as error:
+            self._interrupted = not isinstance(error, session.Interrupted)
+            raise
+        finally:
+            if runner := self.run.runner:
+                runner.abandon() if self._interrupted else runner.drain()
+            if self.run.recorder:
+                self.run.recorder.progress.close()
+
+    def _further_trials(self, session: pytest.Session) -> None:
+        """Those fixed beforehand, those that a resumed run had begun, then those the gate wants."""
+        run, report = self.run, self.report
+        assert run.recorder is not None
+        self._gather()
+        if run.worker:
+            ran = run.runner.ran if run.runner else []
+            return self._run_up_to(session, dict.fromkeys(report.tests, report.trials or 1), ran)
+        goal = dict.fromkeys(report.tests, report.trials or 1)
+        for result in report.results:
+            goal[result.test] = max(goal[result.test], result.trial + 1)
+        if report.stopped or missing(report, trials=1):
+            return None
+        while goal and not report.stopped:
+            if missing(report, trials=goal):
+                self._run_up_to(session, goal, None)
+                self._gather()
+                if missing(report, trials=goal):
+                    return None
+            self._verdict = self._decide()
+            goal = self._verdict.wanted
+        return None
+
+    def _run_up_to(self, session: pytest.Session, goal: dict[str, int], items: Any) -> None:
+        run = self.run
+        assert run.recorder is not None
+        self._verdict = None
+        if run.runner is None:  # xdist's controller collects only when it has to
+            with reporting.quiet_collection(self.config):
+                session.perform_collect()
+        runner = run.runner or run.open_runner(session)
+        attempts = [
+            attempt
+            for number in range(1, max(goal.values(), default=1))
+            for item in (session.items if items is None else items)
+            if (attempt := run.recorder.attempt(item, number))
+            and number < goal.get(attempt.job.test.id, 1)
+            and attempt.result is None
+        ]
+        if attempts and (terminal := self.config.pluginmanager.get_plugin("terminalreporter")):
+            tests = sorted({attempt.job.test.id for attempt in attempts})
+            run.recorder.progress.clear()
+            most, names = max(goal[test] for test in tests), some(map(short_name, tests), 3)
+            terminal.ensure_newline()
+            terminal.write_line(f"llmeval: running {names} up to {count(most, 'trial')}")
+        runner.run_quietly(attempts)
+
+    def _gather(self) -> None:
+        """Bring the report up to date with what has run, here and in the workers."""
+        run, report = self.run, self.report
+        if (recorder := run.recorder) is None:
+            return
+        if not run.worker and (headers := run.log.headers("gw*")):
+            recorder.results = {result.key: result for result in run.log.results()}
+            for header in headers:
+                absorb(report, header)
+                report.stopped = report.stopped or header.stopped
+        report.results = recorder.in_order(report)
+        # A cap that the very last call reached has cost the run nothing.
+        if recorder.cut_short:
+            report.stopped = report.stopped or recorder.gateway.stopped
+
+    def _decide(self) -> Verdict:
+        run, report = self.run, self.report
+        report.complete = not (report.stopped or self._interrupted or missing(report))
+        reference = Reference(run.reference.own) if run.option.llmeval_update else run.reference
+        try:
+            return decide(report, reference, run.root, running=True)
+        except InputError as error:
+            return Verdict("unjudged", [str(error)])
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
+        run = self.run
+        if run.started and run.worker:
+            self._gather()
+            run.log.write_header(self.report)
+        elif (
+            run.started
+            and not run.collector.problems
+            and session.exitstatus != pytest.ExitCode.USAGE_ERROR
+        ):
+            self._finish(session)
+        elif run.started:
+            self.report.gate = Verdict(
+                "unjudged", [self.report.stopped or "The run did not start."]
+            )
+            with contextlib.suppress(InputError):
+                write_report(self.report, run.path)
+        yield
+
+    def _finish(self, session: pytest.Session) -> None:
+        run, report = self.run, self.report
+        if run.recorder:
+            run.recorder.close()
+        if self._interrupted:
+            report.stopped = "it was interrupted."
+        if self._verdict is None or self._interrupted:
+            self._gather()
+            self._verdict = self._decide()
+        verdict = report.gate = self._verdict
+        verdict.notes += self._hints()
+        report.seconds = round(time.monotonic() - run.began, 3)
+        try:
+            self._lines = self._store(verdict)
+        except InputError as error:
+            report.gate, self._red = Verdict("unjudged", [str(error)]), True
+            self._lines = verdict_lines(report)
+        if self._red:
+            if not self._failed_eval:
+                reporting.fail_in_junit(self.config, report)
+            broke = {(change.test, change.case) for change in verdict.broke}
+            jobs = run.collector.jobs.items()
+            reporting.remember_broken(
+                self.config, [i for i, j in jobs if (j.test.id, j.case.id) in broke]
+            )
+        code = pytest.ExitCode
+        if session.exitstatus in (code.OK, code.NO_TESTS_COLLECTED) or (
+            session.exitstatus == code.INTERRUPTED and self._distributed_stop()
+        ):
+            session.exitstatus = code.TESTS_FAILED if self._red else code.OK
+
+    def _distributed_stop(self) -> bool:
+        """xdist calls it an interruption when a worker stops the run."""
+        return bool(self.report.stopped and not self._interrupted and self.run.log.headers("gw*"))
+
+    def _store(self, verdict: Verdict) -> list[Line]:
+        """Write all that the run leaves behind, settle `_red`, and return the summary."""
+        run, report = self.run, self.report
+        sound = verdict.verdict != "unjudged"
+        self._red = verdict.verdict != "pass"
+        closing: list[Line] = []
+        if run.option.llmeval_update:
+            self._red, closing = summary.update_baselines(run.root, report, run.reference.gate)
+        elif report.shard_count and report.shard_count > 1 and report.complete:
+            self._red = False  # a shard alone decides nothing
+        if run.option.llmeval_record and (
+            saved := save_recordings(run.root, read_journal(run.log.folder))
+        ):
+            closing.append((f"Recorded {saved:,} replies in {RECORDINGS}/.", ""))
+        write_report(report, run.path)
+        run.log.write_header(report)
+        if report.complete and sound:
+            delete_journal(run.log.folder)
+        width = (
+            self.config.get_terminal_writer().fullwidth
+            if self.config.pluginmanager.has_plugin("terminalreporter")
+            else 100
+        )
+        most = None if self.config.get_verbosity() > 0 else SHOWN_CASES
+        lines = verdict_lines(report, width, most, conclude=not run.option.llmeval_update)
+        return [
+            *lines,
+            *closing,
+            (f"Report: {relative(run.path, self.config.invocation_params.dir)}", ""),
+        ]
+
+    def _hints(self) -> list[str]:
+        run, hints = self.run, []
+        if run.recorder and (problem := run.recorder.gateway.cache_problem):
+            hints.append(problem)
+        serial = {test: info.serial for test, info in self.report.tests.items() if info.serial}
+        hints += [
+            f"{short_name(test)} ran one case at a time, because {why}."
+            for test, why in serial.items()
+        ]
+        if run.runner and len(self.report.results) > 1:
+            wall, cpu = run.runner.time_alone, run.runner.cpu_alone
+            if wall - cpu > max(_WAITED, wall / 3):
+                hints.append(
+                    f"Cases ran one at a time and spent {wall - cpu:.0f} s waiting. Unless your "
+                    f"tests share state, set `concurrency: 32` in {POLICY} to overlap them."
+                )
+        return hints
+
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
+        if report.when == "call" and report.passed and (tally := getattr(report, "llmeval", None)):
+            if tally["errors"]:
+                return "unscored", "e", ("UNSCORED", {"yellow": True})
+            if tally["missed"]:
+                return "missed", "m", ("MISSED", {"yellow": True})
+        return None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "setup" and report.passed:
+            return
+        tally = getattr(report, "llmeval", None)
+        self._failed_eval |= bool(tally) and report.failed
+        if recorder := self.run.recorder:
+            if tally and self.run.runner is None:
+                recorder.progress.add(tally)
+            if report.when != "teardown" or not report.passed:
+                recorder.progress.clear()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logfinish(self) -> None:
+        if self.run.recorder:
+            self.run.recorder.progress.draw()
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.run.option.llmeval_dry_run and not self.run.collector.problems:
+            self._lines = summary.dry_run_lines(self.run)
+        if self._lines is not None:
+            terminalreporter.section("llmeval")
+            for text, colour in self._lines:
+                terminalreporter.line(text, **({colour: True} if colour else {}))
+            if self._red and not self._failed_eval:
+                reporting.count_as_failed(terminalreporter, self.report)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_json_modifyreport(self, json_report: dict[str, Any]) -> None:
+        if self.run.started:
+            reporting.add_to_json_report(json_report, self.report)

@@ -1,0 +1,177 @@
+"""What pytest loads in every run. It imports the rest only once an eval is collected."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from pytest_llmeval.models.llm import LLM
+    from pytest_llmeval.plugin.session import EvalSession
+
+SESSION = pytest.StashKey["EvalSession"]()
+RUN_ID = pytest.StashKey[str]()
+COLLECTED = pytest.StashKey[dict[str, str]]()  # the outcome of collecting each test file
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N, such as 1/3, with I from 1 to N")
+    return int(index), int(count)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("llmeval", "LLM evals and their quality gate")
+
+    def add(name: str, help: str, **settings: Any) -> None:
+        group.addoption(f"--llmeval-{name}", help=help, **(settings or {"action": "store_true"}))
+
+    add("report", "Where to write the report (.llmeval/report.json).", metavar="PATH")
+    add("concurrency", "Cases to run at once.", type=_positive, metavar="N")
+    add("trials", "Run exactly N trials of each case.", type=_positive, metavar="N")
+    add("cache", "Whose replies may come from the cache.", choices=("judges", "all", "off"))
+    add("replay", "Serve recorded replies, and open no connection.")
+    add("record", "Save the replies of all trials to recordings/.")
+    add("base", "Take the baseline and the policy from this git ref.", metavar="REF")
+    add("accept", "Use the branch's own baseline and policy, despite --llmeval-base.")
+    add("shard", "Run one of N parts of the suite.", type=_shard, metavar="I/N")
+    add("resume", "Keep this report's results and run the rest.", action="append", metavar="REPORT")
+    add("full", "Ignore sample= and run whole datasets.")
+    add("dry-run", "Print the cases, calls and expected cost, and run nothing.")
+    add("update", argparse.SUPPRESS)  # what `llmeval baseline update` passes
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "llmeval(dataset, *, models=None, sample=None, concurrency=None): "
+        "run this test once for each case of a dataset, and gate its scores.",
+    )
+    if config.option.llmeval_dry_run:
+        config.option.dist = "no"  # xdist has nothing to distribute
+    config.pluginmanager.register(_Watcher(config), "llmeval-watcher")
+
+
+def session_for(config: pytest.Config) -> EvalSession:
+    if SESSION not in config.stash:
+        from pytest_llmeval.plugin.session import EvalSession
+
+        config.stash[SESSION] = EvalSession(config)
+    return config.stash[SESSION]
+
+
+def run_id(config: pytest.Config) -> str:
+    from pytest_llmeval.project import new_run_id
+
+    shared = getattr(config, "workerinput", {}).get("llmeval_run")
+    return config.stash.setdefault(RUN_ID, shared or new_run_id())
+
+
+@pytest.hookimpl(trylast=True)  # so that the case comes last in ids, and varies fastest
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if marker := metafunc.definition.get_closest_marker("llmeval"):
+        session_for(metafunc.config).collector.parametrize(metafunc, marker)
+
+
+@pytest.fixture(scope="session")
+def llm(pytestconfig: pytest.Config) -> LLM:
+    """Calls the application's model: `chat`, `prompt`, `achat` and `aprompt`."""
+    from pytest_llmeval.models.llm import LLM
+
+    session_for(pytestconfig).open_gateway()
+    return LLM()
+
+
+@pytest.fixture(scope="session")
+def score() -> Callable[..., None]:
+    """`score(output, *metrics, **fields)` records what to measure once the test returns."""
+    from pytest_llmeval.plugin.trial import score
+
+    return score
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
+    try:
+        return (yield)
+    except Exception:
+        _retire_report(early_config, None)
+        raise
+
+
+def _retire_report(config: pytest.Config, files: list[str] | None) -> None:
+    """A run that dies before its evals are collected must not leave the last run's report."""
+    from pytest_llmeval.project import REPORT, find_root
+
+    root = find_root(config.rootpath)
+    given = getattr(config.known_args_namespace, "llmeval_report", None)
+    path = config.invocation_params.dir / given if given else root / REPORT
+    if path.is_file():
+        from pytest_llmeval.plugin.reporting import retire
+
+        retire(path, root, [config.rootpath / file for file in files or [""]])
+
+
+class _Watcher:
+    """The few hooks that must see a run before its first eval."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        self.collected = config.stash[COLLECTED] = {}
+
+    def pytest_sessionstart(self) -> None:
+        option = self.config.option
+        if option.llmeval_resume or option.llmeval_shard or option.llmeval_update:
+            session_for(self.config)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        file = report.nodeid.partition("::")[0]
+        if file == report.nodeid or report.failed:
+            self.collected[file] = (
+                "failed" if self.collected.get(file) == "failed" else report.outcome
+            )
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        config = self.config
+        if hasattr(config, "workerinput") or config.option.collectonly:
+            return
+        lost = [file for file, outcome in self.collected.items() if outcome != "passed"]
+        if lost and not (SESSION in config.stash and config.stash[SESSION].started):
+            _retire_report(config, lost)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        schedulers = self.config.hook.pytest_xdist_make_scheduler.get_hookimpls()
+        ours = (
+            self.config.getvalue("dist") == "load" and sum(not s.wrapper for s in schedulers) == 1
+        )
+        node.workerinput.update(llmeval_run=run_id(self.config), llmeval_deals=ours)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self) -> None:
+        from pytest_llmeval.project import RUNS, find_root
+
+        folder = find_root(self.config.rootpath) / RUNS / run_id(self.config)
+        if folder.is_dir():  # a worker has collected evals
+            session_for(self.config).follow_workers()
+
+    @pytest.hookimpl(optionalhook=True, wrapper=True)
+    def pytest_xdist_make_scheduler(self, log: Any) -> Generator[None, Any, Any]:
+        from xdist.scheduler import LoadScheduling
+
+        from pytest_llmeval.plugin.scheduling import EvalScheduling
+
+        chosen = yield
+        return EvalScheduling(self.config, log) if type(chosen) is LoadScheduling else chosen

@@ -1,0 +1,124 @@
+"""Runs the coming cases ahead, in threads, while pytest reports them one by one."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextvars import Context
+
+from pytest_llmeval.errors import TimedOut
+from pytest_llmeval.plugin.trial import Attempt
+from pytest_llmeval.runs.threads import interrupt, start_daemon
+
+_POLL = 0.1  # seconds between looks at the time limit and the progress line
+
+
+class Batch:
+    """Attempts that share their fixtures, run `concurrency` at a time and in order.
+
+    `window` bounds how far ahead of the reported case they may start, as -x needs.
+    """
+
+    def __init__(
+        self,
+        attempts: list[Attempt],
+        run: Callable[[Attempt], None],
+        concurrency: int,
+        window: int | None = None,
+    ) -> None:
+        self.last = attempts[-1]
+        self._run, self._concurrency = run, concurrency
+        self._queue = deque(attempt for attempt in attempts if attempt.result is None)
+        self._pending = {id(attempt) for attempt in self._queue}
+        self._running: dict[int, tuple[Attempt, threading.Thread]] = {}
+        self._room = threading.Semaphore(window) if window else None
+        self._changed = threading.Condition(threading.Lock())
+        self._awaited: Attempt | None = None
+        self._threads = 0
+        self._add_thread()
+
+    def wait(
+        self,
+        attempt: Attempt,
+        timeout: float,
+        expire: Callable[[Attempt], None],
+        tick: Callable[[], None],
+    ) -> None:
+        """Return once `attempt` has ended. `expire` is told of each body that runs too long."""
+        while id(attempt) in self._pending:
+            with self._changed:
+                self._awaited = attempt
+                ended = self._changed.wait_for(lambda: id(attempt) not in self._pending, _POLL)
+            if not ended:
+                self._expire_hung(timeout, expire)
+                tick()
+        if self._room and attempt.started is not None:
+            self._room.release()
+
+    def cancel(self) -> None:
+        """Start nothing more."""
+        with self._changed:
+            self._pending -= {id(attempt) for attempt in self._queue}
+            self._queue.clear()
+        if self._room:
+            self._room.release(self._concurrency)
+
+    def running(self) -> list[Attempt]:
+        return [attempt for attempt, _ in list(self._running.values())]
+
+    def _add_thread(self) -> None:
+        self._threads += 1
+        start_daemon(self._work, "case")
+
+    def _work(self) -> None:
+        try:
+            while attempt := self._take():
+                try:
+                    Context().run(self._run, attempt)
+                finally:
+                    ours = self._finish(attempt)
+                if not ours:
+                    return  # it was given up on, and another thread took this one's place
+        except TimedOut:
+            return
+
+    def _take(self) -> Attempt | None:
+        if self._room:
+            self._room.acquire()
+        with self._changed:
+            if not self._queue:
+                return None
+            attempt = self._queue.popleft()
+            self._running[id(attempt)] = attempt, threading.current_thread()
+            grow = bool(self._queue) and self._threads < self._concurrency
+            self._threads += grow
+        if grow:
+            start_daemon(self._work, "case")
+        return attempt
+
+    def _finish(self, attempt: Attempt) -> bool:
+        with self._changed:
+            if self._running.pop(id(attempt), None) is None:
+                return False
+            self._end(attempt)
+            return True
+
+    def _end(self, attempt: Attempt) -> None:
+        self._pending.discard(id(attempt))
+        if attempt is self._awaited:
+            self._changed.notify()
+
+    def _expire_hung(self, timeout: float, expire: Callable[[Attempt], None]) -> None:
+        limit = time.monotonic() - timeout - _POLL
+        with self._changed:
+            hung = [
+                self._running.pop(key)
+                for key, (attempt, _) in list(self._running.items())
+                if attempt.started is not None and attempt.started < limit and not attempt.scoring
+            ]
+        for attempt, thread in hung:
+            expire(attempt)
+            interrupt(thread)
+            with self._changed:
+                self._end(attempt)
+                self._add_thread()

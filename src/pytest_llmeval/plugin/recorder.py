@@ -1,0 +1,122 @@
+"""Holds a run's results, and writes each to the log as it comes."""
+
+import math
+import threading
+
+import msgspec
+import pytest
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import excerpt
+from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.models.gateway import Gateway
+from pytest_llmeval.plugin.collect import Job
+from pytest_llmeval.plugin.progress import Progress, tally
+from pytest_llmeval.plugin.trial import Attempt
+from pytest_llmeval.runs.log import RunLog
+from pytest_llmeval.runs.merge import share
+from pytest_llmeval.runs.records import MetricScore, Result, Status
+from pytest_llmeval.runs.report import Report
+
+
+class Recorder:
+    def __init__(
+        self,
+        jobs: dict[pytest.Item, Job],
+        log: RunLog,
+        gateway: Gateway,
+        reference: Reference | None,
+    ) -> None:
+        """With no `reference` a baseline is being written, and only must_pass misses are hard."""
+        self.jobs, self.log, self.gateway, self._reference = jobs, log, gateway, reference
+        self.results: dict[tuple[str, str, int], Result] = {}
+        self.progress = Progress()
+        self.cut_short = False  # whether a stop kept a case from its result
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def expect(self, report: Report, resumed: list[Result]) -> None:
+        cases = {test: set(share(report, test, info)) for test, info in report.tests.items()}
+        most = report.trials or math.inf
+        kept = [r for r in resumed if r.case in cases.get(r.test, ()) and r.trial < most]
+        self.results = {result.key: result for result in kept}
+        self.progress.planned = sum(map(len, cases.values())) - sum(r.trial == 0 for r in kept)
+        self.progress.open()
+
+    def in_order(self, report: Report) -> list[Result]:
+        """By test, place in the dataset and trial, however the run was spread out."""
+        places = {
+            (test, case): place
+            for test, info in report.tests.items()
+            for place, case in enumerate(share(report, test, info))
+        }
+        most = report.trials or math.inf
+        kept = [r for r in self.results.values() if (r.test, r.case) in places and r.trial < most]
+        return sorted(kept, key=lambda r: (r.test, places[r.test, r.case], r.trial))
+
+    def attempt(self, item: pytest.Item, number: int) -> Attempt | None:
+        """It is finished already where a resumed run has its result."""
+        if (job := self.jobs.get(item)) is None:
+            return None
+        return Attempt(
+            item, job, number, result=self.results.get((job.test.id, job.case.id, number))
+        )
+
+    def add(self, attempt: Attempt, result: Result | None) -> None:
+        """From any thread. The first result stands: a case that timed out may yet return."""
+        with self._lock:
+            if result is None or attempt.result is not None or self._closed:
+                return
+            self._store(attempt, result)
+            self.progress.add(tally(result))
+            if trial := attempt.trial:
+                attempt.job.test.info.prompts.update(trial.prompts)
+                attempt.job.test.info.models.update(trial.models)
+
+    def reconcile(self, attempt: Attempt, reports: list[pytest.TestReport]) -> None:
+        """Take in what only pytest knows: a skip mark, an expected failure, a broken fixture."""
+        for report in reports:
+            status: Status
+            if report.skipped and (report.when == "setup" or hasattr(report, "wasxfail")):
+                status = "skipped"
+            elif report.failed and (report.when != "call" or attempt.result is None):
+                status = "error"
+            else:
+                continue
+            if self.gateway.stopped:
+                return
+            reason = (
+                report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
+            )
+            crash = getattr(report.longrepr, "reprcrash", None)
+            error = f"in {report.when}: {excerpt(crash.message if crash else reason, 500)}"
+            result = attempt.result or attempt.record(status, error, [])
+            with self._lock:
+                self._store(
+                    attempt, msgspec.structs.replace(result, status=status, error=error, scores=[])
+                )
+
+    def hard_misses(self, result: Result) -> list[MetricScore]:
+        reference = self._reference
+        return [
+            score
+            for score in result.scores
+            if score.outcome == "miss"
+            and (
+                result.must_pass or (reference and not reference.guards(result.test, score.metric))
+            )
+        ]
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self.log.close()
+
+    def _store(self, attempt: Attempt, result: Result) -> None:
+        result, line = self.gateway.masker.record(result)
+        try:
+            self.log.append(line)
+        except InputError as error:
+            self.gateway.shut(str(error))
+            self.cut_short = True
+        attempt.result = self.results[result.key] = result

@@ -1,0 +1,289 @@
+"""Runs eval items inside pytest's protocol: alone, or overlapping with those that follow."""
+
+import inspect
+import itertools
+import threading
+import time
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from pytest_llmeval.errors import LlmevalError, TimedOut
+from pytest_llmeval.files import excerpt
+from pytest_llmeval.models.llm import LLM
+from pytest_llmeval.plugin.capture import Capture
+from pytest_llmeval.plugin.collect import EvalTest
+from pytest_llmeval.plugin.fixtures import Needs, needs_of
+from pytest_llmeval.plugin.overlap import Batch
+from pytest_llmeval.plugin.progress import tally
+from pytest_llmeval.plugin.recorder import Recorder
+from pytest_llmeval.plugin.shortcut import hooks_are_known, report_pass
+from pytest_llmeval.plugin.trial import Attempt, call, score
+from pytest_llmeval.runs import context
+from pytest_llmeval.runs.threads import time_limit
+
+_OWN_FIXTURES = {"llm": LLM(), "score": score}
+
+
+class Runner:
+    def __init__(
+        self, session: pytest.Session, recorder: Recorder, concurrency: int | None
+    ) -> None:
+        self.session, self.config, self.recorder = session, session.config, recorder
+        self.ran: list[pytest.Item] = []
+        self.time_alone = self.cpu_alone = 0.0  # of bodies that were never asked to overlap
+        self._concurrency = concurrency
+        option = self.config.option
+        self._debugging = bool(getattr(option, "usepdb", False) or getattr(option, "trace", False))
+        self._timeout = 1e6 if self._debugging else recorder.gateway.settings.timeout
+        self._shortcut = hooks_are_known(self.config)
+        self._needs: dict[str, Needs] = {}
+        self._capture = Capture(self.config)
+        self._order: list[Attempt | None] = []  # None stands for a test that is no eval
+        self._places: dict[pytest.Item, int] = {}
+        self._batch: Batch | None = None
+        self._current: Attempt | None = None
+        self._set_up: Any = None  # the parent whose fixtures pytest has in place
+
+    def expect(self, items: list[pytest.Item]) -> None:
+        """The order in which this process will be asked to run its items."""
+        self._order = [self.recorder.attempt(item, 0) for item in items]
+        self._places = {item: place for place, item in enumerate(items)}
+
+    def run_quietly(self, attempts: list[Attempt]) -> None:
+        """Further trials. pytest shows one result per case, so only the gate hears of these."""
+        self._order = list(attempts)
+        self.recorder.progress.planned += len(attempts)
+        for place, (attempt, following) in enumerate(itertools.zip_longest(attempts, attempts[1:])):
+            after = following and following.item
+            self._run(attempt, place, after.parent if after is attempt.item else after, log=False)
+            self.recorder.progress.draw()
+            if attempt.result is None:
+                self.recorder.cut_short = True
+                break
+        self.drain()
+
+    @pytest.hookimpl(tryfirst=True)  # ahead of rerun plugins too: a miss is not to be retried
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
+        place = self._places.get(item)
+        attempt = self.recorder.attempt(item, 0) if place is None else self._order[place]
+        if attempt is None:
+            self._set_up = None
+            return None
+        if place is None and self._width(attempt.job.test) > 1:
+            attempt.job.test.info.serial = "only xdist's default --dist lets a worker look ahead"
+        self.ran.append(item)
+        self._run(attempt, place, nextitem, log=True)
+        if self.recorder.gateway.stopped and attempt.result is None:
+            self.recorder.cut_short = True
+            self.session.shouldfail = "llmeval stopped the run"
+        return True
+
+    def _run(self, attempt: Attempt, place: int | None, nextitem: Any, *, log: bool) -> None:
+        item, needs = attempt.item, self._needs_of(attempt)
+        alone = self._width(attempt.job.test) == 1 or place is None or needs.serial is not None
+        if self._batch:
+            # pytest's own report of a case comes after its end, so a stop shows no false failure.
+            self._wait(attempt)
+            if attempt.result is None:
+                return self.drain()
+            inside = item.parent is self._set_up is getattr(nextitem, "parent", None)
+            if inside and self._shortcut and not needs.hooked and not self._failure(attempt):
+                if log:
+                    report_pass(attempt)
+                return self._leave(attempt)
+        elif self.recorder.gateway.stopped and attempt.result is None:
+            return None
+        self._current = attempt
+        if alone and attempt.result is None:
+            context.serial.trial = attempt.begin()
+            item.callspec.params["case"] = context.serial.trial.case
+        elif not self._batch:
+            self._capture.start()
+        original = item.runtest
+        item.runtest = lambda: self._call(attempt, None if alone else place, original)
+        try:
+            if log:
+                item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+            reports = runtestprotocol(item, log=log, nextitem=nextitem)
+            if log:
+                item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        finally:
+            del item.runtest
+            self._current = context.serial.trial = None
+        self._set_up = item.parent if reports[0].passed else None
+        self.recorder.reconcile(attempt, reports)
+        return self._leave(attempt)
+
+    def _leave(self, attempt: Attempt) -> None:
+        if self._batch is None or attempt is self._batch.last:
+            self.drain()
+        attempt.trial = attempt.error = None
+
+    def _call(self, attempt: Attempt, place: int | None, original: Callable[[], None]) -> None:
+        """The call phase of an eval item."""
+        __tracebackhide__ = True
+        if place is not None and self._batch is None:
+            self._start_batch(attempt, place)
+            self._wait(attempt)
+        elif place is None and attempt.result is None:
+            self._run_alone(attempt, original)
+        for name, parts in attempt.printed.items():
+            attempt.item.add_report_section("call", name, "".join(parts))
+        if failure := self._failure(attempt):
+            raise failure
+
+    def _run_alone(self, attempt: Attempt, original: Callable[[], None]) -> None:
+        __tracebackhide__ = True
+        item, function = attempt.item, attempt.item.obj
+        # pytest-asyncio and anyio run the tests that they own; a bare coroutine is ours to run.
+        owned = type(item) is not pytest.Function or "anyio_backend" in item.funcargs
+        if inspect.iscoroutinefunction(function) and not owned:
+            item.obj = lambda **arguments: call(function, arguments, self._timeout)
+
+        def body() -> None:
+            __tracebackhide__ = True
+            with time_limit(self._timeout):
+                original()
+
+        wall, cpu = time.perf_counter(), time.process_time()
+        try:
+            self.recorder.add(attempt, attempt.run(body, self._timeout, threads=False))
+        finally:
+            item.obj = function
+        if self._concurrency is None and attempt.job.test.concurrency is None:
+            self.time_alone += time.perf_counter() - wall
+            self.cpu_alone += time.process_time() - cpu
+
+    def _start_batch(self, first: Attempt, place: int) -> None:
+        """Start `first`, whose fixtures are set up, and all after it that share them."""
+        key, width = self._needs_of(first).key, self._width(first.job.test)
+        attempts = []
+        for attempt in itertools.islice(self._order, place, None):
+            if (
+                not attempt
+                or self._needs_of(attempt).key != key
+                or self._width(attempt.job.test) != width
+            ):
+                break
+            attempts.append(attempt)
+        shared, claim = dict(first.item.funcargs), threading.Lock()
+
+        def run(attempt: Attempt) -> None:
+            if self.recorder.gateway.stopped:
+                return
+            item, needs, trial = attempt.item, self._needs[attempt.job.test.id], attempt.begin()
+            trial.printed = attempt.printed
+            context.overlapping.set(trial)
+            values = shared | {name: _OWN_FIXTURES[name] for name in needs.ours}
+            values |= {name: item.callspec.params[name] for name in needs.direct}
+            values["case"] = trial.case
+            with claim:  # pytest makes a test class's instance on first use
+                function = item.obj
+            arguments = {name: values[name] for name in item._fixtureinfo.argnames}
+            try:
+                result = attempt.run(
+                    lambda: call(function, arguments, self._timeout), self._timeout, threads=True
+                )
+            except (KeyboardInterrupt, pytest.exit.Exception) as error:
+                self.recorder.gateway.shut(f"a test raised {error!r}.")
+            else:
+                self.recorder.add(attempt, result)
+
+        self._capture.route_streams()
+        self._batch = Batch(attempts, run, width, width if self.config.option.maxfail else None)
+
+    def _wait(self, attempt: Attempt) -> None:
+        def expire(hung: Attempt) -> None:
+            self.recorder.add(hung, hung.failed(TimedOut(), self._timeout, []))
+
+        assert self._batch is not None
+        self._batch.wait(attempt, self._timeout, expire, self.recorder.progress.draw)
+
+    def drain(self) -> None:
+        """Start no more cases, and let those that are running end."""
+        if self._batch is not None:
+            self._batch.cancel()
+            for attempt in self._batch.running():
+                self._wait(attempt)
+            self._batch = None
+        self._capture.stop()
+
+    def abandon(self) -> None:
+        """After Ctrl-C nothing is waited for."""
+        if self._batch is not None:
+            self._batch.cancel()
+            self._batch = None
+        self._capture.stop()
+
+    def _failure(self, attempt: Attempt) -> BaseException | None:
+        """What pytest is to show for this attempt, if not a pass."""
+        result, error = attempt.result, attempt.error
+        if result is None:
+            return pytest.skip.Exception("llmeval stopped the run", _use_item_location=True)
+        if result.status == "skipped":
+            return error or pytest.skip.Exception(result.error or "", _use_item_location=True)
+        if result.status != "ran":
+            if error is None or isinstance(error, LlmevalError):
+                return pytest.fail.Exception(result.error or "", pytrace=False)
+            return error
+        if misses := self.recorder.hard_misses(result):
+            lines = [
+                f"{miss.metric} missed{': ' * bool(miss.reason)}{miss.reason}" for miss in misses
+            ]
+            lines += [
+                f"input: {excerpt(result.input, 300)}",
+                f"output: {excerpt(result.output, 300)}",
+            ]
+            return pytest.fail.Exception("\n".join(lines), pytrace=False)
+        return None
+
+    def _needs_of(self, attempt: Attempt) -> Needs:
+        test = attempt.job.test
+        if test.id not in self._needs:
+            needs = Needs("a debugger is on") if self._debugging else needs_of(attempt.item)
+            if needs.serial and self._width(test) > 1:
+                test.info.serial = needs.serial
+            self._needs[test.id] = needs
+        return self._needs[test.id]
+
+    def _width(self, test: EvalTest) -> int:
+        return self.config.option.llmeval_concurrency or test.concurrency or self._concurrency or 1
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
+        if nextitem is None:  # shared fixtures are about to go
+            self.drain()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
+        """What a shared fixture does belongs to no one case."""
+        trial = context.serial.trial
+        context.serial.trial = trial if fixturedef.scope == "function" else None
+        try:
+            return (yield)
+        finally:
+            context.serial.trial = trial
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, Any]:
+        report = yield
+        attempt = self._current
+        if attempt and attempt.item is item and attempt.result and call.when == "call":
+            report.llmeval, report.duration = tally(attempt.result), attempt.seconds
+        return report
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_json_runtest_metadata(self, call: Any) -> dict[str, Any]:
+        from pytest_llmeval.plugin.reporting import flat
+
+        result = self._current and call.when == "call" and self._current.result
+        return {"llmeval": flat(result)} if result else {}
+
+    def pytest_enter_pdb(self) -> None:
+        import signal
+
+        if hasattr(signal, "SIGALRM"):  # nobody is timed out at a breakpoint
+            signal.setitimer(signal.ITIMER_REAL, 0)

@@ -1,0 +1,216 @@
+"""One pytest run with evals in it: its inputs, its collection and the start of its report.
+
+Under xdist each worker and the controller has one. Workers run cases and write the log; the
+controller reads it, runs any further trials itself, and decides.
+"""
+
+import contextlib
+import gc
+import os
+import platform
+import time
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pytest
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.gate.policy import Policy, PolicyFile, load_policy
+from pytest_llmeval.gate.reference import Reference, load_reference
+from pytest_llmeval.gate.update import readable_baselines
+from pytest_llmeval.models.gateway import Gateway
+from pytest_llmeval.models.observe import observe_clients
+from pytest_llmeval.models.spending import Ledger
+from pytest_llmeval.plugin import preflight, workers
+from pytest_llmeval.plugin.collect import Collector
+from pytest_llmeval.plugin.conclusion import Conclusion
+from pytest_llmeval.plugin.describe import describe
+from pytest_llmeval.plugin.entry import run_id
+from pytest_llmeval.plugin.recorder import Recorder
+from pytest_llmeval.plugin.runner import Runner
+from pytest_llmeval.project import REPORT, find_root
+from pytest_llmeval.runs.context import follow_threads
+from pytest_llmeval.runs.log import RunLog
+from pytest_llmeval.runs.merge import absorb, case_key, shard_of
+from pytest_llmeval.runs.report import Report, unjudged_report, write_report
+from pytest_llmeval.runs.resume import read_resumed, take_over
+from pytest_llmeval.runs.sources import commit_and_branch
+
+_GC_THRESHOLD = 20_000  # a run makes many objects that live to its end, and few cycles
+_LISTINGS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
+
+
+class EvalSession:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config, self.option = config, config.option
+        self.began = time.monotonic()
+        self.root = find_root(config.rootpath)
+        self.worker: dict[str, Any] | None = getattr(config, "workerinput", None)
+        self.log = RunLog(
+            self.root, run_id(config), self.worker["workerid"] if self.worker else "main"
+        )
+        given = self.option.llmeval_report
+        self.path: Path = config.invocation_params.dir / given if given else self.root / REPORT
+        self.report = unjudged_report("The run has not finished.", run_id(config))
+        self.started = False  # whether there is a report to finish
+        self.recorder: Recorder | None = None
+        self.runner: Runner | None = None
+        self.cleanup = contextlib.ExitStack()
+        self._gateway: Gateway | None = None
+        self._share: list[int] = []
+        self._resumed: list[Report] = []
+        self._runs_tests = not any(getattr(self.option, o) for o in (*_LISTINGS, "llmeval_dry_run"))
+        config.add_cleanup(self.cleanup.close)
+        if 0 < gc.get_threshold()[0] < _GC_THRESHOLD:
+            self.cleanup.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(_GC_THRESHOLD)
+
+        self.reference, problems = Reference(PolicyFile(Policy())), []
+        try:
+            self._read_inputs()
+        except InputError as error:
+            if not self.worker and self.option.llmeval_resume:
+                raise pytest.UsageError(str(error)) from None  # and the old report stays whole
+            problems.append(str(error))
+        full = self.option.llmeval_full
+        self.collector = Collector(self.root, self.reference.baselines, full, problems)
+        config.pluginmanager.register(self, "llmeval-session")
+        config.pluginmanager.register(Conclusion(self), "llmeval-conclusion")
+
+    def _read_inputs(self) -> None:
+        option, own = self.option, load_policy(self.root)
+        if option.llmeval_replay and option.llmeval_record:
+            raise InputError("--llmeval-replay calls no model, so it cannot record. Choose one.")
+        if option.llmeval_update and option.llmeval_shard:
+            raise InputError("one shard is no baseline. Give --llmeval-resume each shard's report.")
+        if option.llmeval_update:
+            self.reference = Reference(
+                own, {b.test: b for b in readable_baselines(self.root).values()}
+            )
+        else:
+            base = None if option.llmeval_accept else option.llmeval_base
+            self.reference = load_reference(self.root, own, base)
+        if option.llmeval_resume and self._runs_tests and not self.worker:
+            paths = [self.config.invocation_params.dir / path for path in option.llmeval_resume]
+            self._resumed = read_resumed(paths, self.root)
+            self.log.open()
+            take_over(self._resumed, self.log)
+        if shard := option.llmeval_shard:
+            self.report.shards, self.report.shard_count = [shard[0]], shard[1]
+        every = (option.llmeval_update or option.llmeval_record) * self.reference.gate.trials
+        inherited = max((report.trials or 0 for report in self._resumed), default=0)
+        self.report.trials = option.llmeval_trials or every or inherited or None
+
+    def open_gateway(self) -> Gateway:
+        if self._gateway is None:
+            policy = self.reference.own.policy
+            # Workers share their spend through a file, which only a cap makes worth its cost.
+            shared = self.started and policy.max_spend is not None
+            gateway = Gateway(
+                self.root,
+                msgspec.structs.replace(policy, cache=self.option.llmeval_cache or policy.cache),
+                self.log if self.started else None,
+                replay=self.option.llmeval_replay,
+                record=self.option.llmeval_record,
+                ledger=Ledger(self.log.folder / "spend.txt" if shared else None),
+            )
+            if problem := self.report.stopped or next(iter(self.collector.problems), None):
+                gateway.shut(problem)
+            self._gateway = self.cleanup.enter_context(gateway)
+        return self._gateway
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        collector = self.collector
+        collector.adopt(items)
+        yield
+        collector.note_selection(items)
+        if self.option.llmeval_shard:
+            self._keep_shard(items, *self.option.llmeval_shard)
+        if self.started:
+            return  # the controller is collecting, to run further trials
+        gate = self.reference.own.policy.gate
+        describe(self.report, collector, self.config, rules=bool(gate.metrics or gate.slices))
+        if not collector.problems:
+            collector.problems += preflight.problems(self.reference, collector, self.report)
+        asked = self.option.llmeval_update or self.option.llmeval_shard
+        chosen = any(test.info.expected for test in collector.tests.values())
+        if (chosen or asked or collector.problems) and self._runs_tests:
+            if collector.problems:
+                self.report.stopped = collector.problems[0]
+                items.clear()
+            self._start(items)
+        if collector.problems and not self.worker:
+            raise pytest.UsageError(*dict.fromkeys(collector.problems))
+
+    def _keep_shard(self, items: list[pytest.Item], index: int, count: int) -> None:
+        keys = {i: case_key(job.test.id, job.case.id) for i, job in self.collector.jobs.items()}
+        ours = {item for item in items if shard_of(keys.get(item, item.nodeid), count) == index}
+        self.config.hook.pytest_deselected(items=[item for item in items if item not in ours])
+        items[:] = [item for item in items if item in ours]
+
+    def _start(self, items: list[pytest.Item]) -> None:
+        """From here on a report exists, and is incomplete until the run's end says otherwise."""
+        report = self.report
+        for resumed in self._resumed:
+            for name in report.tests.keys() & resumed.tests.keys():
+                report.tests[name].prompts.update(resumed.tests[name].prompts)
+                report.tests[name].models.update(resumed.tests[name].models)
+        try:
+            self.log.open()
+            if self.worker:
+                evals = [place for place, item in enumerate(items) if item in self.collector.jobs]
+                self._share = workers.claim_share(
+                    self.log, self.worker, evals, self.collector.problems
+                )
+            else:
+                report.commit, report.branch = commit_and_branch(self.root)
+                report.versions = {
+                    "python": platform.python_version(),
+                    "pytest": pytest.__version__,
+                }
+                write_report(report, self.path)
+            self.log.write_header(report)
+        except InputError as error:
+            raise pytest.UsageError(str(error)) from None
+        self.started = True
+
+    def follow_workers(self) -> None:
+        """On the controller, once a worker has collected evals."""
+        if self.started or not (headers := self.log.headers("gw*")):
+            return
+        absorb(self.report, headers[0])
+        self.report.narrowed, self.report.stopped = headers[0].narrowed, headers[0].stopped
+        self._start([])
+        if problems := workers.read_shares(self.log)[1]:
+            raise pytest.UsageError(*dict.fromkeys(problems))
+        self._open_recorder()
+
+    def _open_recorder(self) -> Recorder:
+        reference = None if self.option.llmeval_update else self.reference
+        self.recorder = Recorder(self.collector.jobs, self.log, self.open_gateway(), reference)
+        self.recorder.expect(self.report, self.log.carried_over())
+        self.cleanup.callback(self.recorder.close)
+        return self.recorder
+
+    def open_runner(self, session: pytest.Session) -> Runner:
+        recorder = self.recorder or self._open_recorder()
+        self.runner = Runner(session, recorder, self.reference.own.policy.concurrency)
+        self.config.pluginmanager.register(self.runner, "llmeval-runner")
+        self.cleanup.callback(follow_threads())
+        self.cleanup.callback(observe_clients(recorder.gateway))
+        if self.option.llmeval_replay and not os.environ.get("OPENAI_API_KEY"):
+            # The application's own client refuses to be built without a key.
+            self.cleanup.enter_context(pytest.MonkeyPatch.context()).setenv(
+                "OPENAI_API_KEY", "replay"
+            )
+        return self.runner
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        if self.started:
+            places = self._share if self.worker else range(len(session.items))
+            self.open_runner(session).expect([session.items[place] for place in places])
+        return self.option.llmeval_dry_run or None

@@ -1,0 +1,151 @@
+"""One trial of one case: the test's body, then its metrics, then the record of both."""
+
+import inspect
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import pytest
+
+from pytest_llmeval.errors import LlmevalError, ModelError, RunStopped, TimedOut
+from pytest_llmeval.files import excerpt, plain, to_json
+from pytest_llmeval.metrics.base import Sample, as_metric
+from pytest_llmeval.metrics.scoring import score_all
+from pytest_llmeval.plugin.collect import Job
+from pytest_llmeval.runs.context import Trial, current
+from pytest_llmeval.runs.records import MetricScore, Result, Status, total
+from pytest_llmeval.runs.threads import user_loop
+
+
+def score(output: Any, /, *metrics: Any, **fields: Any) -> None:
+    """Record what to measure. `fields` add to the case's, or stand in for them."""
+    __tracebackhide__ = True
+    if (trial := current()) is None:
+        pytest.fail(
+            "score() needs a test marked with @pytest.mark.llmeval(DATASET).", pytrace=False
+        )
+    if inspect.isawaitable(output):
+        raise TypeError("score() was given an awaitable. Await it first.")
+    given = [m for item in metrics for m in (item if isinstance(item, list | tuple) else [item])]
+    trial.to_score.append((output, tuple(map(as_metric, given)), fields))
+
+
+class NothingChecked(LlmevalError):
+    pass
+
+
+@dataclass
+class Attempt:
+    """A trial that is planned, running or finished."""
+
+    item: Any
+    job: Job
+    number: int
+    trial: Trial | None = None
+    started: float | None = None  # on the monotonic clock
+    seconds: float = 0.0
+    latency: float | None = None
+    scoring: bool = False
+    result: Result | None = None  # stays None if the run stops first
+    error: BaseException | None = None
+    printed: dict[str, list[str]] = field(default_factory=dict)
+
+    def begin(self) -> Trial:
+        self.trial = Trial(
+            self.job.test.id, self.job.case.for_trial(self.number), self.job.test.model
+        )
+        return self.trial
+
+    def run(self, body: Callable[[], Any], timeout: float, *, threads: bool) -> Result | None:
+        """The result, or None where the run has stopped. An exception is kept in `error`."""
+        __tracebackhide__ = True
+        trial = self.trial
+        assert trial is not None
+        self.started = started = time.monotonic()
+        clock, scores = trial.clock(), []
+        try:
+            body()
+            if time.monotonic() - started > timeout:
+                raise TimedOut
+            self.scoring = True
+            live = not any(usage.cached for usage in trial.usage)
+            self.latency = round(max(trial.clock() - clock, 0), 6) if live else None
+            scores = self._scores(trial, started + timeout, threads)
+            if all(score.outcome == "skip" for score in scores):
+                cause = "every metric was skipped" if scores else "score() was given no metric"
+                raise NothingChecked(
+                    f"nothing was checked: {cause}. Score the output with one that applies."
+                )
+        except (RunStopped, CancelledError):
+            return None
+        except (KeyboardInterrupt, pytest.exit.Exception):
+            raise
+        except BaseException as error:
+            return self.failed(error, timeout, scores)
+        return self.record("ran", None, scores)
+
+    def failed(self, error: BaseException, timeout: float, scores: list[MetricScore]) -> Result:
+        if isinstance(error, TimedOut):
+            error = LlmevalError(f"timed out after {timeout:g} s. Raise `timeout` in the policy.")
+            status: Status = "error"
+        elif isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+            status = "skipped"
+        else:
+            status = "error" if isinstance(error, ModelError | NothingChecked) else "failed"
+        self.error = error
+        said = str(error) if status != "failed" else f"{type(error).__name__}: {error}"
+        return self.record(status, excerpt(plain(said), 2000), scores)
+
+    def record(self, status: Status, error: str | None, scores: list[MetricScore]) -> Result:
+        case, trial = self.job.case, self.trial or self.begin()
+        trial.closed = True
+        self.seconds = time.monotonic() - (self.started or time.monotonic())
+        outputs = list({id(output): output for output, *_ in trial.to_score}.values())
+        return Result(
+            test=trial.test,
+            case=case.id,
+            trial=self.number,
+            output=plain(outputs[0] if len(outputs) == 1 else outputs or None),
+            scores=scores,
+            status=status,
+            error=error,
+            input=plain(case.input),
+            expected=plain(case.expected),
+            metadata=case.labels(),
+            must_pass=case.must_pass,
+            line=case.line,
+            fingerprint=case.fingerprint(),
+            usage=total(trial.usage) if trial.usage else None,
+            judge_usage=total(trial.judge_usage) if trial.judge_usage else None,
+            latency=self.latency,
+            stages=dict(trial.stages) if trial.stages and self.latency is not None else None,
+            trace=msgspec.Raw(to_json(trial.spans)),
+        )
+
+    def _scores(self, trial: Trial, deadline: float, threads: bool) -> list[MetricScore]:
+        usage = total(trial.usage)
+        jobs = [
+            (metric, sample)
+            for output, metrics, fields in trial.to_score
+            for sample in [Sample(output, trial.case, fields, usage, self.latency)]
+            for metric in metrics
+        ]
+        return score_all(jobs, deadline, threads=threads)
+
+
+def call(function: Callable[..., Any], arguments: dict[str, Any], timeout: float | None) -> None:
+    """Call a test's function, plain or async, and wait for its end."""
+    __tracebackhide__ = True
+    returned = function(**arguments)
+    if inspect.iscoroutine(returned):
+        pending = user_loop.submit(returned)
+        try:
+            pending.exception(timeout)
+        except TimeoutError:
+            raise TimedOut from None
+        finally:
+            pending.cancel()
+        pending.result()

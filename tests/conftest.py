@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("support")
+
+from support.endpoint import Endpoint  # noqa: E402
+from support.project import Project  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def endpoint():
+    server = Endpoint()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def project(tmp_path, endpoint):
+    (root := tmp_path / "project").mkdir()
+    return Project(root, endpoint)
