@@ -2,10 +2,10 @@
 
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.errors import ModelError
-from pytest_llmeval.metrics.base import Metric, Sample, Score, metric
-from pytest_llmeval.metrics.judged.rubric import Rubric
-from pytest_llmeval.metrics.rules.structure import IsJson, JsonSchema
-from pytest_llmeval.metrics.rules.text import Contains, Equals, Matches
+from pytest_llmeval.metrics import judged, rules
+from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score, metric
+from pytest_llmeval.metrics.judged import *  # noqa: F403
+from pytest_llmeval.metrics.rules import *  # noqa: F403
 from pytest_llmeval.models.gateway import record_usage
 from pytest_llmeval.models.llm import LLM
 from pytest_llmeval.models.reply import Reply, ToolCall
@@ -13,16 +13,11 @@ from pytest_llmeval.runs.tracing import traceable
 
 __all__ = [
     "LLM",
+    "CannotScore",
     "Case",
-    "Contains",
-    "Equals",
-    "IsJson",
-    "JsonSchema",
-    "Matches",
     "Metric",
     "ModelError",
     "Reply",
-    "Rubric",
     "Sample",
     "Score",
     "ToolCall",
@@ -30,3 +25,5 @@ __all__ = [
     "record_usage",
     "traceable",
 ]
+__all__ += rules.__all__
+__all__ += judged.__all__

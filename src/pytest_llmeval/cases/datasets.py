@@ -22,7 +22,9 @@ class Dataset:
     cases: list[Case]
 
 
-def load(source: Source, root: Path, near: Path | None = None) -> Dataset:
+def load(
+    source: Source, root: Path, near: Path | None = None, columns: dict[str, str] | None = None
+) -> Dataset:
     """A relative path starts at `root`, or else at `near`, the folder of the test."""
     if isinstance(source, str | os.PathLike):
         name, path = locate(os.fspath(source), root, near)

@@ -1,25 +1,29 @@
-"""The `llmeval` command. Each command imports what it needs, so that --help stays quick."""
+"""The `llmeval` command. A module here adds its commands by having `register(app)`.
 
+Commands import what they need when they run, so that --help stays quick.
+"""
+
+import importlib
+import pkgutil
 import sys
 
 import typer
 
-from pytest_llmeval.cli import baseline, gate, schema
 from pytest_llmeval.errors import LlmevalError
-
-app = typer.Typer(
-    help="The quality gate for LLM applications. Evals run with plain `pytest`.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command()(gate.gate)
-app.add_typer(baseline.app, name="baseline")
-app.command()(schema.schema)
 
 
 def main() -> None:
+    app = typer.Typer(
+        help="The quality gate for LLM applications. Evals run with plain `pytest`.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for found in pkgutil.iter_modules(__path__):
+        if not found.name.startswith("_"):
+            module = importlib.import_module(f"{__name__}.{found.name}")
+            getattr(module, "register", lambda _: None)(app)
     try:
         app()
     except LlmevalError as error:

@@ -39,3 +39,7 @@ def advise(json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = F
         print_json(found)
     else:
         print_lines(advice_lines(found, width()))
+
+
+def register(parent: typer.Typer) -> None:
+    parent.add_typer(app, name="baseline")

@@ -53,3 +53,7 @@ def gate(
     else:
         print_lines(verdict_lines(report, width(), None if verbose else SHOWN_CASES))
     raise typer.Exit(EXIT_CODES[report.gate.verdict])
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(gate)

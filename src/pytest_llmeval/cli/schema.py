@@ -21,3 +21,7 @@ def schema(kind: Annotated[Kind, typer.Argument(help="Which kind of file.")]) ->
 
     kinds: dict[str, type] = {"policy": Policy, "report": Report, "baseline": Baseline}
     print_json(json_schema(kinds[kind]))
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(schema)

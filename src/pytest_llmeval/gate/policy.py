@@ -11,6 +11,7 @@ from msgspec import UNSET, Meta, UnsetType
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.files import read_bytes
+from pytest_llmeval.gate.ci_settings import AlertSettings, CiSettings
 from pytest_llmeval.models.settings import CallSettings, Section
 from pytest_llmeval.project import POLICY
 
@@ -58,6 +59,8 @@ class Policy(CallSettings, frozen=True):
 
     concurrency: Annotated[int, Meta(ge=1, le=4096)] | None = None
     gate: Gate = Gate()
+    ci: CiSettings = CiSettings()
+    alerts: AlertSettings = AlertSettings()
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ class Gateway:
         self.prompts = Prompts(root / PROMPTS)
         self.ledger = ledger or Ledger()
         self.masker = Masker()
+        self.masker.add_patterns(settings.mask)
         self.stopped: str | None = None  # why no more calls are made
         self.calls: set[asyncio.Task[Any]] = set()
         self._endpoints: dict[tuple[str, str | None], Endpoint] = {}

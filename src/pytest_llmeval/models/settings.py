@@ -42,6 +42,7 @@ class CallSettings(Section, frozen=True):
     cache: CacheMode = "judges"
     retries: Annotated[int, Meta(ge=0)] = 6
     max_spend: Dollars | None = None
+    mask: list[str] = []  # regular expressions for more text to keep out of what is stored
     timeout: Annotated[float, Meta(gt=0, le=1e6)] = 300.0
 
     def model(self, role: str, name: str | None = None) -> ModelSettings | None:

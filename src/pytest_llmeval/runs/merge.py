@@ -62,6 +62,7 @@ def absorb(report: Report, other: Report) -> None:
             ours,
             cases=cases,
             selected=None if len(chosen) == len(cases) else [c for c in cases if c in chosen],
+            needs=theirs.needs | ours.needs,
             serial=ours.serial or theirs.serial,
             prompts=theirs.prompts | ours.prompts,
             models=theirs.models | ours.models,

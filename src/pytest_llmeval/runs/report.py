@@ -21,6 +21,9 @@ class Eval(Record):
     cases: list[str]  # every id that the test has
     selected: list[str] | None = None  # what -k and its kin left; null for all
     path: str | None = None  # of the dataset
+    group: str | None = None  # such as a pipeline's layer
+    description: str | None = None  # its criterion, in a line
+    needs: dict[str, list[str]] = {}  # the metrics on which each metric depends
     serial: str | None = None  # why its cases could not overlap
     prompts: dict[str, str] = {}  # the fingerprint of each prompt used
     models: dict[str, str] = {}  # the model that served each one asked for

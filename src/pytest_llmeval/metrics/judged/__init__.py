@@ -1,1 +1,5 @@
 """Metrics that ask a judge model."""
+
+from pytest_llmeval.metrics.judged.rubric import Rubric
+
+__all__ = ["Rubric"]

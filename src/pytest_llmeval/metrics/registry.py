@@ -1,0 +1,22 @@
+"""Every metric by name: ours, and those that other packages add through an entry point."""
+
+from functools import cache
+from importlib import import_module, metadata
+
+from pytest_llmeval.metrics.base import REGISTRY, Metric
+
+ENTRY_POINTS = "llmeval.metrics"
+
+
+def registry() -> dict[str, type[Metric]]:
+    _load()
+    return dict(sorted(REGISTRY.items()))
+
+
+@cache
+def _load() -> None:
+    # A class registers itself when it is defined.
+    import_module("pytest_llmeval.metrics.rules")
+    import_module("pytest_llmeval.metrics.judged")
+    for entry in metadata.entry_points(group=ENTRY_POINTS):
+        entry.load()
