@@ -59,7 +59,9 @@ def main() -> int:
     outcomes = [{score.outcome for score in result.scores} for result in results]
     scored = sum(bool(seen) and seen <= {"pass", "miss"} for seen in outcomes)
     passed = outcomes.count({"pass"}) / max(len(outcomes), 1)
-    print(json.dumps({"scored": scored, "errors": len(results) - scored, "headline": f"{passed:.1%}"}))
+    print(
+        json.dumps({"scored": scored, "errors": len(results) - scored, "headline": f"{passed:.1%}"})
+    )
     return code
 
 

@@ -9,6 +9,7 @@ from pytest_llmeval.metrics.rules import *  # noqa: F403
 from pytest_llmeval.models.gateway import record_usage
 from pytest_llmeval.models.llm import LLM
 from pytest_llmeval.models.reply import Reply, ToolCall
+from pytest_llmeval.runs.shared import per_trial
 from pytest_llmeval.runs.tracing import traceable
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Score",
     "ToolCall",
     "metric",
+    "per_trial",
     "record_usage",
     "traceable",
 ]

@@ -9,7 +9,7 @@ from pytest_llmeval.documents import read_stored
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import excerpt, file_stem, read_bytes
 from pytest_llmeval.project import BASELINES
-from pytest_llmeval.runs.records import Record, Result, Usage, total
+from pytest_llmeval.runs.records import Record, Result, Usage, labels_of, total
 from pytest_llmeval.runs.report import Eval, json_with_rows
 
 FORMAT = 1
@@ -36,6 +36,7 @@ class BaselineCase(Record):
     passes: dict[str, int] = {}  # trials that passed, where that is not the number of 1s
     # Fingerprints of metrics that differ from the file's; null for one that varies by trial.
     metrics: dict[str, str | None] = {}
+    predicted: dict[str, list[str]] = {}  # by metrics that predict a label
     calls: PerTrial = []
     tokens: PerTrial = []
     cost: PerTrial = []
@@ -96,7 +97,9 @@ def encode_baseline(baseline: Baseline) -> bytes:
 
 def build_baseline(test: str, info: Eval, trials: dict[str, list[Result]]) -> Baseline:
     """`trials` holds each case's results, in the order of their trials."""
-    ran = {case: rs for case, rs in sorted(trials.items()) if any(r.scores for r in rs)}
+    ran = {
+        case: rs for case, rs in sorted(trials.items()) if any(r.scores for r in rs) or info.shared
+    }
     marks: dict[str, Counter[str]] = {}
     for results in ran.values():
         for score in (score for result in results for score in result.scores):
@@ -126,6 +129,8 @@ def _case(results: list[Result], usual: dict[str, str]) -> BaselineCase:
         for score in result.scores:
             values = case.scores.setdefault(score.metric, [None] * len(results))
             values[trial] = _short(score.value, 12)
+            if pair := labels_of(score):
+                case.predicted.setdefault(score.metric, []).append(pair[1])
             passes[score.metric] += score.outcome == "pass"
             marks.setdefault(score.metric, set()).add(score.fingerprint)
     case.passes = {name: n for name, n in passes.items() if n != case.scores[name].count(1)}

@@ -105,18 +105,16 @@ def _judge_rise(made: Budget, after: float, old: list[Row], new: list[Row], look
     from pytest_llmeval.gate import statistics as stats
     from pytest_llmeval.gate.comparing import grid
 
-    def negated(rows: list[Row]) -> "stats.Trials":
-        width = max(map(len, rows))
-        return -grid([[*row, *[None] * (width - len(row))] for row in rows], width) / after
-
-    was, now = negated(old), negated(new)
+    was, now = -grid(old) / after, -grid(new) / after
     by = "" if made.rise is None else f" {made.rise:.0%}"
     span = f"from {amount(made.name, made.baseline)} to {amount(made.name, after)}"
     unit = " per case" if made.name in ("cost", "tokens") else ""
     made.why = f"rose{by}, {span}{unit} (allowed: {made.max_rise:.0%})."
     p_value = stats.p_value(was, now)
     quiet = not stats.varies(was) and not stats.varies(now)
-    if p_value <= look.alpha or (quiet and (look.last or not look.can_rerun)):
+    # Permuting a handful of cases cannot give a small p-value, however far the usage rose.
+    clear = p_value <= look.alpha / 2 or stats.beyond_spread(was, now, look.alpha / 2)
+    if clear or (quiet and (look.last or not look.can_rerun)):
         made.standing = "blocked"
     else:
         made.standing = "undecided" if look.last else "open"

@@ -10,8 +10,8 @@ def case_change(
 ) -> CaseChange:
     """It shows the worst trial of a case that fell, and the best of one that rose."""
     sign = -1 if before is not None and after > before else 1
-    _, _, result, reason = min(
-        (sign * score.value, result.trial, result, score.reason)
+    _, _, result, score = min(
+        (sign * score.value, result.trial, result, score)
         for result in table.rows[row]
         for score in result.scores
         if score.metric == metric and score.value is not None
@@ -23,9 +23,10 @@ def case_change(
         metric,
         before,
         after,
-        excerpt(reason, 400),
+        excerpt(score.reason, 400),
         excerpt(result.input, 200),
         old.excerpt if old else "",
         excerpt(result.output, 200),
         result.line,
+        (score.details or {}).get("cause"),
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pytest_llmeval.gate import rule
 from pytest_llmeval.gate import statistics as stats
@@ -15,13 +16,19 @@ from pytest_llmeval.gate.table import ERROR, SKIP, Table
 from pytest_llmeval.gate.wording import chance, count, percent, points
 from pytest_llmeval.runs.verdict import CaseChange, Comparison
 
+Mask = NDArray[np.bool_]
 CLEAR_MOVE = 0.5  # of a case's mean; less counts only if no trial overlaps the baseline's
 
 
-def grid(rows: Sequence[Sequence[float | None] | None], width: int) -> Trials:
+def grid(rows: Sequence[Sequence[float | None] | None], width: int = 0) -> Trials:
     """Rows of values as an array, with NaN for what is missing."""
+    width = width or max(len(row or ()) for row in rows)
     blank = [math.nan] * width
-    flat = [value for row in rows for value in (row if row and len(row) == width else blank)]
+    flat = [
+        value
+        for row in rows
+        for value in (row if row and len(row) == width else [*(row or ()), *blank][:width])
+    ]
     try:
         values = np.fromiter(flat, float, len(flat))
     except TypeError:
@@ -54,49 +61,70 @@ class Paired:
         evidence: str,
         group: tuple[str, list[int]] | None = None,
     ) -> Comparison:
-        rows = group[1] if group else slice(None)
-        old, new, cells = self.old[rows], self.new[rows], self.cells[rows]
-        counted = ~np.isnan(new).all(1)
-        both = counted & ~np.isnan(old).all(1)
-        made = Comparison(
-            self.table.test,
-            self.metric,
-            "new",
-            now=float(stats.case_means(new[counted]).mean()) if counted.any() else None,
-            scored=int((counted & ~(cells == ERROR).any(1)).sum()),
-            cases=len(cells),
-            trials=self.table.trials,
-            slice=group[0] if group else None,
-            paired=int(both.sum()),
-        )
-        if made.paired:
-            old, new = old[both], new[both]
-            found = rule.assess(old, new, tolerance, look, evidence=evidence, rule_out=not group)
-            made.standing, made.change, made.interval = found.standing, found.change, found.interval
-            made.baseline, made.p_value = float(stats.case_means(old).mean()), found.p_value
-            made.tolerance = tolerance
-            made.why = _why(made, found, old, look)
-        return made
+        name, rows = group or (None, slice(None))
+        arrays = self.old[rows], self.new[rows], self.cells[rows]
+        return comparison(self.table.test, self.metric, *arrays, tolerance, look, evidence, name)
 
     def changes(self) -> tuple[list[CaseChange], list[CaseChange]]:
         """The cases that broke, and those that were fixed."""
         before, after = stats.case_means(self.old), stats.case_means(self.new)
-        moves = np.where((self.cells == ERROR).any(1), 0, after - before)
-        below = np.fmax.reduce(self.new, 1) < np.fmin.reduce(self.old, 1) - rule.SLACK
-        above = np.fmin.reduce(self.new, 1) > np.fmax.reduce(self.old, 1) + rule.SLACK
-        fell, rose = (moves < 0) & below | (moves <= -CLEAR_MOVE), (moves > 0) & above
-        if not fell.any() and np.nansum(moves) < -rule.SLACK:
-            fell = moves < -rule.SLACK  # a drop is never shown without its cases
 
-        def listed(chosen: "np.typing.NDArray[np.bool_]") -> list[CaseChange]:
+        def listed(chosen: Mask) -> list[CaseChange]:
             rows = np.flatnonzero(chosen)
             triples = zip(rows.tolist(), before[rows].tolist(), after[rows].tolist(), strict=True)
             return [case_change(self.table, self.metric, *triple) for triple in triples]
 
-        return listed(fell), listed(rose | (moves >= CLEAR_MOVE))
+        fell, rose = moved(self.old, self.new, self.cells)
+        return listed(fell), listed(rose)
 
 
-def _why(made: Comparison, found: rule.Finding, old: Trials, look: Look) -> str:
+def comparison(
+    test: str,
+    metric: str,
+    old: Trials,
+    new: Trials,
+    cells: Trials,
+    tolerance: float,
+    look: Look,
+    evidence: str,
+    slice: str | None = None,
+) -> Comparison:
+    """`cells` is `new` as a table's column holds it, with its errors marked."""
+    counted = ~np.isnan(new).all(1)
+    both = counted & ~np.isnan(old).all(1)
+    made = Comparison(
+        test,
+        metric,
+        "new",
+        now=float(stats.case_means(new[counted]).mean()) if counted.any() else None,
+        scored=int((counted & ~(cells == ERROR).any(1)).sum()),
+        cases=len(cells),
+        trials=new.shape[1],
+        slice=slice,
+        paired=int(both.sum()),
+    )
+    if made.paired:
+        old, new = old[both], new[both]
+        found = rule.assess(old, new, tolerance, look, evidence=evidence, rule_out=not slice)
+        made.standing, made.change, made.interval = found.standing, found.change, found.interval
+        made.baseline, made.p_value = float(stats.case_means(old).mean()), found.p_value
+        made.tolerance = tolerance
+        made.why = explain(made, found, old, look)
+    return made
+
+
+def moved(old: Trials, new: Trials, cells: Trials) -> tuple[Mask, Mask]:
+    """The rows that clearly fell, and those that clearly rose."""
+    moves = np.where((cells == ERROR).any(1), 0, stats.case_means(new) - stats.case_means(old))
+    below = np.fmax.reduce(new, 1) < np.fmin.reduce(old, 1) - rule.SLACK
+    above = np.fmin.reduce(new, 1) > np.fmax.reduce(old, 1) + rule.SLACK
+    fell = (moves < 0) & below | (moves <= -CLEAR_MOVE)
+    if not fell.any() and np.nansum(moves) < -rule.SLACK:
+        fell = moves < -rule.SLACK  # a drop is never shown without its cases
+    return fell, (moves > 0) & above | (moves >= CLEAR_MOVE)
+
+
+def explain(made: Comparison, found: rule.Finding, old: Trials, look: Look) -> str:
     assert made.baseline is not None and made.tolerance is not None
     drop, after = -found.change, made.baseline + found.change
     fell = f"fell {points(drop)}, from {percent(made.baseline)} to {percent(after)}"

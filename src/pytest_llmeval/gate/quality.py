@@ -5,9 +5,11 @@ import statistics
 from dataclasses import dataclass, field
 
 from pytest_llmeval.gate.changes import case_change
+from pytest_llmeval.gate.figures import figure
 from pytest_llmeval.gate.looks import Look
+from pytest_llmeval.gate.policy import applies
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import ERROR, Table, mean
+from pytest_llmeval.gate.table import ERROR, MACRO_F1, Table, mean
 from pytest_llmeval.gate.wording import count, label, percent, some
 from pytest_llmeval.runs.verdict import CaseChange, Comparison
 
@@ -54,7 +56,8 @@ def quality(
         _add_pass_rates(whole, table)
         under_floor = _hold_to_floor(whole, limits.floor, table, unrun, look)
         found.comparisons += [whole, *(part for part in parts if part.paired)]
-        guarded = reference.guards(table.test, metric)
+        whole.awaiting = len(table.awaiting.get(metric, ()))
+        guarded = reference.guards(table.test, metric) or bool(whole.awaiting)
         found.unguarded |= not guarded
         rows = [
             row
@@ -66,13 +69,28 @@ def quality(
             for row in rows
             if table.ids[row] not in listed
         ]
+        causes = {change.cause for change in found.broke if change.metric == metric}
+        whole.cause = causes.pop() if len(causes) == 1 else None
         if hard := [table.ids[r] for r in rows if not guarded or table.rows[r][0].must_pass]:
             what = count(len(hard), "must_pass case" if guarded else "case")
             cause = "" if guarded else ", and has neither baseline nor floor"
             found.hard_misses.append(
                 f"{label(table.test, metric)} missed on {what}{cause}: {some(hard)}."
             )
+    gated = gated_figures(table, reference)
+    for metric in sorted(table.labelling):
+        limits = reference.limits(table.test, metric + MACRO_F1)
+        made = figure(table, metric, limits.tolerance if metric in gated else None, look)
+        if not unrun:
+            _hold_to_floor(made, limits.floor, table, unrun, look)
+        found.comparisons.append(made)
     return found
+
+
+def gated_figures(table: Table, reference: Reference) -> list[str]:
+    """The metrics whose macro F1 the policy names."""
+    keys = [key for key in reference.gate.metrics if key.endswith(MACRO_F1)]
+    return [m for m in table.labelling if any(applies(k, table.test, m + MACRO_F1) for k in keys)]
 
 
 def _missed(table: Table, metric: str, row: int) -> bool:
@@ -115,6 +133,8 @@ def _hold_to_floor(
     made.floor = floor
     if floor is None:
         return False
+    if made.now is None and made.metric in table.awaiting:
+        return False
     if made.now is None:
         made.standing, made.why = "blocked", "has a floor, but was skipped on every case."
         return False
@@ -136,7 +156,8 @@ def _hold_to_floor(
         return False
     under = f"is {percent(level)}, under its floor of {percent(floor)}."
     noisy = any(
-        len(set(case.scores.get(made.metric, ())) - {None}) > 1 for case in table.known.values()
+        len(set(case.scores.get(made.metric.removesuffix(MACRO_F1), ())) - {None}) > 1
+        for case in table.known.values()
     )
     # Where the baseline is noisy, one unlucky trial gets the chance to be outweighed.
     reachable = look.next and (level * made.trials + look.most - made.trials) / look.most >= floor

@@ -32,10 +32,11 @@ def assess(
     *,
     evidence: str = "trials",
     rule_out: bool = True,
+    change: float | None = None,
 ) -> Finding:
-    """Every row must have a value in both `old` and `new`."""
+    """Every row must have a value in both `old` and `new`. `change` stands in for the mean's."""
     changes = stats.case_means(new) - stats.case_means(old)
-    drop = -float(changes.mean())
+    drop = -(float(changes.mean()) if change is None else change)
     level = 1 - 2 * look.alpha if evidence == "cases" else 0.95
     interval = stats.interval(changes, level)
     unsettled: Standing = "undecided" if look.last else "open"

@@ -133,6 +133,19 @@ def _convolve(rows: Trials) -> Trials:
     return rows[0]  # type: ignore[no-any-return]
 
 
+def beyond_spread(old: Trials, new: Trials, alpha: float) -> bool:
+    """Student's test of a drop in an amount, against its spread between trials on both sides."""
+    both = ~np.isnan(old).all(1) & ~np.isnan(new).all(1)
+    old, new = old[both], new[both]
+    moving = np.fmax.reduce(old, 1) - np.fmin.reduce(old, 1) > 1e-12
+    if not alpha or not moving.any():
+        return False
+    before, after = noise(old), max(noise(old), noise(new))
+    spread = math.sqrt(before**2 / old.shape[1] + after**2 / new.shape[1])
+    drop = float((case_means(old) - case_means(new)).mean())
+    return drop > t_quantile(1 - alpha, int(moving.sum()) * (old.shape[1] - 1)) * spread
+
+
 def interval(changes: Trials, level: float = 0.95) -> tuple[float, float] | None:
     """Student's interval for the mean change, taking the cases as a sample."""
     if len(changes) < 2:

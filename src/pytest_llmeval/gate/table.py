@@ -5,11 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from pytest_llmeval.gate.baseline import Baseline, BaselineCase
-from pytest_llmeval.runs.records import Result
+from pytest_llmeval.runs.records import MetricScore, Result, awaits_review, labels_of
 from pytest_llmeval.runs.report import Report
 
 # What a column's cell holds in place of a value.
 ERROR, SKIP, ABSENT = -1.0, -2.0, -3.0
+MACRO_F1 = ":macro_f1"  # after the name of a metric that predicts a label
 
 
 @dataclass
@@ -39,6 +40,8 @@ class Table:
             for rs in self.rows
         ]
         self.columns: dict[str, Column] = {}
+        self.labelling: set[str] = set()  # the metrics that predict a label
+        self.awaiting: dict[str, set[int]] = {}  # by metric, the rows that a person has to rate
         self.unfinished: list[Result] = []  # trials whose body failed or met an error
         self._fill()
 
@@ -61,6 +64,8 @@ class Table:
                         column.passed[cell] = score.outcome == "pass"
                     else:
                         column.cells[cell] = SKIP if score.outcome == "skip" else ERROR
+                    if score.details:
+                        self._note_details(score, row)
                     if (mark := marks.get(score.metric)) != score.fingerprint and mark and old:
                         column.changed.add(row)
         # A case that crashed must lower the mean, not leave it.
@@ -71,10 +76,21 @@ class Table:
                 if column.cells[cell] == ABSENT:
                     column.cells[cell] = ERROR
 
+    def _note_details(self, score: MetricScore, row: int) -> None:
+        if labels_of(score):
+            self.labelling.add(score.metric)
+        elif awaits_review(score):
+            self.awaiting.setdefault(score.metric, set()).add(row)
+
     def _add(self, metric: str) -> Column:
         size = len(self.rows) * self.trials
         column = self.columns[metric] = Column([ABSENT] * size, [False] * size)
         return column
+
+    def metric_names(self) -> set[str]:
+        """All that a rule may name."""
+        before = self.baseline.metrics if self.baseline else ()
+        return {*self.columns, *before, *(name + MACRO_F1 for name in self.labelling)}
 
     def cells(self, metric: str, row: int) -> list[float]:
         return self.columns[metric].cells[row * self.trials : (row + 1) * self.trials]

@@ -61,8 +61,9 @@ def update_baselines(root: Path, report: Report, gate: Gate) -> list[str]:
     old = {baseline.test: baseline for baseline in files.values()}
     paths = {baseline.test: path for path, baseline in files.items()}
     lines, gone = [], removed_tests(report, old, root)
+    partial = report.narrowed or any(info.selected is not None for info in report.tests.values())
     for test, cases in by_test_and_case(report).items():
-        if not cases:
+        if not cases or (report.tests[test].shared and partial and test in old):
             continue
         new = build_baseline(test, report.tests[test], cases)
         if not new.cases:

@@ -53,6 +53,15 @@ def label(test: str, metric: str, group: str | None = None) -> str:
 
 def sentences(verdict: Verdict, standing: Standing) -> list[str]:
     """Why each metric and budget with this standing has it."""
-    said = [(c.standing, label(c.test, c.metric, c.slice), c.why) for c in verdict.comparisons]
-    said += [(b.standing, label(b.test, b.name), b.why) for b in verdict.budgets]
-    return [f"{name} {why}" for stands, name, why in said if stands == standing]
+    found = [c for c in verdict.comparisons if c.standing == standing]
+    roots = {c.metric for c in found if not c.cause}
+    said = []
+    for c in found:
+        if c.cause not in roots:
+            said.append(f"{label(c.test, c.metric, c.slice)} {c.why}")
+        if followers := [f for f in found if f.cause == c.metric and not (c.cause or c.slice)]:
+            names = some((label(f.test, f.metric) for f in followers), 3)
+            said[-1] += f" It is the root cause of {count(len(followers), 'other drop')}: {names}."
+    return said + [
+        f"{label(b.test, b.name)} {b.why}" for b in verdict.budgets if b.standing == standing
+    ]

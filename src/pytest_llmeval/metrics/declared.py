@@ -13,8 +13,6 @@ from pytest_llmeval.metrics.base import Metric, as_metric
 from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.models.settings import Section
 
-SUFFIXES = (".eval.yaml", ".eval.yml")
-
 
 class DeclaredEval(Section, frozen=True):
     """NAME.eval.yaml. With neither `prompt` nor `call`, the dataset's `output` column is scored,

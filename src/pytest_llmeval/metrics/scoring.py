@@ -3,6 +3,7 @@
 import inspect
 import numbers
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any, get_args
 
@@ -21,8 +22,13 @@ GRACE = 1.0  # seconds that a metric gets however little of the case's time is l
 Job = tuple[Metric, Sample]
 
 
-def score_all(jobs: list[Job], deadline: float, *, threads: bool) -> list[MetricScore]:
-    """`deadline` is on the monotonic clock. Without `threads`, users' plain functions run here."""
+def score_all(
+    jobs: list[Job], deadline: float, *, threads: bool, first: tuple[Metric, ...] = ()
+) -> list[MetricScore]:
+    """`deadline` is on the monotonic clock. Without `threads`, users' plain functions run here.
+
+    Every job needs the checks in `first`, which see the first output and are not recorded.
+    """
     named: dict[str, Job] = {}
     for job in jobs:
         name, count = job[0].name, 1
@@ -32,7 +38,11 @@ def score_all(jobs: list[Job], deadline: float, *, threads: bool) -> list[Metric
         named[name] = job
     token = judging.set(True)
     try:
-        scores = _in_order_of_need(named, deadline, threads)
+        checks = {check.name: (check, sample) for _, sample in jobs[:1] for check in first}
+        unmet = checks and _unmet(tuple(checks), _in_order_of_need(checks, deadline, threads))
+        scores = (
+            dict.fromkeys(named, unmet) if unmet else _in_order_of_need(named, deadline, threads)
+        )
         return [_recorded(name, scores[name], *named[name]) for name in named]
     finally:
         judging.reset(token)
@@ -59,7 +69,7 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: float, threads: bool) -> d
         here = []
         for name in ready:
             metric, sample = jobs[name]
-            if metric.needs and (unmet := _unmet(metric, scores)):
+            if metric.needs and (unmet := _unmet(metric.needs, scores)):
                 started[name] = unmet
             elif threads or metric.is_ours() or metric.is_async():
                 started[name] = _start(metric, sample)
@@ -90,8 +100,8 @@ def _wait(pending: "Future[Score]", limit: float) -> Score:
         pending.cancel()
 
 
-def _unmet(metric: Metric, scores: dict[str, Score]) -> Score | None:
-    for need in metric.needs:
+def _unmet(needs: Iterable[str], scores: dict[str, Score]) -> Score | None:
+    for need in needs:
         score = scores[need]
         if score.outcome != "pass":
             cause = (score.details or {}).get("cause", need)
@@ -117,7 +127,7 @@ def _measure(metric: Metric, sample: Sample) -> Score:
     try:
         measured: Any = metric.measure(sample)
         if inspect.iscoroutine(measured):  # from a lambda or a decorated function
-            measured = user_loop.submit(measured).result()
+            measured = user_loop.wait(measured)
         return _checked(measured, metric)
     except BaseException as error:
         return _failed(error)

@@ -17,11 +17,7 @@ class LLM:
 
     def chat(self, messages: Messages, /, **params: Any) -> Reply:
         __tracebackhide__ = True
-        pending = model_loop.submit(_chat(messages, params))
-        try:
-            return pending.result()
-        finally:
-            pending.cancel()
+        return model_loop.wait(_chat(messages, params))
 
     async def achat(self, messages: Messages, /, **params: Any) -> Reply:
         __tracebackhide__ = True

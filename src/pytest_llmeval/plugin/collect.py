@@ -12,11 +12,21 @@ from pytest_llmeval.cases.datasets import Dataset, load
 from pytest_llmeval.cases.sampling import sample
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.gate.baseline import Baseline
+from pytest_llmeval.metrics.base import Metric, as_metric
 from pytest_llmeval.project import relative
 from pytest_llmeval.runs.report import Eval
 
 MODEL = "llmeval_model"  # the parameter that `models=` adds
-_SETTINGS = ("dataset", "models", "sample", "concurrency")
+_SETTINGS = (
+    "dataset",
+    "models",
+    "sample",
+    "concurrency",
+    "columns",
+    "group",
+    "description",
+    "needs",
+)
 
 
 @dataclass
@@ -27,6 +37,7 @@ class EvalTest:
     info: Eval
     model: str | None
     concurrency: int | None
+    needs: tuple[Metric, ...] = ()  # checks that must pass before any of its metrics runs
 
 
 class Job(NamedTuple):
@@ -53,7 +64,7 @@ class Collector:
         name = f"{relative(node.path, self.root)}::{node.nodeid.partition('::')[2]}"
         try:
             settings = _settings(marker, metafunc)
-            dataset = self._dataset(settings["dataset"], node.path.parent)
+            dataset = self._dataset(settings["dataset"], node.path.parent, settings.get("columns"))
             if settings.get("sample") is not None and not self.full:
                 cases = sample(dataset.cases, settings["sample"], self._baseline_ids(name))
                 dataset = Dataset(dataset.name, dataset.path, cases)
@@ -81,9 +92,9 @@ class Collector:
             if name not in self.tests:
                 path = relative(dataset.path, self.root) if dataset.path else None
                 info = Eval(dataset.name, [case.id for case in dataset.cases], path=path)
-                self.tests[name] = EvalTest(
-                    name, info, spec.params.get(MODEL), settings.get("concurrency")
-                )
+                info.group, info.description = settings.get("group"), settings["description"]
+                info.model, width = spec.params.get(MODEL), settings.get("concurrency")
+                self.tests[name] = EvalTest(name, info, info.model, width, settings["needs"])
             self.jobs[item] = Job(self.tests[name], spec.params["case"])
 
     def note_selection(self, items: list[pytest.Item]) -> None:
@@ -95,11 +106,11 @@ class Collector:
             if len(chosen[name]) < len(test.info.cases):
                 test.info.selected = [case for case in test.info.cases if case in chosen[name]]
 
-    def _dataset(self, source: Any, near: Path) -> Dataset:
+    def _dataset(self, source: Any, near: Path, columns: dict[str, str] | None) -> Dataset:
         # An iterator can be read only once, and several tests may share its marker.
-        key = (source, near) if isinstance(source, str | Path) else id(source)
+        key = (source, near) if isinstance(source, str | Path) else id(source), repr(columns)
         if key not in self._datasets:
-            self._datasets[key] = load(source, self.root, near)
+            self._datasets[key] = load(source, self.root, near, columns)
         return self._datasets[key]
 
     def _baseline_ids(self, function: str) -> Container[str]:
@@ -112,7 +123,10 @@ def _line(node: Any) -> int:
 
 
 def _settings(marker: pytest.Mark, metafunc: pytest.Metafunc) -> dict[str, Any]:
-    settings = dict(zip(_SETTINGS[:1], marker.args, strict=False)) | dict(marker.kwargs)
+    """A module's or class's marker gives defaults to those of its tests."""
+    settings: dict[str, Any] = {"description": first_line(metafunc.function)}
+    for mark in reversed(list(metafunc.definition.iter_markers("llmeval"))):
+        settings |= dict(zip(_SETTINGS[:1], mark.args, strict=False)) | dict(mark.kwargs)
     for key in settings.keys() - set(_SETTINGS):
         raise InputError(f"llmeval() has no setting {key!r}. {suggestion(key, _SETTINGS)}")
     if "dataset" not in settings or len(marker.args) > 1:
@@ -126,4 +140,15 @@ def _settings(marker: pytest.Mark, metafunc: pytest.Metafunc) -> dict[str, Any]:
         isinstance(models, list | tuple) and models and all(isinstance(m, str) for m in models)
     ):
         raise InputError(f"models={models!r} must be a list of model names.")
+    needs = settings.get("needs") or ()
+    try:
+        settings["needs"] = tuple(
+            map(as_metric, needs if isinstance(needs, list | tuple) else [needs])
+        )
+    except TypeError:
+        raise InputError(f"needs={needs!r} must be a metric, or a list of metrics.") from None
     return settings
+
+
+def first_line(function: Any) -> str | None:
+    return (function.__doc__ or "").strip().partition("\n")[0] or None

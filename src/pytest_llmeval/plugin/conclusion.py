@@ -13,6 +13,7 @@ from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.wording import count, some
 from pytest_llmeval.models.recordings import delete_journal, read_journal, save_recordings
 from pytest_llmeval.plugin import reporting, summary
+from pytest_llmeval.plugin.describe import settle
 from pytest_llmeval.project import POLICY, RECORDINGS, relative
 from pytest_llmeval.runs.merge import absorb, missing
 from pytest_llmeval.runs.report import short_name, write_report
@@ -68,7 +69,13 @@ class Conclusion:
                 if missing(report, trials=goal):
                     return None
             self._verdict = self._decide()
-            goal = self._verdict.wanted
+            goal = {}
+            for test, trials in self._verdict.wanted.items():
+                while reader := report.tests[test].reader:  # a stage runs when a test calls it
+                    test = reader
+                goal[test] = max(goal.get(test, 0), trials)
+            if not missing(report, trials=goal):
+                return None
         return None
 
     def _run_up_to(self, session: pytest.Session, goal: dict[str, int], items: Any) -> None:
@@ -105,6 +112,7 @@ class Conclusion:
             for header in headers:
                 absorb(report, header)
                 report.stopped = report.stopped or header.stopped
+        settle(report, run.reference.baselines)
         report.results = recorder.in_order(report)
         # A cap that the very last call reached has cost the run nothing.
         if recorder.cut_short:
@@ -182,6 +190,7 @@ class Conclusion:
         closing: list[Line] = []
         if run.option.llmeval_update:
             self._red, closing = summary.update_baselines(run.root, report, run.reference.gate)
+            report.wrote_baseline = not self._red
         elif report.shard_count and report.shard_count > 1 and report.complete:
             self._red = False  # a shard alone decides nothing
         if run.option.llmeval_record and (

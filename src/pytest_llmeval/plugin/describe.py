@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from pytest_llmeval.gate.baseline import Baseline
 from pytest_llmeval.plugin.collect import Collector
-from pytest_llmeval.plugin.entry import COLLECTED
+from pytest_llmeval.plugin.entry import COLLECTED, DECLARED
+from pytest_llmeval.plugin.stages import declared_stages
 from pytest_llmeval.project import POLICY, PROMPTS, relative
 from pytest_llmeval.runs import sources
 from pytest_llmeval.runs.report import Report
@@ -24,12 +26,22 @@ def describe(report: Report, collector: Collector, config: pytest.Config, *, rul
     }
     by_id = getattr(config.option, "lf", False) or any("::" in given for given in config.args)
     report.tests = {name: test.info for name, test in collector.tests.items()}
+    report.tests |= declared_stages(root)
     report.collected = [] if by_id else sorted(f for f, how in outcomes.items() if how != "failed")
     report.narrowed = by_id or (rules and any(f not in outcomes for f in _eval_files(root, config)))
     used = {*collector.files, *sources.project_modules(root), *(root / PROMPTS).rglob("[!.]*")}
     report.sources = sources.hash_files((p for p in used if "__pycache__" not in p.parts), root)
     if failed := [file for file, how in config.stash[COLLECTED].items() if how == "failed"]:
         report.stopped = f"pytest could not collect {failed[0]}."
+
+
+def settle(report: Report, baselines: dict[str, Baseline]) -> None:
+    """Put in order what only running has shown."""
+    for test, info in report.tests.items():
+        if info.shared:
+            # A stage's calls follow from the evals that ran, so one that is absent was not removed.
+            known = baselines[test].cases if test in baselines else []
+            info.cases = sorted({*info.cases, *(case.id for case in known)})
 
 
 def _eval_files(root: Path, config: pytest.Config) -> Iterator[str]:
@@ -41,6 +53,8 @@ def _eval_files(root: Path, config: pytest.Config) -> Iterator[str]:
         folders[:] = [
             name for name in folders if not foreign and not matches(name, "norecursedirs")
         ]
-        for path in (Path(folder, name) for name in files if matches(name, "python_files")):
-            if not foreign and path.is_file() and b"mark.llmeval" in path.read_bytes():
+        for name in () if foreign else files:
+            path = Path(folder, name)
+            is_test = matches(name, "python_files") and path.is_file()
+            if name.endswith(DECLARED) or (is_test and b"mark.llmeval" in path.read_bytes()):
                 yield relative(path, root)

@@ -10,11 +10,13 @@ import pytest
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from pathlib import Path
 
     from pytest_llmeval.models.llm import LLM
     from pytest_llmeval.plugin.session import EvalSession
 
 SESSION = pytest.StashKey["EvalSession"]()
+DECLARED = (".eval.yaml", ".eval.yml")
 RUN_ID = pytest.StashKey[str]()
 COLLECTED = pytest.StashKey[dict[str, str]]()  # the outcome of collecting each test file
 
@@ -56,7 +58,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "llmeval(dataset, *, models=None, sample=None, concurrency=None): "
+        "llmeval(dataset, *, models, sample, concurrency, columns, group, description, needs): "
         "run this test once for each case of a dataset, and gate its scores.",
     )
     if config.option.llmeval_dry_run:
@@ -83,6 +85,14 @@ def run_id(config: pytest.Config) -> str:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if marker := metafunc.definition.get_closest_marker("llmeval"):
         session_for(metafunc.config).collector.parametrize(metafunc, marker)
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not file_path.name.endswith(DECLARED):
+        return None
+    from pytest_llmeval.plugin.declared import DeclaredFile
+
+    return DeclaredFile.from_parent(parent, path=file_path)
 
 
 @pytest.fixture(scope="session")

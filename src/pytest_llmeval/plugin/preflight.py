@@ -9,6 +9,7 @@ from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.metrics.base import REGISTRY
 from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.plugin.collect import Collector
+from pytest_llmeval.plugin.entry import DECLARED
 from pytest_llmeval.project import PROMPTS
 from pytest_llmeval.runs.report import Report
 
@@ -19,7 +20,9 @@ def problems(reference: Reference, collector: Collector, report: Report) -> Iter
     prompts, gate = Prompts(collector.root / PROMPTS), reference.own.policy.gate
     if not (prompts.names() or gate.metrics or gate.slices):
         return
-    modules = [collector.root / name for name in report.sources if name.endswith(".py")]
+    modules = [
+        collector.root / name for name in report.sources if name.endswith((".py", *DECLARED))
+    ]
     code = "\n".join(path.read_text(encoding="utf-8", errors="replace") for path in modules)
     # The folder may hold files of the application's own, which need not be Jinja.
     for name in prompts.names():
@@ -50,7 +53,7 @@ def _unknown_metrics(reference: Reference, code: str) -> Iterator[str]:
     known |= set(re.findall(r"@metric\b.*\n\s*(?:async )?def (\w+)", code))
     known |= set(re.findall(r"""\bname\s*=\s*["']([^"']+)["']""", code))
     for key in reference.own.policy.gate.metrics:
-        name = re.sub(r"_\d+$", "", key.rpartition("::")[2])
+        name = re.sub(r"(_\d+)?(:macro_f1)?$", "", key.rpartition("::")[2])
         if name in known or name == "*" or name.partition(":")[0] in BUDGETS:
             continue
         if not re.search(rf"\b{re.escape(name)}\b", code) and difflib.get_close_matches(

@@ -30,12 +30,14 @@ from pytest_llmeval.plugin.describe import describe
 from pytest_llmeval.plugin.entry import run_id
 from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.runner import Runner
+from pytest_llmeval.plugin.stages import StageRunner
 from pytest_llmeval.project import REPORT, find_root
 from pytest_llmeval.runs.context import follow_threads
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import absorb, case_key, shard_of
 from pytest_llmeval.runs.report import Report, unjudged_report, write_report
-from pytest_llmeval.runs.resume import read_resumed, take_over
+from pytest_llmeval.runs.resume import inherit, read_resumed, take_over
+from pytest_llmeval.runs.shared import providers
 from pytest_llmeval.runs.sources import commit_and_branch
 
 _GC_THRESHOLD = 20_000  # a run makes many objects that live to its end, and few cycles
@@ -154,10 +156,7 @@ class EvalSession:
     def _start(self, items: list[pytest.Item]) -> None:
         """From here on a report exists, and is incomplete until the run's end says otherwise."""
         report = self.report
-        for resumed in self._resumed:
-            for name in report.tests.keys() & resumed.tests.keys():
-                report.tests[name].prompts.update(resumed.tests[name].prompts)
-                report.tests[name].models.update(resumed.tests[name].models)
+        inherit(report, self._resumed)
         try:
             self.log.open()
             if self.worker:
@@ -200,6 +199,8 @@ class EvalSession:
         self.runner = Runner(session, recorder, self.reference.own.policy.concurrency)
         self.config.pluginmanager.register(self.runner, "llmeval-runner")
         self.cleanup.callback(follow_threads())
+        providers.append(StageRunner(self.root, self.report, recorder))
+        self.cleanup.callback(providers.pop)
         self.cleanup.callback(observe_clients(recorder.gateway))
         if self.option.llmeval_replay and not os.environ.get("OPENAI_API_KEY"):
             # The application's own client refuses to be built without a key.

@@ -16,7 +16,7 @@ from pytest_llmeval.metrics.base import Sample, as_metric
 from pytest_llmeval.metrics.scoring import score_all
 from pytest_llmeval.plugin.collect import Job
 from pytest_llmeval.runs.context import Trial, current
-from pytest_llmeval.runs.records import MetricScore, Result, Status, total
+from pytest_llmeval.runs.records import MetricScore, Result, Status, awaits_review, total
 from pytest_llmeval.runs.threads import user_loop
 
 
@@ -74,11 +74,9 @@ class Attempt:
             live = not any(usage.cached for usage in trial.usage)
             self.latency = round(max(trial.clock() - clock, 0), 6) if live else None
             scores = self._scores(trial, started + timeout, threads)
-            if all(score.outcome == "skip" for score in scores):
+            if not self.job.test.info.shared and all(map(_says_nothing, scores)):
                 cause = "every metric was skipped" if scores else "score() was given no metric"
-                raise NothingChecked(
-                    f"nothing was checked: {cause}. Score the output with one that applies."
-                )
+                raise NothingChecked(f"nothing was checked: {cause}. Give it one that applies.")
         except (RunStopped, CancelledError):
             return None
         except (KeyboardInterrupt, pytest.exit.Exception):
@@ -133,7 +131,15 @@ class Attempt:
             for sample in [Sample(output, trial.case, fields, usage, self.latency)]
             for metric in metrics
         ]
-        return score_all(jobs, deadline, threads=threads)
+        test = self.job.test
+        for metric, _ in jobs:
+            if metric.needs or test.needs:
+                test.info.needs[metric.name] = [*(need.name for need in test.needs), *metric.needs]
+        return score_all(jobs, deadline, threads=threads, first=test.needs)
+
+
+def _says_nothing(score: MetricScore) -> bool:
+    return score.outcome == "skip" and not awaits_review(score)
 
 
 def call(function: Callable[..., Any], arguments: dict[str, Any], timeout: float | None) -> None:
@@ -141,11 +147,4 @@ def call(function: Callable[..., Any], arguments: dict[str, Any], timeout: float
     __tracebackhide__ = True
     returned = function(**arguments)
     if inspect.iscoroutine(returned):
-        pending = user_loop.submit(returned)
-        try:
-            pending.exception(timeout)
-        except TimeoutError:
-            raise TimedOut from None
-        finally:
-            pending.cancel()
-        pending.result()
+        user_loop.wait(returned, timeout)

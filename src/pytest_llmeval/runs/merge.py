@@ -1,5 +1,6 @@
 """Several reports as one, and the check that nothing is missing from it."""
 
+import copy
 from collections import defaultdict
 
 import msgspec
@@ -55,24 +56,21 @@ def absorb(report: Report, other: Report) -> None:
     report.sources = other.sources | report.sources
     report.collected = sorted({*report.collected, *other.collected})
     for test, theirs in other.tests.items():
-        ours = report.tests.get(test, theirs)
+        ours = report.tests.setdefault(test, copy.copy(theirs))
         cases = list(dict.fromkeys([*ours.cases, *theirs.cases]))
         chosen = {*ours.expected, *theirs.expected}
-        report.tests[test] = msgspec.structs.replace(
-            ours,
-            cases=cases,
-            selected=None if len(chosen) == len(cases) else [c for c in cases if c in chosen],
-            needs=theirs.needs | ours.needs,
-            serial=ours.serial or theirs.serial,
-            prompts=theirs.prompts | ours.prompts,
-            models=theirs.models | ours.models,
-        )
+        ours.cases = cases
+        ours.selected = None if len(chosen) == len(cases) else [c for c in cases if c in chosen]
+        ours.serial, ours.reader = ours.serial or theirs.serial, ours.reader or theirs.reader
+        ours.prompts = theirs.prompts | ours.prompts
+        ours.models = theirs.models | ours.models
+        ours.needs = theirs.needs | ours.needs
 
 
 def share(report: Report, test: str, info: Eval) -> list[str]:
     """The cases of a test that this report's shards have to run."""
     count = report.shard_count
-    if count is None or len(report.shards) == count:
+    if count is None or len(report.shards) == count or info.shared:
         return info.expected
     return [
         case for case in info.expected if shard_of(case_key(test, case), count) in report.shards
@@ -86,7 +84,7 @@ def missing(report: Report, trials: int | dict[str, int] | None = None) -> list[
         have[result.test][result.trial].add(result.case)
     sentences = []
     for test, info in report.tests.items():
-        cases = set(share(report, test, info))
+        cases = set() if info.shared else set(share(report, test, info))
         wanted = trials.get(test, 1) if isinstance(trials, dict) else trials
         wanted = wanted or max(report.trials or 1, max(have[test], default=0) + 1)
         if lost := set().union(*(cases - have[test][trial] for trial in range(wanted))):

@@ -7,6 +7,7 @@ import msgspec
 
 Outcome = Literal["pass", "miss", "error", "skip"]
 Status = Literal["ran", "failed", "error", "skipped"]
+NO_LABEL = "(none)"
 
 
 class Record(msgspec.Struct, omit_defaults=True, gc=False):
@@ -72,6 +73,20 @@ class MetricScore(Record):
     confidence: float | None = None
     details: dict[str, Any] | None = None
     fingerprint: str = ""  # of the metric, its settings and its judge
+
+
+def awaits_review(score: MetricScore) -> bool:
+    """Whether only a person can give this score, and none has yet."""
+    return score.outcome == "skip" and "review" in (score.details or ())
+
+
+def labels_of(score: MetricScore) -> tuple[str, str] | None:
+    """The expected and the predicted label, where the metric is one that predicts a label."""
+    details = score.details
+    if not details or "predicted" not in details or "expected" not in details:
+        return None
+    predicted = details["predicted"]
+    return str(details["expected"]), NO_LABEL if predicted is None else str(predicted)
 
 
 class Result(Record):

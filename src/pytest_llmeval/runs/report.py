@@ -24,6 +24,9 @@ class Eval(Record):
     group: str | None = None  # such as a pipeline's layer
     description: str | None = None  # its criterion, in a line
     needs: dict[str, list[str]] = {}  # the metrics on which each metric depends
+    model: str | None = None  # its entry in `models=`
+    shared: bool = False  # a @per_trial function: it has usage and a trace, but no scores
+    reader: str | None = None  # for one that is shared, a test that calls it
     serial: str | None = None  # why its cases could not overlap
     prompts: dict[str, str] = {}  # the fingerprint of each prompt used
     models: dict[str, str] = {}  # the model that served each one asked for
@@ -47,6 +50,7 @@ class Report(Record, kw_only=True):
     branch: str | None = None
     versions: dict[str, str] = {}
     trials: int | None = None  # when fixed beforehand, and not left to the gate
+    wrote_baseline: bool = False
     shards: list[int] = []  # those that this report holds, from 1
     shard_count: int | None = None
     tests: dict[str, Eval] = {}

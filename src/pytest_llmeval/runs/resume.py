@@ -33,3 +33,16 @@ def take_over(reports: list[Report], log: RunLog) -> None:
             for index, journal in enumerate(sorted(folder.glob("replies-*.jsonl"))):
                 shutil.copyfile(journal, log.folder / f"replies-{number}-{index}.jsonl")
     log.carry_over(list(kept.values()))
+
+
+def inherit(report: Report, resumed: list[Report]) -> None:
+    """Keep what the earlier runs learnt about each test by running it."""
+    for earlier in resumed:
+        for name in report.tests.keys() & earlier.tests.keys():
+            ours, theirs = report.tests[name], earlier.tests[name]
+            ours.prompts |= theirs.prompts
+            ours.models |= theirs.models
+            ours.needs |= theirs.needs
+            if ours.shared:
+                ours.cases = list(dict.fromkeys([*ours.cases, *theirs.cases]))
+                ours.reader = theirs.reader

@@ -43,6 +43,19 @@ class Loop:
                 self._thread = start_daemon(self._loop.run_forever, self._name)
         return asyncio.run_coroutine_threadsafe(_contained(work), self._loop)
 
+    def wait(self, work: Coroutine[Any, Any, T], timeout: float | None = None) -> T:
+        """Run `work` there and wait for it. Whatever ends the wait cancels the work."""
+        __tracebackhide__ = True
+        pending = self.submit(work)
+        try:
+            try:
+                pending.exception(timeout)
+            except TimeoutError:
+                raise TimedOut from None
+            return pending.result()
+        finally:
+            pending.cancel()
+
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         """Await `work` there, from any loop."""
         import asyncio

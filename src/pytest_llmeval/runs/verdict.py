@@ -28,6 +28,9 @@ class Comparison(Record):
     floor: float | None = None
     pass_any: float | None = None  # pass@k, where k is `trials`
     pass_all: float | None = None  # pass^k
+    confusion: dict[str, dict[str, int]] | None = None  # by expected, then predicted label
+    awaiting: int = 0  # cases that wait for a person's rating
+    cause: str | None = None  # the needed check whose misses explain all of its own
     why: str = ""
 
 
@@ -58,6 +61,7 @@ class CaseChange(Record):
     output_before: str = ""
     output_after: str = ""
     line: int | None = None
+    cause: str | None = None  # the needed check that missed, so that this metric did not run
 
 
 class Verdict(Record):

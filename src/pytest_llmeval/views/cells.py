@@ -55,16 +55,22 @@ def cells(entry: Entry, verdict: Verdict) -> list[str]:
         rise = "" if entry.rise is None else f"{entry.rise:+.0%}" if round(entry.rise, 2) else "0%"
         if entry.ceiling is None and entry.max_rise is None:
             standing = ""
-        return [name, before, amount(entry.name, entry.now), rise, "", "", standing]
+        limit = [f"ceiling {amount(entry.name, entry.ceiling)}"] * (entry.ceiling is not None)
+        said = ", ".join(filter(None, [standing, *limit]))
+        return [name, before, amount(entry.name, entry.now), rise, "", "", said]
     extras = [f"floor {percent(entry.floor)}"] if entry.floor is not None else []
     if entry.pass_any is not None and entry.pass_all not in (None, entry.pass_any):
         extras.append(f"pass@{entry.trials} {entry.pass_any:.0%}")
         extras.append(f"pass^{entry.trials} {entry.pass_all:.0%}")
+    if entry.awaiting:
+        extras.append(f"{entry.awaiting} to review")
+    if entry.cause:
+        extras.append(f"needs {entry.cause}")
     low, high = entry.interval or (0, 0)
     return [
         entry.metric + (f" [{entry.slice}]" if entry.slice else ""),
         "" if entry.baseline is None else percent(entry.baseline),
-        "skipped" if entry.now is None else percent(entry.now),
+        ("" if entry.awaiting else "skipped") if entry.now is None else percent(entry.now),
         "" if entry.change is None else signed(entry.change),
         f"{signed(low)} to {signed(high)}" if low != high else "",
         f"{entry.scored}/{entry.cases}",
@@ -83,8 +89,10 @@ def movement(change: CaseChange) -> str:
 
 
 def by_case(changes: list[CaseChange]) -> list[list[CaseChange]]:
+    """What follows from a missed need is left out, where that miss is itself listed."""
     cases: dict[tuple[str, str], list[CaseChange]] = {}
-    for change in changes:
+    roots = {change.metric for change in changes if not change.cause}
+    for change in (change for change in changes if change.cause not in roots):
         cases.setdefault((change.test, change.case), []).append(change)
     return list(cases.values())
 

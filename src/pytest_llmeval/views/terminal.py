@@ -7,9 +7,10 @@ from typing import Literal
 
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.wording import count, some
-from pytest_llmeval.runs.report import Report
+from pytest_llmeval.runs.report import Eval, Report
 from pytest_llmeval.runs.verdict import CaseChange, Verdict
 from pytest_llmeval.views import cells
+from pytest_llmeval.views.breakdowns import breakdowns
 
 Colour = Literal["", "red", "green", "yellow", "bold"]
 Line = tuple[str, Colour]
@@ -31,7 +32,7 @@ def verdict_lines(
     report: Report, width: int = 100, most: int | None = SHOWN_CASES, *, conclude: bool = True
 ) -> list[Line]:
     """At `most` so many cases are shown whole. Without `conclude`, only the figures."""
-    width, lines = max(width, 60), list(_figures(report.gate))
+    width, lines = max(width, 60), list(_figures(report))
     lines += _cases(report, width, most) if conclude else ()
     for note in filter(None, [cells.spending(report.gate), *report.gate.notes]):
         lines += wrapped(note, width)
@@ -39,18 +40,35 @@ def verdict_lines(
     return [(inert(text), colour) for text, colour in lines]
 
 
-def _figures(verdict: Verdict) -> Iterator[Line]:
+def _figures(report: Report) -> Iterator[Line]:
+    verdict, blank = report.gate, Eval("", [])
     tests = cells.sections(verdict)
     names = cells.test_names(tests)
     rows = [cells.cells(entry, verdict) for entries in tests.values() for entry in entries]
     header, *body = table([cells.COLUMNS, *rows]) if rows else [""]
-    for test, entries in tests.items():
-        yield cells.heading(names[test], entries), "bold"
-        yield header, ""
-        for entry in entries:
-            colour = _STANDINGS.get(entry.standing, "") if verdict.verdict != "unjudged" else ""
-            yield body.pop(0), colour
-        yield "", ""
+    lines = iter(body)
+    blocks = {test: [(next(lines), e.standing) for e in entries] for test, entries in tests.items()}
+    groups: dict[str, list[str]] = {}
+    for test in (test for test in dict.fromkeys([*report.tests, *tests]) if test in tests):
+        groups.setdefault(report.tests.get(test, blank).group or "", []).append(test)
+    for group, members in sorted(groups.items()):
+        if group:
+            yield from ((group, "bold"), (header, ""))
+        for test in members:
+            criterion = report.tests.get(test, blank).description
+            title = cells.heading(names[test], tests[test]) + (
+                f": {criterion}" if criterion else ""
+            )
+            yield (f" {title}", "") if group else (title, "bold")
+            if not group:
+                yield header, ""
+            for line, standing in blocks[test]:
+                yield line, _STANDINGS.get(standing, "") if verdict.verdict != "unjudged" else ""
+            if not group or test == members[-1]:
+                yield "", ""
+    for title, rows in breakdowns(report):
+        yield title, "bold"
+        yield from ((line, "") for line in [*table(rows), ""])
 
 
 def _cases(report: Report, width: int, most: int | None) -> Iterator[Line]:

@@ -1,0 +1,49 @@
+"""Small tables beside the verdict: models side by side, and confusion matrices."""
+
+from collections.abc import Iterator
+
+from pytest_llmeval.gate.wording import amount, label, percent
+from pytest_llmeval.runs.report import Report, short_name
+
+Table = tuple[str, list[list[str]]]  # a title, and rows under a header
+_USAGE = {"cost": "cost per case", "tokens": "tokens per case", "latency": "median latency"}
+_MAX_LABELS = 12
+
+
+def breakdowns(report: Report) -> list[Table]:
+    return [*_models(report), *_confusions(report)]
+
+
+def _models(report: Report) -> Iterator[Table]:
+    functions: dict[str, list[str]] = {}
+    for test, info in report.tests.items():
+        if info.model:
+            functions.setdefault(test.partition("[")[0], []).append(test)
+    verdict = report.gate
+    scores = {(c.test, c.metric): c.now for c in verdict.comparisons if not c.slice}
+    used = {(b.test, b.name): amount(b.name, b.now) for b in verdict.budgets}
+    for function, tests in functions.items():
+        metrics = list(dict.fromkeys(metric for test, metric in scores if test in tests))
+        rows = [
+            [
+                test.partition("[")[2].removesuffix("]"),
+                *("" if (now := scores.get((test, m))) is None else percent(now) for m in metrics),
+                *(used.get((test, name), "") for name in _USAGE),
+            ]
+            for test in tests
+        ]
+        if len(tests) > 1 and metrics:
+            yield f"{short_name(function)} by model", [["model", *metrics, *_USAGE.values()], *rows]
+
+
+def _confusions(report: Report) -> Iterator[Table]:
+    for comparison in report.gate.comparisons:
+        matrix = comparison.confusion or {}
+        labels = sorted({*matrix, *(predicted for row in matrix.values() for predicted in row)})
+        if (
+            any(row.keys() != {expected} for expected, row in matrix.items())
+            and len(labels) <= _MAX_LABELS
+        ):
+            rows = [[name, *(str(row.get(p, "·")) for p in labels)] for name, row in matrix.items()]
+            title = label(comparison.test, comparison.metric.rpartition(":")[0])
+            yield f"{title}, confusion", [["expected \\ predicted", *labels], *rows]
