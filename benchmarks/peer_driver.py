@@ -5,6 +5,7 @@ The harness sets the BENCH_* variables and reads the last line that this prints.
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -19,7 +20,7 @@ BODIES = {
 }
 TEST = """\
 import pytest
-from pytest_llmeval import *
+from pytest_llmeval import {names}
 
 RUBRIC = {rubric!r}
 
@@ -50,8 +51,11 @@ def main() -> int:
         policy["cache"] = "all"
     Path("quality_gate.yaml").write_text(json.dumps(policy))
     body = BODIES[env["BENCH_KIND"]]
+    names = ", ".join(re.findall(r"([A-Z]\w+)\(", body))
     Path("test_bench.py").write_text(
-        TEST.format(rubric=env["BENCH_RUBRIC"], dataset=env["BENCH_DATASET"], body=body)
+        TEST.format(
+            rubric=env["BENCH_RUBRIC"], dataset=env["BENCH_DATASET"], body=body, names=names
+        )
     )
     code = pytest.main([])
 

@@ -14,7 +14,9 @@ class Http:
 
     status: int | None
     body: object = ""
-    headers: dict = field(default_factory=dict)
+    headers: dict = field(
+        default_factory=dict
+    )  # a content-length above the body's stalls the reply
 
 
 def completion(content, finish_reason="stop", model="sim", tokens=(100, 20), **message):

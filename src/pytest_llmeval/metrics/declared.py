@@ -1,6 +1,7 @@
 """An eval written in YAML: its dataset, what makes the output, and its metrics."""
 
 import importlib
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -83,7 +84,7 @@ def _setting(value: Any, field: msgspec.structs.FieldInfo) -> Any:
     if "Metric" in wanted:  # a metric that is made of others
         many = isinstance(value, list)
         return tuple(map(build_metric, value)) if many else build_metric(value)
-    if "Callable" in wanted and isinstance(value, str) and ":" in value:
+    if "Callable" in wanted and re.fullmatch(r"[\w.]+:\w+", str(value)):
         return imported(value)
     try:
         return msgspec.convert(value, field.type)

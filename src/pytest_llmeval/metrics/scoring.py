@@ -190,6 +190,7 @@ def _recorded(name: str, score: Score, metric: Metric, sample: Sample) -> Metric
         None if score.confidence is None else float(score.confidence),
         details if isinstance(details, dict | None) else {"details": details},
         fingerprint(metric, sample),
+        float(metric.threshold),
     )
 
 

@@ -1,5 +1,6 @@
 """One HTTP request to an OpenAI-compatible endpoint, and what its failure means."""
 
+import asyncio
 import email.utils
 import json
 import re
@@ -37,6 +38,7 @@ class Endpoint:
         self.dead: dict[str | None, str] = {}  # why a model, or (None) all, cannot be used
         self.unsupported: set[tuple[str, str]] = set()  # (model, feature)
         self._key_name = key_name
+        self._stall = min(60, timeout / 4)  # seconds of silence in a reply that has begun
         # The limiter alone decides how many connections there are.
         http = openai.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=0))
         http.llmeval_own = True  # type: ignore[attr-defined]
@@ -59,13 +61,17 @@ class Endpoint:
             )
             data = bytearray()
             try:
-                async for chunk in response.aiter_bytes():
-                    data += chunk
-                    if len(data) > MAX_REPLY_BYTES:
-                        limit = f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB"
-                        raise Failure("rejected", limit)
+                async with asyncio.timeout(self._stall) as stall:
+                    async for chunk in response.aiter_bytes():
+                        stall.reschedule(asyncio.get_running_loop().time() + self._stall)
+                        data += chunk
+                        if len(data) > MAX_REPLY_BYTES:
+                            limit = f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB"
+                            raise Failure("rejected", limit)
             finally:
                 await response.aclose()
+        except TimeoutError:
+            raise Failure("passing", f"{self.name} stalled in the middle of a reply") from None
         except openai.APIStatusError as error:
             answer = error.response
             raise self._failure(answer.status_code, answer.text, answer.headers) from None

@@ -16,7 +16,8 @@ from pytest_llmeval.plugin import reporting, summary
 from pytest_llmeval.plugin.describe import settle
 from pytest_llmeval.project import POLICY, RECORDINGS, relative
 from pytest_llmeval.runs.merge import absorb, missing
-from pytest_llmeval.runs.report import short_name, write_report
+from pytest_llmeval.runs.report import run_id_in, short_name, write_report
+from pytest_llmeval.runs.threads import forsake_pools
 from pytest_llmeval.runs.verdict import Verdict
 from pytest_llmeval.views.terminal import SHOWN_CASES, Line, verdict_lines
 
@@ -45,7 +46,7 @@ class Conclusion:
             raise
         finally:
             if runner := self.run.runner:
-                runner.abandon() if self._interrupted else runner.drain()
+                runner.drain(wait=not self._interrupted)
             if self.run.recorder:
                 self.run.recorder.progress.close()
 
@@ -158,6 +159,8 @@ class Conclusion:
             self._verdict = self._decide()
         verdict = report.gate = self._verdict
         verdict.notes += self._hints()
+        if verdict.verdict == "unjudged":
+            forsake_pools()
         report.seconds = round(time.monotonic() - run.began, 3)
         try:
             self._lines = self._store(verdict)
@@ -197,6 +200,15 @@ class Conclusion:
             saved := save_recordings(run.root, read_journal(run.log.folder))
         ):
             closing.append((f"Recorded {saved:,} replies in {RECORDINGS}/.", ""))
+        if run_id_in(run.path) not in (None, report.run):
+            # Whoever reads that file next expects the later run, which may have failed.
+            closing.append(
+                (
+                    f"A later run has taken over {run.path.name}, so this one's is elsewhere.",
+                    "yellow",
+                )
+            )
+            run.path = run.log.folder / "report.json"
         write_report(report, run.path)
         run.log.write_header(report)
         if report.complete and sound:

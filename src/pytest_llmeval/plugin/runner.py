@@ -19,8 +19,9 @@ from pytest_llmeval.plugin.fixtures import Needs, needs_of
 from pytest_llmeval.plugin.overlap import Batch
 from pytest_llmeval.plugin.progress import tally
 from pytest_llmeval.plugin.recorder import Recorder
-from pytest_llmeval.plugin.shortcut import hooks_are_known, report_pass
+from pytest_llmeval.plugin.shortcut import Shortcut
 from pytest_llmeval.plugin.trial import Attempt, call, score
+from pytest_llmeval.plugin.watchdog import Watchdog
 from pytest_llmeval.runs import context
 from pytest_llmeval.runs.threads import time_limit
 
@@ -38,9 +39,11 @@ class Runner:
         option = self.config.option
         self._debugging = bool(getattr(option, "usepdb", False) or getattr(option, "trace", False))
         self._timeout = 1e6 if self._debugging else recorder.gateway.settings.timeout
-        self._shortcut = hooks_are_known(self.config)
+        self._shortcut = Shortcut(self.config)
         self._needs: dict[str, Needs] = {}
         self._capture = Capture(self.config)
+        self._watchdog = Watchdog(self.config, self._timeout)
+        self.config.add_cleanup(self._watchdog.close)
         self._order: list[Attempt | None] = []  # None stands for a test that is no eval
         self._places: dict[pytest.Item, int] = {}
         self._batch: Batch | None = None
@@ -90,9 +93,14 @@ class Runner:
             if attempt.result is None:
                 return self.drain()
             inside = item.parent is self._set_up is getattr(nextitem, "parent", None)
-            if inside and self._shortcut and not needs.hooked and not self._failure(attempt):
+            if (
+                inside
+                and self._shortcut.allowed
+                and not needs.hooked
+                and not self._failure(attempt)
+            ):
                 if log:
-                    report_pass(attempt)
+                    self._shortcut.report_pass(attempt)
                 return self._leave(attempt)
         elif self.recorder.gateway.stopped and attempt.result is None:
             return None
@@ -193,6 +201,7 @@ class Runner:
                 self.recorder.add(attempt, result)
 
         self._capture.route_streams()
+        self._watchdog.start()
         self._batch = Batch(attempts, run, width, width if self.config.option.maxfail else None)
 
     def _wait(self, attempt: Attempt) -> None:
@@ -202,20 +211,14 @@ class Runner:
         assert self._batch is not None
         self._batch.wait(attempt, self._timeout, expire, self.recorder.progress.draw)
 
-    def drain(self) -> None:
-        """Start no more cases, and let those that are running end."""
+    def drain(self, *, wait: bool = True) -> None:
+        """Start no more cases, and let those that are running end. Ctrl-C waits for none."""
         if self._batch is not None:
             self._batch.cancel()
-            for attempt in self._batch.running():
+            for attempt in self._batch.running() if wait else ():
                 self._wait(attempt)
             self._batch = None
-        self._capture.stop()
-
-    def abandon(self) -> None:
-        """After Ctrl-C nothing is waited for."""
-        if self._batch is not None:
-            self._batch.cancel()
-            self._batch = None
+        self._watchdog.rest()
         self._capture.stop()
 
     def _failure(self, attempt: Attempt) -> BaseException | None:

@@ -5,7 +5,6 @@ controller reads it, runs any further trials itself, and decides.
 """
 
 import contextlib
-import gc
 import os
 import platform
 import time
@@ -28,6 +27,7 @@ from pytest_llmeval.plugin.collect import Collector
 from pytest_llmeval.plugin.conclusion import Conclusion
 from pytest_llmeval.plugin.describe import describe
 from pytest_llmeval.plugin.entry import run_id
+from pytest_llmeval.plugin.memory import light_collection
 from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.runner import Runner
 from pytest_llmeval.plugin.stages import StageRunner
@@ -40,7 +40,6 @@ from pytest_llmeval.runs.resume import inherit, read_resumed, take_over
 from pytest_llmeval.runs.shared import providers
 from pytest_llmeval.runs.sources import commit_and_branch
 
-_GC_THRESHOLD = 20_000  # a run makes many objects that live to its end, and few cycles
 _LISTINGS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
 
@@ -65,9 +64,7 @@ class EvalSession:
         self._resumed: list[Report] = []
         self._runs_tests = not any(getattr(self.option, o) for o in (*_LISTINGS, "llmeval_dry_run"))
         config.add_cleanup(self.cleanup.close)
-        if 0 < gc.get_threshold()[0] < _GC_THRESHOLD:
-            self.cleanup.callback(gc.set_threshold, *gc.get_threshold())
-            gc.set_threshold(_GC_THRESHOLD)
+        self.cleanup.enter_context(light_collection())
 
         self.reference, problems = Reference(PolicyFile(Policy())), []
         try:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import pytest
 
-from pytest_llmeval.errors import LlmevalError, ModelError, RunStopped, TimedOut
+from pytest_llmeval.errors import LlmevalError, RunStopped, TimedOut
 from pytest_llmeval.files import excerpt, plain, to_json
 from pytest_llmeval.metrics.base import Sample, as_metric
 from pytest_llmeval.metrics.scoring import score_all
@@ -92,7 +92,7 @@ class Attempt:
         elif isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
             status = "skipped"
         else:
-            status = "error" if isinstance(error, ModelError | NothingChecked) else "failed"
+            status = "error" if isinstance(error, LlmevalError) else "failed"
         self.error = error
         said = str(error) if status != "failed" else f"{type(error).__name__}: {error}"
         return self.record(status, excerpt(plain(said), 2000), scores)
@@ -102,6 +102,15 @@ class Attempt:
         trial.closed = True
         self.seconds = time.monotonic() - (self.started or time.monotonic())
         outputs = list({id(output): output for output, *_ in trial.to_score}.values())
+        if len(outputs) > 1:
+            parts = [id(output) for output in outputs]
+            scored = (parts.index(id(o)) for o, metrics, _ in trial.to_score for _ in metrics)
+            for score, part in zip(scores, scored, strict=False):
+                score.part = part
+        fields = {}
+        if trial.judge_usage or any(map(awaits_review, scores)):
+            fields = {name: case[name] for name in ("context", "criteria") if name in case}
+            fields |= {name: value for *_, given in trial.to_score for name, value in given.items()}
         return Result(
             test=trial.test,
             case=case.id,
@@ -112,6 +121,7 @@ class Attempt:
             error=error,
             input=plain(case.input),
             expected=plain(case.expected),
+            fields=plain(fields) if fields else {},
             metadata=case.labels(),
             must_pass=case.must_pass,
             line=case.line,

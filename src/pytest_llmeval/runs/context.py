@@ -104,7 +104,7 @@ def follow_threads() -> Callable[[], None]:
 
     def start_in_context(thread: Any) -> None:
         if current() is not None:
-            thread.run = _in_trial(thread.run)
+            thread.run, thread.daemon = _in_trial(thread.run), True  # a case may be given up on
         start(thread)
 
     def undo() -> None:

@@ -73,6 +73,8 @@ class MetricScore(Record):
     confidence: float | None = None
     details: dict[str, Any] | None = None
     fingerprint: str = ""  # of the metric, its settings and its judge
+    threshold: float = 0.5  # the value from which it passes
+    part: int | None = None  # which of the result's outputs it scored, where there are several
 
 
 def awaits_review(score: MetricScore) -> bool:
@@ -105,6 +107,7 @@ class Result(Record):
     error: str | None = None
     input: Any = None
     expected: Any = None
+    fields: dict[str, Any] = {}  # the context and the like, where a judge or a person saw them
     metadata: dict[str, Any] = {}
     must_pass: bool = False
     line: int | None = None  # in the dataset

@@ -123,6 +123,15 @@ def interrupt(thread: threading.Thread) -> None:
     ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, ctypes.py_object(TimedOut))
 
 
+def forsake_pools() -> None:
+    """Python waits at exit for every thread pool, and one that a case left hanging never ends."""
+    from concurrent.futures import thread
+
+    pools: Any = thread._threads_queues
+    for worker in [worker for worker in pools if worker.daemon]:
+        del pools[worker]
+
+
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     """Raise TimedOut in the main thread after `seconds`, where the platform has alarms."""
@@ -138,7 +147,7 @@ def time_limit(seconds: float) -> Iterator[None]:
         raise TimedOut
 
     started, handler = time.monotonic(), signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 1)  # again and again: clean-up may hang too
     try:
         yield
     finally:

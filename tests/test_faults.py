@@ -1,0 +1,178 @@
+"""What the machine and other plugins can do to a run."""
+
+import re
+import shutil
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.endpoint import Http, in_turn
+from support.project import finish, numbered, wait_until
+from support.runs import baseline_of, report_of
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import to_json
+from pytest_llmeval.gate.baseline import baseline_path, encode_baseline
+from pytest_llmeval.gate.stored import judge_files
+
+CHAT = "score(llm.chat(case.input), Equals())"
+BACKTRACK = '__import__("re").match("(a+)+$", "a" * 64 + "!")'
+
+
+def test_a_backtracking_regex_is_timed_out_in_a_body_and_in_a_metric(project):
+    project.policy("timeout: 1")
+    project.dataset(numbered(4))
+    project.eval_of(
+        f'if case.id == "c0": {BACKTRACK}\nscore("x", lambda s: s.case.id != "c1" or bool({BACKTRACK}))'
+    )
+    project.pytest().exits(1, "1 failed, 2 passed, 1 unscored")
+
+
+def test_a_thread_that_freezes_the_interpreter_ends_the_process_and_resumes_serially(project):
+    project.policy("timeout: 1\nconcurrency: 2")
+    project.dataset(numbered(4))
+    project.eval_of(f'if case.id == "c2": {BACKTRACK}\nscore(case.input, Equals())')
+    project.pytest().exits(1, "Timeout", "test_evals.py")
+    project.llmeval("gate").exits(3)
+    project.pytest("--llmeval-resume=.llmeval/report.json", "--llmeval-concurrency=1").exits(
+        1, "1 failed, 3 passed"
+    )
+
+
+@pytest.mark.parametrize("concurrency", ["1", "2"])
+def test_a_hung_thread_pool_does_not_keep_the_process_alive(project, concurrency):
+    project.policy("timeout: 1")
+    project.dataset(numbered(1))
+    project.eval_of(
+        "with ThreadPoolExecutor() as pool:\n    pool.submit(time.sleep, 600).result()",
+        before="from concurrent.futures import ThreadPoolExecutor",
+    )
+    project.pytest("--llmeval-concurrency", concurrency).exits(1, "timed out after 1 s")
+
+
+def test_a_reply_that_stalls_midway_is_asked_for_again(project, endpoint):
+    endpoint.app = in_turn(Http(200, '{"choices": [', {"content-length": 999}), "q0")
+    project.policy("timeout: 16")
+    project.dataset(numbered(1))
+    project.eval_of(CHAT)
+    project.pytest().exits(0)
+    assert "stalled" in project.report()["results"][0]["trace"][0]["attributes"]["retried"][0]
+
+
+def test_a_reply_past_the_limit_is_refused(project, endpoint):
+    endpoint.app = lambda request: "x" * (33 << 20)
+    project.dataset(numbered(1))
+    project.eval_of(CHAT)
+    project.pytest().exits(1, "over the limit of 32 MiB")
+
+
+def in_mount(project, mount):
+    """Run pytest where `mount` has changed the project's folder, for that process alone."""
+    prefix = ("unshare", "-rm", "sh", "-c")
+    if not shutil.which("unshare") or project.run(*prefix, mount).code:
+        pytest.skip("this machine cannot make a mount namespace")
+    return project.run(
+        *prefix, f'{mount} && cd "$PWD" && {sys.executable} -m pytest -p no:cacheprovider'
+    )
+
+
+def test_a_full_disk_is_said_plainly_and_is_no_pass(project):
+    project.policy("concurrency: 4")
+    project.dataset(numbered(200))
+    project.eval_of('score("x" * 2000, Contains("x"))')
+    (project.root / ".llmeval").mkdir()
+    in_mount(project, "mount -t tmpfs -o size=100k none .llmeval").exits(
+        1, "No space left on device"
+    )
+
+
+def test_a_read_only_folder_stops_the_run_before_any_call(project, endpoint):
+    project.dataset(numbered(2))
+    project.eval_of(CHAT)
+    in_mount(project, 'mount -o bind,ro "$PWD" "$PWD"').exits(
+        4, "cannot be written (Read-only file system)"
+    )
+    assert endpoint.requests == []
+
+
+def test_an_earlier_run_that_ends_last_does_not_hide_a_later_one(project):
+    project.dataset(numbered(1))
+    project.eval_of(
+        """
+        while "FIRST" in os.environ and not os.path.exists("go"):
+            open("waiting", "w").close()
+            time.sleep(0.05)
+        score(os.environ.get("FIRST"), Equals())
+        """
+    )
+    first = project.start(sys.executable, "-m", "pytest", FIRST="q0")
+    wait_until((project.root / "waiting").exists)
+    project.pytest().exits(1)
+    project.write("go", "")
+    finish(first).exits(0, "A later run has taken over report.json", "Report: .llmeval/runs/")
+    project.llmeval("gate").exits(1)
+
+
+@pytest.mark.parametrize("concurrency", ["1", "4"])
+def test_beside_other_plugins_a_rerun_never_turns_a_miss_into_a_pass(project, concurrency):
+    project.dataset(numbered(6))
+    project.eval_of(
+        'tries.append(case.id)\nscore(await llm.achat(str(case.id != "c3" or tries.count("c3") > 1)), Equals("True"))',
+        before="tries = []\npytestmark = [pytest.mark.flaky(reruns=3), pytest.mark.asyncio]",
+    )
+    plugins = ["asyncio", "anyio", "pytest_cov", "timeout", "rerunfailures", "randomly", "xdist"]
+    options = [f"-p{name}" for name in plugins] + ["--reruns=3", "--timeout=120", "--cov=."]
+    project.pytest(*options, "--llmeval-concurrency", concurrency).exits(
+        1, "1 failed, 5 passed", "TOTAL"
+    )
+
+
+REPORT = to_json(report_of({"m": [[1], [0]]}, [{"group": 1}] * 2))
+BASELINE = encode_baseline(baseline_of({"m": [[1, 1], [1, 0]]}, [{"group": 1}] * 2))
+PIECES = [
+    b"",
+    b"null",
+    b"-1",
+    b"7",
+    b"1e9",
+    b"99999999999",
+    b"[]",
+    b"{}",
+    b'""',
+    b'"c1"',
+    b"true",
+    b"\xff",
+]
+
+
+def mutations(data):
+    """The file with one of its values replaced, or cut short."""
+    values = [m.span() for m in re.finditer(rb'"[^"]*"|[\d.]+|\[[^\[\]]*\]|true', data)]
+    replaced = st.builds(
+        lambda at, new: data[: at[0]] + new + data[at[1] :],
+        st.sampled_from(values),
+        st.sampled_from(PIECES),
+    )
+    return replaced | st.integers(0, len(data)).map(lambda end: data[:end])
+
+
+@settings(max_examples=500)
+@given(
+    st.tuples(mutations(REPORT), st.just(BASELINE))
+    | st.tuples(st.just(REPORT), mutations(BASELINE))
+)
+def test_a_damaged_report_or_baseline_gives_a_verdict_or_a_placed_error(tmp_path_factory, files):
+    root = tmp_path_factory.mktemp("damaged")
+    (root / "test_evals.py").touch()
+    (root / "report.json").write_bytes(files[0])
+    (path := baseline_path(root, "test_evals.py::test_it")).parent.mkdir()
+    path.write_bytes(files[1])
+    try:
+        assert judge_files(root, [root / "report.json"]).gate.verdict in (
+            "pass",
+            "blocked",
+            "unjudged",
+        )
+    except InputError as error:
+        assert f"{path.name}:" in str(error)
