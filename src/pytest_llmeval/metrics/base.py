@@ -86,7 +86,7 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if "measure" in vars(cls) or "question" in vars(cls):
+        if vars(cls).keys() & {"measure", "question"} and not cls.__name__.startswith("_"):
             REGISTRY.setdefault(default_name(cls), cls)
 
     def __post_init__(self) -> None:
@@ -110,6 +110,17 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def identity(self) -> Any:
         """What, beside its fields, would make this another metric if it changed."""
         return None
+
+
+def settled(score: Score, threshold: float) -> Score:
+    """The score with its outcome filled in."""
+    if score.outcome or score.value is None:
+        return score
+    return msgspec.structs.replace(score, outcome="pass" if score.value >= threshold else "miss")
+
+
+def with_details(score: Score, **details: Any) -> Score:
+    return msgspec.structs.replace(score, details=(score.details or {}) | details)
 
 
 def default_name(kind: type) -> str:

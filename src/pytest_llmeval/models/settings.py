@@ -36,6 +36,13 @@ class Price(Section, frozen=True):
     cached_input: Dollars | None = None
 
 
+class Judging(Section, frozen=True):
+    """A verdict less sure than these goes to `models.arbiter`, if set, and to the review queue."""
+
+    arbiter_below: Annotated[float, Meta(ge=0, le=1)] = 0.7
+    review_below: Annotated[float, Meta(ge=0, le=1)] = 0.8
+
+
 class CallSettings(Section, frozen=True):
     models: dict[str, ModelSettings | Annotated[str, Meta(min_length=1)]] = {}
     prices: dict[str, Price] = {}
@@ -44,6 +51,7 @@ class CallSettings(Section, frozen=True):
     max_spend: Dollars | None = None
     mask: list[str] = []  # regular expressions for more text to keep out of what is stored
     timeout: Annotated[float, Meta(gt=0, le=1e6)] = 300.0
+    judging: Judging = Judging()
 
     def model(self, role: str, name: str | None = None) -> ModelSettings | None:
         """The model for a role, `app` or `judge`.

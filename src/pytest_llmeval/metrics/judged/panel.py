@@ -1,0 +1,72 @@
+from typing import Any
+
+import msgspec
+
+from pytest_llmeval.files import digest
+from pytest_llmeval.metrics import arbiter
+from pytest_llmeval.metrics.asking import RULES, Juror
+from pytest_llmeval.metrics.base import Metric, Sample, Score, as_metric, settled
+from pytest_llmeval.metrics.judge import pass_or_fail
+from pytest_llmeval.metrics.judged.material import whole_case
+from pytest_llmeval.metrics.scoring import evaluate
+
+_PROMPT = """\
+Specialists have each checked an application's output. Decide whether it is acceptable. A real \
+fault that one of them found fails it, even if the others found none. Give your reason in one or \
+two sentences, then the verdict."""
+
+
+class Panel(Metric, frozen=True):
+    """Several specialist `metrics` check the output, and pass it if all of them do.
+
+    Where they contradict each other, the arbiter sees their evidence and decides. With no
+    arbiter, that is a miss and goes to review.
+    """
+
+    metrics: tuple[Metric, ...]
+    arbiter: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.metrics, list | tuple) or len(self.metrics) < 2:
+            raise ValueError("Panel() needs a list of two or more metrics.")
+        msgspec.structs.force_setattr(self, "metrics", tuple(map(as_metric, self.metrics)))
+
+    async def measure(self, sample: Sample) -> Score:
+        import asyncio
+
+        scores = await asyncio.gather(*(evaluate(metric, sample) for metric in self.metrics))
+        named = [(metric.name, score) for metric, score in zip(self.metrics, scores, strict=True)]
+        details: dict[str, Any] = {
+            "specialists": [{"metric": name, **msgspec.structs.asdict(s)} for name, s in named]
+        }
+        outcomes = {score.outcome for score in scores}
+        outcome = next(o for o in ("error", "miss", "pass", "skip") if o in outcomes)
+        reason = "; ".join(
+            f"{n}: {s.reason or s.outcome}" for n, s in named if s.outcome == outcome
+        )
+        if outcome in ("error", "skip"):
+            return Score(None, "error" if outcome == "error" else "skip", reason, details=details)
+        stated = [score.confidence for score in scores if score.confidence is not None]
+        confidence = min(stated, default=1.0)  # rule checks state none, and are sure
+        if not outcomes >= {"pass", "miss"}:
+            doubts = (
+                f"{n}: {s.details['review']}"
+                for n, s in named
+                if "review" in (s.details or ()) and s.details
+            )
+            details |= {"review": doubt} if (doubt := next(doubts, None)) else {}
+            return Score(float(outcome == "pass"), None, reason, confidence, details)
+
+        async def hear(juror: Juror) -> Score:
+            ruling = await pass_or_fail(_PROMPT, whole_case(sample)).put_to(juror)
+            return settled(ruling, self.threshold)
+
+        details["review"] = "the specialists contradict each other"
+        return await arbiter.settle(
+            Score(0.0, "miss", reason, confidence, details), hear, self.arbiter
+        )
+
+    def identity(self) -> Any:
+        chosen = arbiter.identity(self.arbiter)
+        return chosen and [chosen, digest(f"{_PROMPT}{RULES}".encode())]

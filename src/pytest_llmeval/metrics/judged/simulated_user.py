@@ -1,0 +1,102 @@
+"""A model that plays the user, for tests of several turns."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_llmeval.metrics.asking import Juror, consult
+from pytest_llmeval.metrics.judge import TEXT, fields, one_of, read_answer
+from pytest_llmeval.metrics.judged.material import Message, as_messages, spoken, transcript
+from pytest_llmeval.models.reply import BadReply
+from pytest_llmeval.runs.context import judging, off_the_clock
+from pytest_llmeval.runs.threads import model_loop
+from pytest_llmeval.runs.tracing import span
+
+_PROMPT = """\
+You play a user who talks to an assistant. Write the user's next message, as briefly as a person \
+would, and give details only as they come up. Never act as the assistant. The status is done once \
+the goal is met or plainly cannot be, and continue until then.
+
+Your goal: {goal}
+Who you are: {persona}"""
+_OPENING = fields(message=TEXT)
+_REPLY = fields(status=one_of("continue", "done"), message=TEXT)
+
+
+@dataclass(frozen=True)
+class SimulatedUser:
+    """Pursues `goal` for at most `max_turns`. `opening` is its first message, if given.
+
+    The policy's judge plays it, or else `model`. Its calls count as a judge's, so they are cached
+    and are no part of the application's cost or latency.
+    """
+
+    goal: str
+    persona: str = "an ordinary user"
+    max_turns: int = 6
+    opening: str | None = None
+    model: str | None = None
+
+    def __post_init__(self) -> None:
+        if not str(self.goal or "").strip() or self.max_turns < 1:
+            raise ValueError("SimulatedUser() needs a goal, and max_turns of 1 or more.")
+
+    def talk(self, app: Callable[[list[Message]], Any]) -> list[Message]:
+        """The conversation with `app`, which turns the messages so far into a reply or messages."""
+        messages: list[Message] = []
+        while model_loop.submit(self._speak(messages)).result():
+            if inspect.iscoroutine(reply := app(list(messages))):
+                reply.close()
+                raise TypeError("the application is async. Write `await user.atalk(app)`.")
+            _add(messages, reply)
+        return messages
+
+    async def atalk(self, app: Callable[[list[Message]], Any]) -> list[Message]:
+        messages: list[Message] = []
+        while await model_loop.run(self._speak(messages)):
+            _add(messages, await app(list(messages)))
+        return messages
+
+    async def _speak(self, messages: list[Message]) -> bool:
+        """Add the user's next message, unless the talk is over."""
+        if len(spoken(messages, "user")) >= self.max_turns:
+            return False
+        said = self.opening if self.opening and not messages else await self._next(messages)
+        if said:
+            messages.append({"role": "user", "content": said})
+        return bool(said)
+
+    async def _next(self, messages: list[Message]) -> str | None:
+        schema = _REPLY if messages else _OPENING
+
+        def read(response: Any) -> str | None:
+            answer = read_answer(response, schema)
+            if messages and answer["status"] == "done":
+                return None
+            if not answer["message"].strip():
+                raise BadReply("the simulated user said nothing")
+            return str(answer["message"])
+
+        # A user sees neither the system prompt nor the tools.
+        heard = [
+            {"role": role, "content": text}
+            for message in messages
+            for role in ("user", "assistant")
+            for text in spoken([message], role)
+        ]
+        instructions = _PROMPT.format(goal=self.goal, persona=self.persona)
+        token = judging.set(True)
+        try:
+            with span("simulated user"), off_the_clock():
+                material = {"conversation": transcript(heard)}
+                return await consult(Juror(self.model), instructions, material, schema, read)
+        finally:
+            judging.reset(token)
+
+
+def _add(messages: list[Message], reply: Any) -> None:
+    said = as_messages(reply, "assistant")
+    if any(message["role"] == "user" for message in said):  # agents often return the whole history
+        messages.clear()
+    messages += said
