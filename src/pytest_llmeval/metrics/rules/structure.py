@@ -1,32 +1,31 @@
 """Checks on an output's JSON."""
 
 import json
-from functools import lru_cache
-from typing import Any, NoReturn
+import re
+from collections.abc import Iterator
+from typing import Any
 
-from pytest_llmeval.files import excerpt, plain, to_json
+from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.rules.common import miss, quoted, wanted
+from pytest_llmeval.metrics.rules.schemas import validator, violation
+from pytest_llmeval.metrics.rules.values import (
+    at_path,
+    canonical,
+    json_path,
+    lacking,
+    parsed,
+    strict,
+    structure,
+)
 
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(f"{constant} is not a JSON value")
-
-
-_strict = json.JSONDecoder(parse_constant=_refuse)
-
-
-def parsed(sample: Sample) -> Any:
-    """The output's JSON value, or a miss that says why it has none."""
-    if not isinstance(sample.output, str | None):
-        return plain(sample.output)
-    try:
-        return _strict.decode(sample.text)
-    except (ValueError, RecursionError) as error:
-        return Score(0.0, "miss", f"not JSON: {error}")
+MAX_FALSE_STARTS = 1000  # each costs a pass over the text
+# Not "[1]" or "[ ]": in prose those are a citation and a check box.
+_OPENING = r"""\{\s*+["}]|\[(?!\s*+\d*+\s*+\])\s*+(?:[-\d"\[{]|true|false|null)"""
 
 
 class IsJson(Metric, frozen=True):
-    """The whole output is valid JSON."""
+    """The whole output is valid JSON, with no code fence or prose around it."""
 
     def measure(self, sample: Sample) -> bool | Score:
         value = parsed(sample)
@@ -34,38 +33,107 @@ class IsJson(Metric, frozen=True):
 
 
 class JsonSchema(Metric, frozen=True):
-    """The output is JSON that fits `schema`: a JSON Schema or a pydantic model."""
+    """The whole output is JSON that fits `schema`: a JSON Schema or a pydantic model."""
 
     schema: Any
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._validator()
+        validator(self.schema)
 
     def measure(self, sample: Sample) -> bool | Score:
-        from jsonschema.exceptions import best_match
-
         if isinstance(value := parsed(sample), Score):
             return value
-        error = best_match(self._validator().iter_errors(value))
-        return error is None or Score(0.0, "miss", f"{error.json_path}: {excerpt(error.message)}")
-
-    def _validator(self) -> Any:
-        return _validator(self.schema if isinstance(self.schema, type) else to_json(self.schema))
+        problem = violation(self.schema, value)
+        return problem is None or miss(problem)
 
 
-@lru_cache(maxsize=256)
-def _validator(source: Any) -> Any:
-    import jsonschema
-    import referencing
+class ContainsJson(Metric, frozen=True):
+    """A JSON object or array stands somewhere in the output, and fits `schema` if one is given.
 
-    schema = json.loads(source) if isinstance(source, bytes) else source.model_json_schema()
-    kind = jsonschema.Draft202012Validator
-    try:
-        if isinstance(schema, dict):
-            kind = jsonschema.validators.validator_for(schema, default=kind)  # type: ignore[assignment]
-        kind.check_schema(schema)
-    except jsonschema.SchemaError as error:
-        raise CannotScore(f"JsonSchema() was given an invalid schema: {error.message}.") from None
-    # With a registry of its own, a remote $ref is an error and not a download.
-    return kind(schema, format_checker=kind.FORMAT_CHECKER, registry=referencing.Registry())
+    A citation such as "[1]" does not count, nor does a part of a broken object.
+    """
+
+    schema: Any = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.schema is not None:
+            validator(self.schema)
+
+    def measure(self, sample: Sample) -> bool | Score:
+        problem = None
+        for value in _embedded(sample.text):
+            if self.schema is None or not (problem := violation(self.schema, plain(value))):
+                return True
+        return miss(problem or "holds no JSON object or array")
+
+
+def _embedded(text: str) -> Iterator[Any]:
+    if text.strip() == "[]" or re.fullmatch(r"\s*+\[\s*+(?:0|[1-9]\d{0,99})\s*+\]\s*+", text):
+        yield strict.decode(text)
+    opening, at, failures = re.compile(_OPENING), 0, 0
+    while start := opening.search(text, at):
+        try:
+            value, at = strict.raw_decode(text, start.start())
+        except RecursionError:
+            return
+        except ValueError as error:
+            reached = error.pos if isinstance(error, json.JSONDecodeError) else 0
+            at, failures = max(reached, start.start() + 1), failures + 1
+            if failures > MAX_FALSE_STARTS:
+                raise CannotScore(
+                    f"over {MAX_FALSE_STARTS:,} places in the output start like JSON and are not. "
+                    "Score a part of it."
+                ) from None
+        else:
+            yield value
+
+
+class JsonSubset(Metric, frozen=True):
+    """The output's JSON holds all of `value`, or else of the case's `expected`.
+
+    Objects may have more keys, and arrays more items, in any order.
+    """
+
+    value: Any = None
+    requires = ("expected",)
+
+    def measure(self, sample: Sample) -> bool | Score:
+        part = structure(wanted(self.value, sample))
+        if not part or not isinstance(part, dict | list):
+            raise CannotScore(
+                f"{quoted(part)} is no object or array with content. Give what to look for."
+            )
+        if isinstance(whole := parsed(sample, fenced=True), Score):
+            return whole
+        problem = lacking(part, whole)
+        return problem is None or miss(problem)
+
+
+class JsonPath(Metric, frozen=True):
+    """The output's JSON has `value`, or else the case's `expected`, at the JSONPath `path`.
+
+    A path that can find several values, such as `$.items[*].id`, gives their list. To run another
+    check on the value, use `At`.
+    """
+
+    path: str
+    value: Any = None
+    requires = ("expected",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        json_path(self.path)
+
+    def measure(self, sample: Sample) -> bool | Score:
+        value = wanted(self.value, sample)
+        if isinstance(found := at_path(self.path, sample), Score):
+            return found
+        if isinstance(value, str) and not isinstance(found, str) and self.value is None:
+            # A CSV cell is always text, whatever it stands for.
+            read = parsed(Sample(value, sample.case))
+            value = value if isinstance(read, Score) else read
+        return canonical(found) == canonical(plain(value)) or miss(
+            f"{self.path} is {found!r:.60}, not {value!r:.60}"
+        )

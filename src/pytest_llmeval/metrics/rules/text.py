@@ -1,82 +1,209 @@
 """Checks on an output's text."""
 
-import re
-from functools import lru_cache
-from typing import Any
+import unicodedata
+from typing import Any, ClassVar
 
-from pytest_llmeval.files import as_text, excerpt, plain
-from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.files import as_text, plain
+from pytest_llmeval.metrics.base import Metric, Sample, Score
+from pytest_llmeval.metrics.rules.common import (
+    LETTER,
+    UNSPACED,
+    compiled,
+    library,
+    listed,
+    miss,
+    quoted,
+    search,
+    texts,
+    wanted,
+)
+from pytest_llmeval.metrics.rules.values import canonical, parsed
 
-REGEX_SECONDS = 5.0
+
+class _Text(Metric, frozen=True, kw_only=True):
+    ignore_case: bool = False
+    ignore_spacing: bool = False  # any run of white space equals one space
+    requires: ClassVar[tuple[str, ...]] = ("expected",)
+
+    def _form(self, text: str) -> str:
+        text = unicodedata.normalize("NFC", text.casefold() if self.ignore_case else text)
+        return " ".join(text.split()) if self.ignore_spacing else text
+
+    def _equal(self, sample: Sample, value: Any) -> bool:
+        if not isinstance(value, str) and not isinstance(found := parsed(sample), Score):
+            return canonical(found) == canonical(plain(value))
+        return self._form(sample.text.strip()) == self._form(as_text(value).strip())
 
 
-class Equals(Metric, frozen=True):
-    """The output is `value`, or else the case's `expected`. Space at its ends is ignored."""
+class Equals(_Text, frozen=True):
+    """The output is `value`, or else the case's `expected`. Space at its ends is ignored.
+
+    A value that is not text is compared as JSON, so the order of keys does not matter.
+    """
 
     value: Any = None
-    requires = ("expected",)
 
     def measure(self, sample: Sample) -> bool | Score:
-        wanted = sample.get("expected") if self.value is None else self.value
-        if wanted is None:
+        value = sample.get("expected") if self.value is None else self.value
+        if value is None:
             sample.require("expected")
-        if isinstance(wanted, str) or isinstance(sample.output, str):
-            same = sample.text.strip() == as_text(wanted).strip()
-        else:
-            same = plain(sample.output) == plain(wanted)
-        return same or _miss(f"expected {excerpt(wanted, 60)!r}, got {excerpt(sample.text, 60)!r}")
+        return self._equal(sample, value) or miss(
+            f"expected {quoted(value)}, got {quoted(sample.text)}"
+        )
 
 
-class Contains(Metric, frozen=True):
-    """The output contains `value`, or else the case's `expected`. Of a list it needs every item."""
+class EqualsAny(_Text, frozen=True):
+    """The output is one of the answers in `value`, or else in the case's `expected`."""
 
     value: Any = None
-    requires = ("expected",)
 
     def measure(self, sample: Sample) -> bool | Score:
-        wanted = sample.require("expected") if self.value is None else self.value
-        parts = [as_text(p) for p in (wanted if isinstance(wanted, list | tuple) else [wanted])]
-        if not parts or not all(parts):
-            raise CannotScore("every output contains empty text. Give the text to look for.")
-        text = sample.text
-        lacking = [repr(excerpt(part, 60)) for part in parts if part not in text]
-        return not lacking or _miss(f"does not contain {', '.join(lacking)}")
+        answers = listed(wanted(self.value, sample))
+        return any(self._equal(sample, answer) for answer in answers) or miss(
+            f"expected one of {quoted(answers)}, got {quoted(sample.text)}"
+        )
+
+
+class _Search(_Text, frozen=True, kw_only=True):
+    whole_words: bool = False
+
+    def _found(self, value: Any, sample: Sample) -> dict[str, bool]:
+        text = self._form(sample.text)
+        parts = texts(wanted(value, sample))
+        forms = texts([self._form(part) for part in parts])
+        return {part: self._holds(text, form) for part, form in zip(parts, forms, strict=True)}
+
+    def _holds(self, text: str, part: str) -> bool:
+        if part not in text or not self.whole_words:
+            return part in text
+        edge = f"(?:(?<!{LETTER})|(?!{LETTER}))"
+        return bool(search(f"(?V1){edge}{library('regex').escape(part)}{edge}", text))
+
+
+def _named(found: dict[str, bool], present: bool) -> str:
+    return ", ".join([quoted(part) for part in found if found[part] is present][:10])
+
+
+class Contains(_Search, frozen=True):
+    """The output contains `value`, or else the case's `expected`. Of a list it needs every item.
+
+    With `whole_words`, "18" is not found in "118".
+    """
+
+    value: Any = None
+
+    def measure(self, sample: Sample) -> bool | Score:
+        found = self._found(self.value, sample)
+        return all(found.values()) or miss(f"does not contain {_named(found, False)}")
+
+
+class ContainsAny(_Search, frozen=True):
+    """The output contains at least one item of `value`, or else of the case's `expected`."""
+
+    value: Any = None
+
+    def measure(self, sample: Sample) -> bool | Score:
+        found = self._found(self.value, sample)
+        return any(found.values()) or miss(f"contains none of {_named(found, False)}")
+
+
+class ContainsNone(_Search, frozen=True):
+    """The output contains no item of `value`."""
+
+    value: Any
+    requires = ()
+
+    def measure(self, sample: Sample) -> bool | Score:
+        found = self._found(texts(self.value), sample)
+        return not any(found.values()) or miss(f"contains {_named(found, True)}")
+
+
+class StartsWith(_Text, frozen=True):
+    """The output starts with `value`, or else the case's `expected`. Of a list, any item will do.
+
+    Space before it is ignored.
+    """
+
+    value: Any = None
+
+    def measure(self, sample: Sample) -> bool | Score:
+        value = wanted(self.value, sample)
+        starts = tuple(texts([self._form(part.lstrip()) for part in texts(value)]))
+        return self._form(sample.text.lstrip()).startswith(starts) or miss(
+            f"does not start with {quoted(value)}"
+        )
+
+
+class EndsWith(_Text, frozen=True):
+    """The output ends with `value`, or else the case's `expected`. Of a list, any item will do.
+
+    Space after it is ignored.
+    """
+
+    value: Any = None
+
+    def measure(self, sample: Sample) -> bool | Score:
+        value = wanted(self.value, sample)
+        ends = tuple(texts([self._form(part.rstrip()) for part in texts(value)]))
+        return self._form(sample.text.rstrip()).endswith(ends) or miss(
+            f"does not end with {quoted(value)}"
+        )
 
 
 class Matches(Metric, frozen=True):
-    """The regular expression `pattern`, or else the case's `expected`, is found in the output."""
+    """The regular expression `pattern`, or else the case's `expected`, is found in the output.
+
+    Flags go in the pattern, as in `(?i)refund`. A search that takes over 5 s is an error.
+    """
 
     pattern: Any = None
+    requires = ("expected",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.pattern is not None:
-            _compiled(self.pattern)
+            compiled(self.pattern)
 
     def measure(self, sample: Sample) -> bool | Score:
-        pattern = _compiled(sample.require("expected") if self.pattern is None else self.pattern)
-        try:
-            found = pattern.search(sample.text, timeout=REGEX_SECONDS, concurrent=False)
-        except TimeoutError:
-            raise CannotScore(
-                f"the pattern timed out after {REGEX_SECONDS:g} s. Remove its nested repeats."
-            ) from None
-        return bool(found) or _miss(f"nothing matches {pattern.pattern}")
+        pattern = wanted(self.pattern, sample)
+        return bool(search(pattern, sample.text)) or miss(
+            f"nothing matches {compiled(pattern).pattern}"
+        )
 
 
-@lru_cache(maxsize=1024)
-def _compiled(pattern: str | re.Pattern[str]) -> Any:
-    import regex  # unlike `re`, it can give up on a pattern that backtracks without end
+class _Size(Metric, frozen=True):
+    max: int | None = None
+    min: int = 0
 
-    if isinstance(pattern, re.Pattern):
-        names = ("ASCII", "IGNORECASE", "MULTILINE", "DOTALL", "VERBOSE")
-        flags = sum(getattr(regex, name) for name in names if pattern.flags & getattr(re, name))
-        return regex.compile(pattern.pattern, flags)
-    try:
-        return regex.compile(pattern)
-    except regex.error as error:
-        raise CannotScore(f"{pattern!r} is not a regular expression: {error}.") from None
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max is None and self.min <= 0:
+            raise ValueError(f"{type(self).__name__}() needs max=, min= or both.")
+        if self.max is not None and self.max < self.min:
+            raise ValueError(f"max={self.max} is under min={self.min}. Swap them.")
+
+    def _within(self, size: int, unit: str) -> bool | Score:
+        if self.max is not None and size > self.max:
+            return miss(f"has {size:,} {unit}, over {self.max:,}")
+        return size >= self.min or miss(f"has {size:,} {unit}, under {self.min:,}")
 
 
-def _miss(reason: str) -> Score:
-    return Score(0.0, "miss", reason)
+class Length(_Size, frozen=True):
+    """The output has from `min` to `max` characters, or items if it is a list."""
+
+    def measure(self, sample: Sample) -> bool | Score:
+        if isinstance(sample.output, list | tuple):
+            return self._within(len(sample.output), "items")
+        return self._within(len(unicodedata.normalize("NFC", sample.text)), "characters")
+
+
+class WordCount(_Size, frozen=True):
+    """The output has from `min` to `max` words.
+
+    A word stands between spaces and holds a letter or digit. In Chinese, Japanese and Thai each
+    character is one.
+    """
+
+    def measure(self, sample: Sample) -> bool | Score:
+        word = compiled(rf"(?V1){LETTER}[^\s{UNSPACED}]*|[\p{{L}}\p{{N}}]")
+        return self._within(len(word.findall(sample.text)), "words")

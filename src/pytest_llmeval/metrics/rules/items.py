@@ -1,0 +1,89 @@
+"""What item-level checks share: finding an output's items, and scoring the share that pass."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from pytest_llmeval.files import plain
+from pytest_llmeval.metrics.base import Metric, Sample, Score
+from pytest_llmeval.metrics.rules.common import miss, quoted
+from pytest_llmeval.metrics.rules.values import json_path, parsed, select
+
+Picker = str | Callable[[Any], Any] | None  # a JSONPath, or a function of the output's value
+PASSED = Score(1.0, "pass")
+
+
+class Share(Metric, frozen=True, kw_only=True):
+    """Base of checks whose value is a share. By default they pass only when all of it is right."""
+
+    threshold: float = 1.0
+
+    def _share(self, results: Iterable[tuple[Any, Score]], noun: str = "items") -> Score:
+        rows = [
+            {"item": item, "outcome": score.outcome, "value": score.value, "reason": score.reason}
+            for item, score in results
+        ]
+        details = {"items": rows}
+        if not rows:
+            return Score(0.0, "miss", f"there are no {noun}", details=details)
+        if broken := next((row for row in rows if row["outcome"] == "error"), None):
+            return Score(None, "error", _about(broken), details=details)
+        if not (counted := [row for row in rows if row["outcome"] != "skip"]):
+            return Score(None, "skip", f"it applies to none of the {noun}", details=details)
+        missed = [row for row in counted if row["outcome"] == "miss"]
+        passed = len(counted) - len(missed)
+        reason = "; ".join(
+            [f"{passed:,} of {len(counted):,} {noun} pass", *map(_about, missed[:3])]
+        )
+        return Score(passed / len(counted), reason=reason, details=details)
+
+
+def _about(row: dict[str, Any]) -> str:
+    return f"{quoted(row['item'])}: {row['reason'] or 'missed'}"
+
+
+class Itemized(Share, frozen=True):
+    """Base of checks on the items that `items` picks from the output."""
+
+    @property
+    def _picker(self) -> Picker:
+        # Each check declares the field, so as to place it among its positional arguments.
+        return getattr(self, "items", None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self._picker, str):
+            json_path(self._picker)
+
+    def is_ours(self) -> bool:
+        # A user's function may block, so it gets a thread and a time limit.
+        own = (getattr(self, name, None) for name in ("items", "key"))
+        return super().is_ours() and not any(map(callable, own))
+
+    def _picked(self, sample: Sample) -> Any:
+        """What `items` finds, or a miss."""
+        value = parsed(sample, fenced=True)
+        broken = isinstance(value, Score) and re.match(r'\s*(```json|\{|\[\s*["{\[])', sample.text)
+        if broken or (isinstance(self._picker, str) and isinstance(value, Score)):
+            return value
+        if isinstance(self._picker, str):
+            found = select(self._picker, value)
+            if self._picker.endswith(("]", "*")) and not json_path(self._picker).singular_query():
+                return found
+            return [item for part in found for item in (part if type(part) is list else [part])]
+        if isinstance(sample.output, str | None) and not isinstance(value, dict | list):
+            value = sample.text
+        elif self._picker is not None and not isinstance(sample.output, str):
+            value = sample.output  # the function gets the application's own objects
+        return value if self._picker is None else self._picker(value)
+
+    def _items(self, sample: Sample) -> list[Any] | Score:
+        found = self._picked(sample)
+        if isinstance(found, Score):
+            return found
+        if isinstance(found, str):
+            lines = (re.sub(r"^(?:[-*•]|\d+[.)])\s+", "", s.strip()) for s in found.splitlines())
+            return [line for line in lines if line]
+        if isinstance(found, Mapping) or not isinstance(found, Iterable):
+            return miss(f"{quoted(found)} is not a list. If it holds one, name it with items=.")
+        return plain(found) if isinstance(found, set | frozenset) else list(found)
