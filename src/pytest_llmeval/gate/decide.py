@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pytest_llmeval.errors import suggestion
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.gate import weakening
+from pytest_llmeval.gate import judges, weakening
 from pytest_llmeval.gate.budgets import budget_names, budgets
 from pytest_llmeval.gate.looks import look_at
 from pytest_llmeval.gate.policy import BUDGETS
-from pytest_llmeval.gate.quality import compared_metrics, quality
+from pytest_llmeval.gate.quality import compared_metrics, gated_figures, quality
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.table import ERROR, Table, by_test_and_case
 from pytest_llmeval.gate.wording import count, label, percent, sentences, some
@@ -82,8 +82,11 @@ def decide(
     verdict.weakened += [f"The test {short_name(test)} was removed or skipped." for test in removed]
     verdict.weakened += [
         *weakening.in_policy(reference, tables),
-        *weakening.in_baselines(reference),
+        *weakening.in_baselines(reference, tables),
+        *judges.changed_labels(reference),
     ]
+    blocked += judges.check_calibrations(tables, reference, root, verdict) if root else ()
+    verdict.notes += judges.review_notes(report)
     unjudged += _unmeasured(verdict, reference)
     verdict.broke.sort(
         key=lambda change: change.after - (1 if change.before is None else change.before)
@@ -142,7 +145,7 @@ def _shares(tables: list[Table], reference: Reference) -> tuple[float, float, fl
     metrics = slices = limits = 0
     for table in tables:
         compared = len(compared_metrics(table))
-        metrics += compared
+        metrics += compared + len(gated_figures(table, reference))
         slices += compared * sum(len(table.slices(key)) for key in reference.gate.slices)
         calls = any(case and case.calls for case in table.pairs)
         names = (
@@ -266,7 +269,7 @@ def _context(table: Table, prompts: dict[str, str], models: dict[str, str]) -> I
 def _check_names(reference: Reference, tables: list[Table]) -> None:
     if any(table.skipped and not table.rows for table in tables):
         return
-    metrics = {t.test: {*t.columns, *(t.baseline.metrics if t.baseline else ())} for t in tables}
+    metrics = {table.test: table.metric_names() for table in tables}
     if reference.own.policy.gate.metrics:
         reference.own.check_names(metrics, {t.test: set(budget_names(t)) for t in tables})
     for index, key in enumerate(reference.own.policy.gate.slices):

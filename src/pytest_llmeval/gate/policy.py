@@ -14,6 +14,7 @@ from pytest_llmeval.files import read_bytes
 from pytest_llmeval.gate.ci_settings import AlertSettings, CiSettings
 from pytest_llmeval.models.settings import CallSettings, Section
 from pytest_llmeval.project import POLICY
+from pytest_llmeval.runs.masking import pattern_problem
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0)]
@@ -22,12 +23,13 @@ DEFAULT_COST_RISE = 0.10
 
 
 class Rule(Section, frozen=True):
-    """`floor` and `tolerance` are for metrics; `ceiling` and `max_rise` are for budgets."""
+    """`ceiling` and `max_rise` are for budgets, and the others for metrics."""
 
     floor: Share | None = None
     tolerance: Share | None = None
     ceiling: Amount | None = None
     max_rise: Amount | UnsetType | None = UNSET
+    min_kappa: Share | None = None  # of its judge against people, as `llmeval calibrate` stored it
 
 
 class Gate(Section, frozen=True):
@@ -38,11 +40,12 @@ class Gate(Section, frozen=True):
     undecided: Literal["pass", "block"] = "pass"
     evidence: Literal["trials", "cases"] = "trials"
     slices: list[str] = []
+    calibration_days: Annotated[int, Meta(ge=0)] = 90  # an older calibration is flagged
     metrics: dict[str, Rule] = {}
 
     def limits(self, test: str, name: str) -> "Limits":
         """The rules for one metric or budget of one test. The most specific key wins."""
-        floor, tolerance, ceiling = None, self.tolerance, None
+        floor, tolerance, ceiling, min_kappa = None, self.tolerance, None, None
         max_rise = DEFAULT_COST_RISE if name == "cost" else None
         for key in sorted(self.metrics, key=lambda key: (not key.endswith("*"), len(key))):
             if applies(key, test, name):
@@ -51,7 +54,8 @@ class Gate(Section, frozen=True):
                 tolerance = tolerance if rule.tolerance is None else rule.tolerance
                 ceiling = ceiling if rule.ceiling is None else rule.ceiling
                 max_rise = max_rise if rule.max_rise is UNSET else rule.max_rise
-        return Limits(floor, tolerance, ceiling, max_rise)
+                min_kappa = min_kappa if rule.min_kappa is None else rule.min_kappa
+        return Limits(floor, tolerance, ceiling, max_rise, min_kappa)
 
 
 class Policy(CallSettings, frozen=True):
@@ -69,6 +73,7 @@ class Limits:
     tolerance: float
     ceiling: float | None
     max_rise: float | None
+    min_kappa: float | None = None
 
 
 def applies(key: str, test: str, name: str) -> bool:
@@ -100,7 +105,8 @@ class PolicyFile:
                 known = (test.rpartition("::")[2].partition("[")[0] for test in metrics)
                 problem = f"no eval test is named {which!r}. {suggestion(which, known)}"
                 raise self.error(problem, "gate", "metrics", key)
-            source = metrics if rule.floor is not None or rule.tolerance is not None else budgets
+            for_metric = {rule.floor, rule.tolerance, rule.min_kappa} != {None}
+            source = metrics if for_metric else budgets
             names = set().union(*(source[test] for test in tests))
             if name != "*" and name not in names:
                 raise self.unknown_metric(key, names)
@@ -130,6 +136,8 @@ def parse_policy(data: bytes, path: Path | str) -> PolicyFile:
         is_budget = name.partition(":")[0] in BUDGETS
         if rule == Rule():
             raise document.error(f"the rule for {key!r} sets nothing. Give it a limit.", *place)
+        if rule.min_kappa is not None and (name == "*" or ":" in name):
+            raise document.error("min_kappa is for one judged metric. Name it.", *place)
         if not is_budget and (rule.ceiling is not None or rule.max_rise is not UNSET):
             raise document.error(
                 f"{name!r} is no budget, so it takes floor and tolerance: a higher score is "
@@ -141,4 +149,7 @@ def parse_policy(data: bytes, path: Path | str) -> PolicyFile:
         if variable is not None and not re.fullmatch(r"[A-Za-z_]\w*", variable):
             problem = "api_key_env takes the name of an environment variable, never the key."
             raise document.error(problem, "models", name, "api_key_env")
+    for index, pattern in enumerate(policy.mask):
+        if fault := pattern_problem(pattern):
+            raise document.error(f"the pattern {pattern!r} {fault}", "mask", index)
     return PolicyFile(policy, document)

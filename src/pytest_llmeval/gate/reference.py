@@ -7,6 +7,7 @@ from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.baseline import Baseline, baseline_files, parse_baselines
 from pytest_llmeval.gate.policy import Gate, Limits, Policy, PolicyFile, parse_policy
 from pytest_llmeval.project import BASELINES, POLICY
+from pytest_llmeval.runs.labels import LABELS, Labels, parse_labels, read_labels
 from pytest_llmeval.runs.sources import git
 
 
@@ -18,6 +19,8 @@ class Reference:
     base_policy: Policy | None = None
     base_tests: frozenset[str] = frozenset()  # those whose baseline comes from the ref
     own_baselines: dict[str, Baseline] = field(default_factory=dict)
+    own_labels: Labels = field(default_factory=dict)  # this and the next are read with a ref
+    base_labels: Labels = field(default_factory=dict)
     _limits: dict[tuple[str, str], Limits] = field(default_factory=dict)
 
     @property
@@ -35,6 +38,7 @@ class Reference:
             undecided="block" if "block" in (own.undecided, base.undecided) else "pass",
             evidence=base.evidence,
             slices=list(dict.fromkeys([*base.slices, *own.slices])),
+            calibration_days=min(own.calibration_days, base.calibration_days),
             metrics=base.metrics | own.metrics,
         )
 
@@ -63,6 +67,7 @@ def stricter(one: Limits, other: Limits) -> Limits:
         tolerance=min(one.tolerance, other.tolerance),
         ceiling=min(given(one.ceiling, other.ceiling), default=None),
         max_rise=min(given(one.max_rise, other.max_rise), default=None),
+        min_kappa=max(given(one.min_kappa, other.min_kappa), default=None),
     )
 
 
@@ -73,25 +78,28 @@ def load_reference(root: Path, own: PolicyFile, ref: str | None = None) -> Refer
         return Reference(own, own_baselines)
     files = _files_at(root, ref)
     policy = files.pop(f"{ref}:{POLICY}", None)
+    base_labels = parse_labels(files.pop(f"{ref}:{LABELS}", b""), f"{ref}:{LABELS}")
     base = parse_baselines(files)
     base_policy = Policy() if base else None  # with neither, this change adopts the gate
     if policy is not None:
         base_policy = parse_policy(policy, f"{ref}:{POLICY}").policy
-    return Reference(own, own_baselines | base, ref, base_policy, frozenset(base), own_baselines)
+    held = own_baselines | base, ref, base_policy, frozenset(base), own_baselines
+    return Reference(own, *held, read_labels(root), base_labels)
 
 
 def _files_at(root: Path, ref: str) -> dict[Path | str, bytes]:
     commit = git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
     if commit is None:
         raise InputError(_why_unknown(root, ref))
-    listing = git(root, "ls-tree", "-z", commit.decode().strip(), "--", POLICY, f"{BASELINES}/")
+    wanted = POLICY, LABELS, f"{BASELINES}/"
+    listing = git(root, "ls-tree", "-z", commit.decode().strip(), "--", *wanted)
     if listing is None:
         raise InputError(f"git cannot list the files of {ref!r}. Fetch it again.")
     files: dict[Path | str, bytes] = {}
     for entry in listing.decode().split("\0")[:-1]:
         details, _, name = entry.partition("\t")
         _, kind, blob = details.split()
-        if kind == "blob" and (name == POLICY or name.endswith(".json")):
+        if kind == "blob" and (name in wanted or name.endswith(".json")):
             if (content := git(root, "cat-file", "blob", blob)) is None:
                 raise InputError(f"git cannot read {name} at {ref!r}. Fetch it again.")
             files[f"{ref}:{name}"] = content

@@ -43,6 +43,7 @@ def in_test(table: Table, info: Eval) -> Iterator[str]:
             case
             for row, (case, _, pair) in enumerate(rows if unscored else ())
             if pair
+            and row not in table.awaiting.get(metric, ())
             and None not in pair.scores.get(metric, [None])
             and (column is None or max(table.cells(metric, row)) < ERROR)
         ]
@@ -66,7 +67,7 @@ def in_policy(reference: Reference, tables: list[Table]) -> Iterator[str]:
     yield from (f"The policy is looser: {change}." for change in _looser_settings(base, own))
     names: dict[str, set[str]] = {test: set(b.metrics) for test, b in reference.baselines.items()}
     for table in tables:
-        names.setdefault(table.test, set()).update(table.columns)
+        names.setdefault(table.test, set()).update(table.metric_names())
     budgets = {
         *BUDGETS,
         *(key.rpartition("::")[2] for key in base.gate.metrics if "latency" in key),
@@ -76,7 +77,8 @@ def in_policy(reference: Reference, tables: list[Table]) -> Iterator[str]:
         known = reference.baselines[test].metrics if test in reference.base_tests else {}
         for name in sorted(metrics | budgets):
             was, now = base.gate.limits(test, name), own.gate.limits(test, name)
-            keys = ["ceiling", "max_rise"] * (name in budgets) + ["floor"] * (name in metrics)
+            keys = ["ceiling", "max_rise"] * (name in budgets)
+            keys += ["floor", "min_kappa"] * (name in metrics)
             inherited = (was.tolerance, now.tolerance) == (base.gate.tolerance, own.gate.tolerance)
             for key in keys + ["tolerance"] * (name in known and not inherited):
                 if (value := getattr(now, key)) != getattr(stricter(was, now), key):
@@ -110,17 +112,26 @@ def _looser_settings(base: Policy, own: Policy) -> Iterator[str]:
             yield f"the price of {model} was changed"
 
 
-def in_baselines(reference: Reference) -> Iterator[str]:
+def in_baselines(reference: Reference, tables: list[Table]) -> Iterator[str]:
     """A branch that passes must not lower the bar for the branches after it."""
+    unrated = {
+        (table.test, metric, table.ids[row])
+        for table in tables
+        for metric, rows in table.awaiting.items()
+        for row in rows
+    }
     for test in sorted(reference.base_tests):
         base, own = reference.baselines[test], reference.own_baselines.get(test)
         if own is None:
             yield f"The baseline of {short_name(test)} was deleted."
         elif own != base:
-            yield from _lowered(base, own, reference)
+            yield from _lowered(base, own, reference, unrated)
 
 
-def _lowered(base: Baseline, own: Baseline, reference: Reference) -> Iterator[str]:
+def _lowered(
+    base: Baseline, own: Baseline, reference: Reference, unrated: set[tuple[str, str, str]]
+) -> Iterator[str]:
+    """`unrated` holds the scores that a new output has sent back to a person: they are not lost."""
     from pytest_llmeval.gate import rule
     from pytest_llmeval.gate.comparing import grid
     from pytest_llmeval.gate.looks import Look
@@ -132,7 +143,11 @@ def _lowered(base: Baseline, own: Baseline, reference: Reference) -> Iterator[st
     # This comparison is made on few pull requests, so it takes a small part of the false alarms.
     look = Look(reference.gate.false_alarms / 10 / max(len(base.metrics), 1), None)
     for metric in base.metrics:
-        pairs = [(a.scores.get(metric, []), b.scores.get(metric, [])) for a, b in kept]
+        pairs = [
+            (a.scores.get(metric, []), b.scores.get(metric, []))
+            for a, b in kept
+            if (base.test, metric, a.id) not in unrated
+        ]
         pairs = [(old, new) for old, new in pairs if set(old) - {None}]
         if any(None not in old and not set(new) - {None} for old, new in pairs):
             yield f"The baseline of {label(base.test, metric)} lost scores."

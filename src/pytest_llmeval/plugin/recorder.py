@@ -7,12 +7,13 @@ import msgspec
 import pytest
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import excerpt
+from pytest_llmeval.files import excerpt, to_json
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.plugin.collect import Job
 from pytest_llmeval.plugin.progress import Progress, tally
 from pytest_llmeval.plugin.trial import Attempt
+from pytest_llmeval.runs.labels import read_labels, with_labels
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import share
 from pytest_llmeval.runs.records import MetricScore, Result, Status
@@ -34,12 +35,16 @@ class Recorder:
         self.cut_short = False  # whether a stop kept a case from its result
         self._closed = False
         self._lock = threading.Lock()
+        try:
+            self._labels = read_labels(gateway.root)
+        except InputError as error:
+            raise pytest.UsageError(str(error)) from None
 
     def expect(self, report: Report, resumed: list[Result]) -> None:
         cases = {test: set(share(report, test, info)) for test, info in report.tests.items()}
         most = report.trials or math.inf
         kept = [r for r in resumed if r.case in cases.get(r.test, ()) and r.trial < most]
-        self.results = {result.key: result for result in kept}
+        self.results = {result.key: with_labels(result, self._labels) for result in kept}
         self.progress.planned = sum(map(len, cases.values())) - sum(r.trial == 0 for r in kept)
         self.progress.open()
 
@@ -114,6 +119,9 @@ class Recorder:
 
     def _store(self, attempt: Attempt, result: Result) -> None:
         result, line = self.gateway.masker.record(result)
+        # After masking, since a label is keyed on the output as a person saw it.
+        if self._labels and (labelled := with_labels(result, self._labels)) is not result:
+            result, line = labelled, to_json(labelled)
         try:
             self.log.append(line)
         except InputError as error:

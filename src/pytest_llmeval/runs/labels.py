@@ -1,16 +1,21 @@
 """People's verdicts on outputs, kept in git. A label stands in for a judge on that output."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
+from msgspec.structs import replace
 
 from pytest_llmeval.documents import read_stored
 from pytest_llmeval.files import digest, plain, read_bytes, to_json
 from pytest_llmeval.runs.log import Appender
-from pytest_llmeval.runs.records import Record
+from pytest_llmeval.runs.records import MetricScore, Record, Result, awaits_review
+from pytest_llmeval.runs.report import short_name
 
 FORMAT = 1
 LABELS = "labels.jsonl"
-LabelKey = tuple[str, str, str]  # case, metric, and the output's hash
+LabelKey = tuple[str, str, str, str]  # case, metric, the output's hash, and the test's function
+_JUDGED = ("value", "outcome", "reason", "confidence")
 
 
 class Label(Record):
@@ -18,39 +23,59 @@ class Label(Record):
     case: str
     metric: str
     output: Any
-    value: float  # from 0 to 1
+    value: Annotated[float, Meta(ge=0, le=1)]
     by: str = ""
     created: str = ""  # ISO 8601
     note: str = ""
-    test: str = ""
+    test: str = ""  # left out, the label holds in every test
     input: Any = None
     expected: Any = None
     context: Any = None
     judged: float | None = None  # what the judge had said
     sampled: bool = False  # drawn at random, and not from the queue of doubtful cases
+    seed: int = 0  # of that draw
+    confidence: float | None = None  # the judge's
+    threshold: float = 0.5  # the metric's
+    fields: dict[str, Any] = {}  # what else the judge was shown
+    part: int | None = None  # which of `output` was judged, where the test scored several
 
     @property
     def key(self) -> LabelKey:
-        return label_key(self.case, self.metric, self.output)
+        return label_key(self.case, self.metric, self.output, self.test)
 
 
-def label_key(case: str, metric: str, output: Any) -> LabelKey:
-    return case, metric, digest(plain(output), 32)
+Labels = dict[LabelKey, Label]
 
 
-def parse_labels(data: bytes, path: Path | str) -> dict[LabelKey, Label]:
-    """A later line replaces an earlier one for the same output."""
-    labels = (
+def label_key(case: str, metric: str, output: Any, test: str = "") -> LabelKey:
+    return case, metric, digest(plain(output), 32), function_of(test)
+
+
+def function_of(test: str) -> str:
+    """Two tests may each have a `rubric` of their own, but one test's parameters share it."""
+    return short_name(test).partition("[")[0]
+
+
+def label_lines(data: bytes, path: Path | str) -> list[Label]:
+    return [
         read_stored(text, Label, FORMAT, path, "Correct the line, or delete it.", line)
         for line, text in enumerate(data.split(b"\n"), 1)
         if text.strip()
-    )
-    return {label.key: label for label in labels}
+    ]
 
 
-def read_labels(root: Path) -> dict[LabelKey, Label]:
+def parse_labels(data: bytes, path: Path | str) -> Labels:
+    """A later line replaces an earlier one for the same output."""
+    return {label.key: label for label in label_lines(data, path)}
+
+
+def every_label(root: Path) -> list[Label]:
     path = root / LABELS
-    return parse_labels(read_bytes(path), path) if path.exists() else {}
+    return label_lines(read_bytes(path), path) if path.exists() else []
+
+
+def read_labels(root: Path) -> Labels:
+    return {label.key: label for label in every_label(root)}
 
 
 def add_label(root: Path, label: Label) -> None:
@@ -59,3 +84,65 @@ def add_label(root: Path, label: Label) -> None:
     file = Appender(path)
     file.append(b"\n" * unended + to_json(label))
     file.close()
+
+
+def find_label(labels: Labels, result: Result, metric: str) -> Label | None:
+    if not labels:
+        return None
+    key = label_key(result.case, metric, result.output, result.test)
+    label = labels.get(key) or labels.get((*key[:3], ""))
+    # "Yes" to an edited question is not the answer that the person saw.
+    if label and label.input in (None, result.input) and label.expected in (None, result.expected):
+        return label
+    return None
+
+
+def is_labelled(score: MetricScore) -> bool:
+    label = score.details.get("label") if score.details else None
+    return isinstance(label, dict) and "judge" in label
+
+
+def as_judged(score: MetricScore) -> MetricScore:
+    """The score as it was before any label."""
+    if not is_labelled(score):
+        return score
+    details = dict(score.details or {})
+    said = details.pop("label")["judge"]
+    if "review" in said:
+        details["review"] = said["review"]
+    return replace(score, **{key: said[key] for key in _JUDGED}, details=details or None)
+
+
+def can_label(score: MetricScore) -> bool:
+    """Not a metric that did not apply, nor one that never ran because another missed."""
+    applies = score.outcome != "skip" or awaits_review(score)
+    return applies and "cause" not in (score.details or ())
+
+
+def with_labels(result: Result, labels: Labels) -> Result:
+    """The result under exactly these labels: the same object, if they change nothing."""
+    if not labels and not any(score.details for score in result.scores):
+        return result
+    scores = [
+        _overridden(judged, label)
+        if can_label(judged) and (label := find_label(labels, result, judged.metric))
+        else judged
+        for judged in map(as_judged, result.scores)
+    ]
+    return result if scores == result.scores else replace(result, scores=scores)
+
+
+def _overridden(score: MetricScore, label: Label) -> MetricScore:
+    details = dict(score.details or {})
+    said = {key: getattr(score, key) for key in _JUDGED}
+    if "review" in details:
+        said["review"] = details.pop("review")
+    details["label"] = {"by": label.by, "note": label.note, "created": label.created, "judge": said}
+    return replace(
+        score,
+        value=label.value,
+        outcome="pass" if label.value >= score.threshold else "miss",
+        reason=f"Labelled by {label.by or 'a person'}" + (f": {label.note}" if label.note else "."),
+        confidence=None,
+        details=details,
+    )

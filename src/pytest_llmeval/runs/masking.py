@@ -12,20 +12,33 @@ from pytest_llmeval.files import to_json
 T = TypeVar("T")
 MASK = "[masked]"
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|ACCESS_KEY|SECRET_KEY|TOKEN|SECRET|PASSWORD)$", re.I)
-_KEY_SHAPE = re.compile(r"\b(?:sk-|xai-|gsk_|ghp_|ghs_|github_pat_)(?=[\w-]*\d)[\w-]{20,}")
-_KEY_PREFIXES = (b"sk-", b"xai-", b"gsk_", b"ghp_", b"ghs_", b"github_pat_")
+_KEY_PREFIXES = ("sk-", "xai-", "gsk_", "ghp_", "ghs_", "github_pat_", "AIza", "hf_", "xoxb-")
+_KEY_SHAPE = re.compile(rf"\b(?:{'|'.join(_KEY_PREFIXES)})(?=[\w-]*\d)[\w-]{{20,}}")
 _IDENTITY = {"test", "case", "metric", "outcome", "status", "fingerprint"}
+
+
+def names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def pattern_problem(pattern: str) -> str | None:
+    """Why a user's pattern cannot serve as a mask, with the remedy."""
+    try:
+        matches_nothing = re.compile(pattern).fullmatch("")
+    except (re.error, OverflowError, RecursionError) as error:
+        return f"is no regular expression: {error}. Write it in single quotes, as Python reads it."
+    return "matches empty text. Make it match at least one character." if matches_nothing else None
 
 
 class Masker:
     """Masks the environment's secrets, keys that it is told of, and text shaped like a key."""
 
-    def __init__(self) -> None:
+    def __init__(self, patterns: Iterable[str] = ()) -> None:
         self._secrets: list[str] = []
-        self._needles: tuple[bytes, ...] = _KEY_PREFIXES
-        self._patterns: list[re.Pattern[str]] = []
+        self._needles = tuple(map(str.encode, _KEY_PREFIXES))
+        self._patterns = list(map(re.compile, patterns))
         for name, value in os.environ.items():
-            if _SECRET_NAME.search(name):
+            if names_a_secret(name):
                 self.add(value)
 
     def add(self, secret: str) -> None:

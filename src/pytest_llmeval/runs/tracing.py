@@ -3,15 +3,19 @@
 import functools
 import inspect
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, TypeVar, overload
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, Literal, TypeVar, get_args, overload
 
 from pytest_llmeval.files import plain
 from pytest_llmeval.runs.context import current, judging, open_span
+from pytest_llmeval.runs.masking import MASK, names_a_secret
 from pytest_llmeval.runs.records import Span
 
 F = TypeVar("F", bound=Callable[..., Any])
+Kind = Literal["function", "agent", "tool", "retrieval"]
+MAX_YIELDED = 10_000  # items of one generator that its span keeps
+_STAGES = get_args(Kind)
 
 
 def start_span(name: str, kind: str, input: Any = None) -> Span:
@@ -27,7 +31,14 @@ def start_span(name: str, kind: str, input: Any = None) -> Span:
 @contextmanager
 def span(name: str, kind: str = "function", input: Any = None) -> Iterator[Span]:
     """A timed span, under which those opened inside it nest."""
-    step, trial = start_span(name, kind, input), current()
+    with _inside(start_span(name, kind, input)) as step:
+        yield step
+
+
+@contextmanager
+def _inside(step: Span) -> Iterator[Span]:
+    """A stretch of a span's time. A generator has one for each item."""
+    trial = current()
     clock = trial.clock if trial else time.perf_counter
     started, token = clock(), open_span.set(step)
     try:
@@ -37,37 +48,134 @@ def span(name: str, kind: str = "function", input: Any = None) -> Iterator[Span]
         raise
     finally:
         open_span.reset(token)
-        step.seconds = round(clock() - started, 6)
-        if trial and kind == "function" and not judging.get():
-            trial.stages[name] = trial.stages.get(name, 0.0) + step.seconds
+        seconds = clock() - started
+        step.seconds = round(step.seconds + seconds, 6)
+        if trial and step.kind in _STAGES and not judging.get():
+            trial.stages[step.name] = round(trial.stages.get(step.name, 0.0) + seconds, 6)
 
 
 @overload
 def traceable(function: F, /) -> F: ...
 @overload
-def traceable(*, name: str | None = None) -> Callable[[F], F]: ...
-def traceable(function: Any = None, /, *, name: str | None = None) -> Any:
+def traceable(*, name: str | None = None, kind: Kind = "function") -> Callable[[F], F]: ...
+def traceable(function: Any = None, /, *, name: str | None = None, kind: Kind = "function") -> Any:
     """Add each call of a function to the current case's trace. Outside an eval it does nothing."""
+    if kind not in _STAGES:
+        raise ValueError(f"kind={kind!r} is none of {', '.join(_STAGES)}.")
     if function is None:
-        return functools.partial(traceable, name=name)
-    label, signature = name or function.__name__, inspect.signature(function)
+        return functools.partial(traceable, name=name, kind=kind)
+    if isinstance(function, classmethod | staticmethod):
+        return type(function)(traceable(name=name, kind=kind)(function.__func__))
+    if not callable(function):
+        raise TypeError(f"@traceable wraps a function. To name it: @traceable(name={function!r})")
+    label = name or getattr(function, "__name__", type(function).__name__)
+    signature = inspect.signature(function)
 
-    def opened(args: Any, kwargs: Any) -> Any:
-        given = signature.bind_partial(*args, **kwargs).arguments
-        return span(label, input=plain({k: v for k, v in given.items() if k != "self"}))
+    def begin(args: Any, kwargs: Any) -> Span:
+        try:
+            given = dict(signature.bind_partial(*args, **kwargs).arguments)
+        except TypeError:  # the call itself is about to say so, in the application's own words
+            given = {"args": args, "kwargs": kwargs}
+        return start_span(label, kind, _without_secrets(given))
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         if current() is None:
             return await function(*args, **kwargs)
-        with opened(args, kwargs) as step:
-            step.output = plain(result := await function(*args, **kwargs))
-            return result
+        with _inside(begin(args, kwargs)) as step:
+            return _returned(step, await function(*args, **kwargs))
 
     def called(*args: Any, **kwargs: Any) -> Any:
         if current() is None:
             return function(*args, **kwargs)
-        with opened(args, kwargs) as step:
-            step.output = plain(result := function(*args, **kwargs))
-            return result
+        with _inside(begin(args, kwargs)) as step:
+            return _returned(step, function(*args, **kwargs))
 
-    return functools.wraps(function)(awaited if inspect.iscoroutinefunction(function) else called)
+    def generated(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        source = function(*args, **kwargs)
+        return (yield from source if current() is None else _Steps(begin(args, kwargs), source))
+
+    async def streamed(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        source = function(*args, **kwargs)
+        steps = _Steps(begin(args, kwargs), source) if current() else None
+        resume, given = source.asend, None
+        while True:
+            try:
+                item = await (steps.wait(resume(given)) if steps else resume(given))
+            except StopAsyncIteration:
+                return
+            try:
+                resume, given = source.asend, (yield item)
+            except GeneratorExit:
+                await source.aclose()
+                raise
+            except BaseException as error:
+                resume, given = source.athrow, error
+
+    wrapper: Any = called
+    for is_one, fitting in (
+        (inspect.iscoroutinefunction, awaited),
+        (inspect.isgeneratorfunction, generated),
+        (inspect.isasyncgenfunction, streamed),
+    ):
+        wrapper = fitting if is_one(function) else wrapper
+    return functools.wraps(function)(wrapper)
+
+
+def _without_secrets(arguments: dict[str, Any]) -> Any:
+    return {
+        name: MASK if isinstance(value, str) and _is_credential(name) else plain(value)
+        for name, value in arguments.items()
+        if name not in ("self", "cls")
+    }
+
+
+def _is_credential(name: str) -> bool:
+    return name != "token" and names_a_secret(name)  # a bare token is as often a piece of text
+
+
+def _returned(step: Span, result: Any) -> Any:
+    step.output = plain(result)
+    stated = step.output.get("confidence") if isinstance(step.output, Mapping) else None
+    if type(stated) in (int, float):
+        step.attributes["confidence"] = stated
+    return result
+
+
+class _Steps:
+    """Drives a generator so that its span is open while it runs, and not while its caller does."""
+
+    def __init__(self, step: Span, source: Any) -> None:
+        self._step, self._source, step.output = step, source, []
+
+    def __iter__(self) -> "_Steps":
+        return self
+
+    def __next__(self) -> Any:
+        return self.send(None)
+
+    def send(self, value: Any) -> Any:
+        return self._resume(self._source.send, value)
+
+    def throw(self, error: BaseException, *_: Any) -> Any:
+        return self._resume(self._source.throw, error)
+
+    def close(self) -> None:
+        self._source.close()
+
+    def _resume(self, resume: Callable[[Any], Any], given: Any) -> Any:
+        with _inside(self._step):
+            try:
+                return self._kept(resume(given))
+            except StopIteration as end:  # which is no error of the span's
+                returned = end.value
+        raise StopIteration(returned)
+
+    async def wait(self, pending: Any) -> Any:
+        with _inside(self._step), suppress(StopAsyncIteration):
+            return self._kept(await pending)
+        raise StopAsyncIteration
+
+    def _kept(self, item: Any) -> Any:
+        if len(self._step.output) < MAX_YIELDED:
+            self._step.output.append(plain(item))
+        return item

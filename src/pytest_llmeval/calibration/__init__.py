@@ -1,0 +1,1 @@
+"""Judges measured against people: agreement, bias, corrected rates and the review queue."""

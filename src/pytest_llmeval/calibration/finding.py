@@ -1,0 +1,137 @@
+"""From what `--metric` was given to the metric, wherever the project defines it."""
+
+import ast
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pytest_llmeval.documents import Yaml
+from pytest_llmeval.errors import InputError, LlmevalError, suggestion
+from pytest_llmeval.files import read_bytes, read_text
+from pytest_llmeval.gate.wording import some
+from pytest_llmeval.metrics.base import FunctionMetric, Metric
+from pytest_llmeval.metrics.declared import build_metric, read_declared
+from pytest_llmeval.metrics.registry import registry
+from pytest_llmeval.project import POLICY
+
+_DECLARED = re.compile(r"\.eval\.ya?ml$")
+_FOREIGN = re.compile(r"\..*|node_modules|build|dist")
+
+
+def find_metric(given: str, root: Path) -> tuple[Metric, str]:
+    """The metric, and the test that it was asked for in, if any.
+
+    `given` is `name` or `test::name` of one that an eval uses, a name in the registry,
+    `module:attribute`, or an entry as in a YAML eval.
+    """
+    sys.path.insert(0, str(root))
+    if not re.fullmatch(r"([\w.-]+::)?[\w -]+", given):
+        return _built(Yaml(given, "--metric").data), ""
+    test, _, name = given.rpartition("::")
+    used = list(_used_metrics(root, test))
+    found: list[tuple[str, Metric]] = []
+    for where, called, metric in used:
+        if called == name and all(metric != other for _, other in found):
+            found.append((where, metric))
+    if len(found) > 1:
+        choices = some(f"{where}::{name}" for where, _ in found)
+        raise InputError(f"different metrics are named {name!r}. Choose one: {choices}.")
+    if found:
+        return found[0][1], test
+    if name in registry() and not test:
+        return _built(name), ""
+    raise InputError(
+        f"no eval uses a metric {given!r} that can be built outside its test. "
+        f"{suggestion(name, {*(called for _, called, _ in used), *registry()})} "
+        "Or give module:attribute."
+    )
+
+
+def _built(entry: Any) -> Metric:
+    try:
+        return build_metric(entry)
+    except (LlmevalError, TypeError, ValueError) as error:
+        raise InputError(f"--metric: {error}") from None
+
+
+def _used_metrics(root: Path, test: str) -> Iterator[tuple[str, str, Metric]]:
+    """Each test's metrics, under the names that its scores have."""
+    for path in _eval_files(root):
+        if path.suffix == ".py":
+            tests = dict(_in_module(path, test))
+        else:
+            name = re.sub(r"\W", "_", path.name.rsplit(".", 2)[0])
+            tests = {name: read_declared(read_bytes(path), path)[1]}
+        for where, metrics in tests.items():
+            names = [metric.name for metric in metrics]
+            for place, metric in enumerate(metrics if test in ("", where) else ()):
+                before = names[:place].count(metric.name)
+                yield where, f"{metric.name}_{before + 1}" if before else metric.name, metric
+
+
+def _eval_files(root: Path) -> Iterator[Path]:
+    for folder, folders, files in os.walk(root):
+        nested = folder != str(root) and {"pyvenv.cfg", POLICY} & set(files)
+        folders[:] = [] if nested else sorted(f for f in folders if not _FOREIGN.fullmatch(f))
+        for name in [] if nested else sorted(files):
+            path, is_test = Path(folder, name), re.fullmatch(r"test_.*\.py|.*_test\.py", name)
+            if _DECLARED.search(name) or (is_test and b"mark.llmeval" in read_bytes(path)):
+                yield path
+
+
+def _in_module(path: Path, test: str) -> Iterator[tuple[str, list[Metric]]]:
+    """The metrics that test functions name or build, as far as they use no fixture or case."""
+    source = read_text(path)
+    if test not in source:
+        return
+    names = _imported(path)
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name[:4] == "test":
+            yield node.name, [metric for part in node.body for metric in _within(part, names)]
+
+
+def _within(node: ast.AST, names: dict[str, Any]) -> Iterator[Metric]:
+    def value(part: ast.expr) -> Any:
+        try:
+            return eval(compile(ast.Expression(part), "<metric>", "eval"), names)
+        except (NameError, AttributeError):  # it needs what only a running test has
+            return None
+
+    found = None
+    if isinstance(node, ast.Name | ast.Attribute) and _is_dotted(node):
+        found = value(node)
+    elif isinstance(node, ast.Call) and _is_dotted(node.func):
+        maker = value(node.func)
+        is_class = isinstance(maker, type) and issubclass(maker, Metric)
+        found = value(node) if is_class or isinstance(maker, FunctionMetric) else None
+    listed = found if isinstance(found, list | tuple) else [found]
+    if metrics := [item for item in listed if isinstance(item, Metric)]:
+        yield from metrics
+    else:
+        for child in ast.iter_child_nodes(node):
+            yield from _within(child, names)
+
+
+def _is_dotted(node: ast.expr) -> bool:
+    return _is_dotted(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name)
+
+
+def _imported(path: Path) -> dict[str, Any]:
+    """Under the name that pytest gives it, so that its relative imports work."""
+    top, parts = path.parent, [path.stem]
+    while (top / "__init__.py").exists():
+        top, parts = top.parent, [top.name, *parts]
+    sys.path.insert(0, str(top))
+    spec = importlib.util.spec_from_file_location(".".join(parts), path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        problem = f"cannot be imported ({type(error).__name__}: {error})."
+        raise InputError(f"{problem} Give --metric as module:attribute.", path) from None
+    return vars(module)

@@ -1,0 +1,53 @@
+"""What the commands that read results share: the report, and options that pick from it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pytest_llmeval.errors import InputError, suggestion
+from pytest_llmeval.project import REPORT
+
+if TYPE_CHECKING:
+    from pytest_llmeval.runs.report import Report
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ReportFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help=f"The run to read. [default: {REPORT}]")
+]
+MetricName = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Only this metric: NAME or TEST::NAME.")
+]
+TestName = Annotated[str | None, typer.Option(metavar="NAME", help="Only this test.")]
+Where = Annotated[
+    list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only rows with this. Repeatable.")
+]
+
+
+def conditions(given: list[str] | None) -> dict[str, str]:
+    for text in given or ():
+        if "=" not in text:
+            raise InputError(f"--where {text} is not KEY=VALUE. Write it as in topic=tax.")
+    return dict(text.split("=", 1) for text in given or ())
+
+
+def last_report(root: Path, path: Path | None = None) -> "Report":
+    from pytest_llmeval.runs.log import load_report
+
+    if path is None and not (root / REPORT).exists():
+        raise InputError("there is no report yet. Run pytest first.")
+    return load_report(path or root / REPORT, root)
+
+
+def check_names(report: "Report", metric: str | None, test: str | None = None) -> None:
+    """A mistyped name must not read as "nothing found"."""
+    from pytest_llmeval.gate.policy import applies, names_test
+    from pytest_llmeval.runs.labels import function_of
+
+    if test and not any(names_test(test, known) for known in report.tests):
+        hint = suggestion(test, map(function_of, report.tests))
+        raise InputError(f"the run has no test {test!r}. {hint}")
+    names = {(r.test, score.metric) for r in report.results if metric for score in r.scores}
+    if metric and not any(applies(metric, *name) for name in names):
+        hint = suggestion(metric, (name for _, name in names))
+        raise InputError(f"the run has no metric {metric!r}. {hint}")

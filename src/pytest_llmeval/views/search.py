@@ -1,0 +1,50 @@
+"""What a search found."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_llmeval.files import excerpt
+from pytest_llmeval.gate.wording import count, label
+from pytest_llmeval.runs.records import MetricScore, Result
+from pytest_llmeval.runs.report import short_name
+from pytest_llmeval.runs.search import Hit
+from pytest_llmeval.views.terminal import Colour, Line, inert
+
+COLOURS: dict[str, Colour] = {"pass": "green", "miss": "red", "failed": "red", "error": "yellow"}
+
+
+def hit_row(result: Result, score: MetricScore | None) -> dict[str, Any]:
+    return {
+        "test": result.test,
+        "case": result.case,
+        "trial": result.trial,
+        "metric": score and score.metric,
+        "outcome": score.outcome if score else result.status,
+        "value": score and score.value,
+        "reason": score.reason if score else result.error,
+        "metadata": result.metadata,
+    }
+
+
+def hit_lines(hits: list[Hit], most: int, width: int) -> Iterator[Line]:
+    trials = any(result.trial for result, _ in hits)
+    rows = [
+        (
+            excerpt(result.case, 40) + (f" (trial {result.trial})" if trials else ""),
+            label(result.test, score.metric) if score else short_name(result.test),
+            score.outcome if score else result.status,
+            score.reason if score else result.error or "",
+        )
+        for result, score in hits[:most]
+    ]
+    widths = [max(len(row[column]) for row in rows) for column in range(3) if rows]
+    for *cells, reason in rows:
+        start = "  ".join(map(str.ljust, cells, widths))
+        text = f"{start}  {excerpt(reason, max(width - len(start) - 2, 30))}"
+        yield inert(text.rstrip()), "" if cells[2] == "pass" else COLOURS.get(cells[2], "")
+    if not hits:
+        yield "Nothing matches.", ""
+        return
+    cases = count(len({(result.test, result.case) for result, _ in hits}), "case")
+    more = f"; the first {most:,} are shown (--limit)" if len(hits) > most else ""
+    yield f"{count(len(hits), 'score')} in {cases}{more}. `llmeval explain CASE` opens one.", ""
