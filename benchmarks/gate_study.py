@@ -1,6 +1,6 @@
 """How often the product's gate blocks, on the draws of the reference study.
 
-    python benchmarks/gate_study.py --study ../shared/bench/gate_study.py
+    uv run --with statgate benchmarks/gate_study.py --study ../shared/bench/gate_study.py
 
 Each draw becomes a baseline and a report, and goes through `decide` trial by trial, as in pytest.
 """

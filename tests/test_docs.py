@@ -1,0 +1,39 @@
+"""The docs' examples run, and their links lead somewhere."""
+
+import re
+
+import pytest
+from support.project import REPOSITORY
+
+from pytest_llmeval.gate.policy import parse_policy
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)
+# An example whose first line is a comment with a path is that file.
+NAMED = re.compile(r"(?:#|//|<!--) ([\w./]+\.\w+)(?: -->)?\n(.*)", re.S)
+POLICY_KEYS = re.compile(r"^(models|gate|judging|ci|alerts|mask):", re.M)
+
+
+def blocks(page):
+    return BLOCK.findall(page.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(("page", "passed"), [("docs/evals.md", 4), ("README.md", 1)])
+def test_the_examples_of_a_page_make_a_project_that_passes(project, page, passed):
+    for _, text in blocks(REPOSITORY / "docs/evals.md") + blocks(REPOSITORY / page):
+        named = NAMED.match(text)
+        if named and (not named[1].startswith("evals/") or text in (REPOSITORY / page).read_text()):
+            project.write(named[1], named[2])
+    project.pytest().exits(0, f"{passed} passed")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_policies_and_python_are_valid_and_links_resolve(page):
+    for language, text in blocks(page):
+        if language == "yaml" and POLICY_KEYS.search(text) and "dataset:" not in text:
+            parse_policy(text.encode(), page)
+        elif language == "python":
+            compile(text, page.name, "exec")
+    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"`[^`\n]*`", "", prose))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
