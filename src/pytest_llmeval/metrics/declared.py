@@ -66,7 +66,8 @@ def build_metric(entry: Any) -> Metric:
         return kind(**given)
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
     first = next(iter(fields))
-    if not isinstance(given, dict):
+    nested = "Metric" in str(fields[first].type) or fields[first].type is Any
+    if not isinstance(given, dict) or (nested and given and not given.keys() & fields.keys()):
         if given is not None and first == "name":
             raise ValueError(f"{name} takes no value. Write just its name.")
         given = {} if given is None else {first: given}

@@ -23,7 +23,12 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 def fingerprint(metric: Metric, sample: Sample) -> str:
     # What a test passes as the answer is as much the bar as the metric's own settings.
-    given = {key: sample.fields[key] for key in ("expected", "criteria") if key in sample.fields}
+    # One that a function works out, from another stage's output say, goes by that function.
+    given = {
+        key: _describe(sample.fields.get(f"_{key}", sample.fields[key]))
+        for key in ("expected", "criteria")
+        if key in sample.fields
+    }
     return digest(_describe(metric), 8) + (f"-{digest(given, 8)}" if given else "")
 
 

@@ -30,6 +30,8 @@ def score(output: Any, /, *metrics: Any, **fields: Any) -> None:
     if inspect.isawaitable(output):
         raise TypeError("score() was given an awaitable. Await it first.")
     given = [m for item in metrics for m in (item if isinstance(item, list | tuple) else [item])]
+    if inspect.isfunction(derive := fields.get("expected")):
+        fields |= {"expected": derive(), "_expected": derive}
     trial.to_score.append((output, tuple(map(as_metric, given)), fields))
 
 
@@ -111,6 +113,7 @@ class Attempt:
         if trial.judge_usage or any(map(awaits_review, scores)):
             fields = {name: case[name] for name in ("context", "criteria") if name in case}
             fields |= {name: value for *_, given in trial.to_score for name, value in given.items()}
+            fields.pop("_expected", None)
         return Result(
             test=trial.test,
             case=case.id,
