@@ -9,6 +9,7 @@ DATASETS = "datasets"
 PROMPTS = "prompts"
 BASELINES = "baselines"
 RECORDINGS = "recordings"
+DECLARED = (".eval.yaml", ".eval.yml")  # how the names of YAML evals end
 STATE = ".llmeval"
 REPORT = f"{STATE}/report.json"
 RUNS = f"{STATE}/runs"

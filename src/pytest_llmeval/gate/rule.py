@@ -11,6 +11,7 @@ from pytest_llmeval.runs.verdict import Standing
 
 SLACK = 1e-9  # a drop of exactly the tolerance is accepted, whatever floating point makes of it
 RULED_OUT = 2.5  # tolerances, under which a pass must stay by a standard error
+_HINT, _HINT_AT_LAST = 0.2, 0.05  # p-values
 _Z_POWER = 0.84  # an 80% chance of detection
 Ground = Literal["within", "unresolved", "beyond noise", "no noise", "interval", "maybe noise"]
 
@@ -65,6 +66,9 @@ def assess(
         return finding("blocked", "no noise", p_value)
     if p_value <= look.alpha:
         return finding("blocked", "beyond noise", p_value)
+    # Among many small slices some always dip, and only one with a hint of evidence is followed up.
+    if not rule_out and p_value > (_HINT_AT_LAST if look.last else _HINT):
+        return finding("pass", "within", p_value)
     return finding(unsettled, "maybe noise", p_value)
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from pytest_llmeval.gate.baseline import Baseline
 from pytest_llmeval.plugin.collect import Collector
-from pytest_llmeval.plugin.entry import COLLECTED, DECLARED
+from pytest_llmeval.plugin.entry import COLLECTED
 from pytest_llmeval.plugin.stages import declared_stages
-from pytest_llmeval.project import POLICY, PROMPTS, relative
+from pytest_llmeval.project import DECLARED, POLICY, PROMPTS, relative
 from pytest_llmeval.runs import sources
 from pytest_llmeval.runs.report import Report
 

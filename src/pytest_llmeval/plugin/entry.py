@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_llmeval.project import DECLARED, REPORT, RUNS, find_root, new_run_id
+
 if TYPE_CHECKING:
     from collections.abc import Callable
     from pathlib import Path
@@ -16,7 +18,6 @@ if TYPE_CHECKING:
     from pytest_llmeval.plugin.session import EvalSession
 
 SESSION = pytest.StashKey["EvalSession"]()
-DECLARED = (".eval.yaml", ".eval.yml")
 RUN_ID = pytest.StashKey[str]()
 COLLECTED = pytest.StashKey[dict[str, str]]()  # the outcome of collecting each test file
 
@@ -75,8 +76,6 @@ def session_for(config: pytest.Config) -> EvalSession:
 
 
 def run_id(config: pytest.Config) -> str:
-    from pytest_llmeval.project import new_run_id
-
     shared = getattr(config, "workerinput", {}).get("llmeval_run")
     return config.stash.setdefault(RUN_ID, shared or new_run_id())
 
@@ -123,8 +122,6 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 def _retire_report(config: pytest.Config, files: list[str] | None) -> None:
     """A run that dies before its evals are collected must not leave the last run's report."""
-    from pytest_llmeval.project import REPORT, find_root
-
     root = find_root(config.rootpath)
     given = getattr(config.known_args_namespace, "llmeval_report", None)
     path = config.invocation_params.dir / given if given else root / REPORT
@@ -171,8 +168,6 @@ class _Watcher:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:
-        from pytest_llmeval.project import RUNS, find_root
-
         folder = find_root(self.config.rootpath) / RUNS / run_id(self.config)
         if folder.is_dir():  # a worker has collected evals
             session_for(self.config).follow_workers()

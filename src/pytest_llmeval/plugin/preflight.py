@@ -9,8 +9,7 @@ from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.metrics.base import REGISTRY
 from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.plugin.collect import Collector
-from pytest_llmeval.plugin.entry import DECLARED
-from pytest_llmeval.project import PROMPTS
+from pytest_llmeval.project import DECLARED, PROMPTS
 from pytest_llmeval.runs.report import Report
 
 _COMPUTED_NAME = re.compile(r"""\bname\s*=(?!=)\s*(?!["'][\w .-]*["']\s*[,)])|__name__\s*=[^=]""")

@@ -54,7 +54,7 @@ class Span(Record):
     id: int
     parent: int | None
     name: str
-    kind: str  # function, model or metric
+    kind: str  # function, model, metric, juror or arbiter
     start: float  # seconds since the epoch
     seconds: float = 0.0
     input: Any = None
