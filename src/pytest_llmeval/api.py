@@ -4,8 +4,8 @@ from pytest_llmeval.cases.case import Case
 from pytest_llmeval.errors import ModelError
 from pytest_llmeval.metrics import judged, rules
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score, metric
-from pytest_llmeval.metrics.judged import *  # noqa: F403
 from pytest_llmeval.metrics.human import HumanRating
+from pytest_llmeval.metrics.judged import *  # noqa: F403
 from pytest_llmeval.metrics.rules import *  # noqa: F403
 from pytest_llmeval.models.gateway import record_usage
 from pytest_llmeval.models.llm import LLM
