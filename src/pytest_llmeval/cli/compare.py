@@ -1,0 +1,73 @@
+import codecs
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pytest_llmeval.cli.output import print_json, print_lines, project_root, width
+from pytest_llmeval.project import REPORT
+
+
+class Format(StrEnum):
+    text = "text"
+    markdown = "markdown"
+    json = "json"
+    csv = "csv"
+
+
+def compare(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[A B [C]...]",
+            help="Report files, run ids, `latest`, `previous`, versions or models. "
+            "[default: the models of --run]",
+        ),
+    ] = None,
+    run: Annotated[
+        str | None,
+        typer.Option(metavar="REPORT", help=f"The run to take models from. [default: {REPORT}]"),
+    ] = None,
+    format: Annotated[Format, typer.Option(help="How to print it.")] = Format.text,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write CSV.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")] = None,
+) -> None:
+    """Show quality, cost and latency side by side. Each is held against the first."""
+    from pytest_llmeval.errors import InputError
+    from pytest_llmeval.files import write_atomic
+    from pytest_llmeval.gate import versus
+    from pytest_llmeval.gate.policy import load_policy
+    from pytest_llmeval.gate.sides import find_report, find_sides, report_side
+    from pytest_llmeval.views.versus import versus_csv, versus_lines, versus_markdown
+
+    root = project_root()
+
+    def find(name: str) -> versus.Side | None:
+        report = find_report(root, name)
+        return report_side(name, report) if report else None
+
+    def source() -> versus.Side | None:
+        side = find(run or str(root / REPORT))
+        if run and side is None:
+            raise InputError(f"no report file, run or version is named {run!r}. Check --run.")
+        return side
+
+    found = versus.compare(find_sides(names or [], find, source), load_policy(root).policy.gate)
+    if csv:  # without the mark, Excel misreads UTF-8
+        write_atomic(csv, codecs.BOM_UTF8 + versus_csv(found))
+    if html:
+        from pytest_llmeval.views.html.standalone import versus_page
+
+        write_atomic(html, versus_page(found))
+    if format is Format.json:
+        print_json(found)
+    elif format is Format.text:
+        print_lines(versus_lines(found, width()))
+    else:
+        table = versus_csv(found) if format is Format.csv else versus_markdown(found).encode()
+        typer.echo(table, nl=False)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(compare)

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pytest_llmeval.cli.output import project_root
+from pytest_llmeval.project import REPORT
+
+
+def report(
+    html: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the page.")],
+    source: Annotated[
+        str | None,
+        typer.Argument(metavar="[REPORT]", help=f"A report file or run id. [default: {REPORT}]"),
+    ] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="REPORT", help="Show outputs as a diff against this run.")
+    ] = None,
+    max_cases: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many cases to include, the worst first.")
+    ] = 2000,
+) -> None:
+    """Write a run as one self-contained page: the verdict, the changes and each case's evidence."""
+    from pytest_llmeval.errors import InputError
+    from pytest_llmeval.files import write_atomic
+    from pytest_llmeval.gate.sides import find_report
+    from pytest_llmeval.runs.report import Report
+    from pytest_llmeval.views.html.standalone import report_page
+
+    root = project_root()
+
+    def load(name: str) -> Report:
+        if Path(name).resolve() == html.resolve():
+            raise InputError("is the report itself. Give --html another file.", html)
+        if (found := find_report(root, name)) is None:
+            raise InputError("is no report file or run. Run pytest, or check the name.", Path(name))
+        return found
+
+    shown, other = load(source or str(root / REPORT)), load(against) if against else None
+    write_atomic(html, report_page(shown, other, max_cases))
+    typer.echo(f"Wrote {html}")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(report)

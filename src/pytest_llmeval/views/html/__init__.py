@@ -1,0 +1,1 @@
+"""Pages: the standalone report and the dashboard share these templates, styles and scripts."""

@@ -1,0 +1,97 @@
+"""The templates' environment. Everything is escaped, and no template turns that off."""
+
+import re
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import msgspec
+
+from pytest_llmeval.files import as_text, excerpt, to_json
+from pytest_llmeval.gate import wording
+from pytest_llmeval.gate.outline import STATES
+from pytest_llmeval.gate.table import MACRO_F1
+from pytest_llmeval.runs.report import short_name
+from pytest_llmeval.views import cells, versus
+
+STATIC = Path(__file__).with_name("static")
+MAX_TEXT = 100_000  # characters of one value that a page shows
+STATE_NAMES = {
+    "broke": "Broke",
+    "error": "Error",
+    "miss": "Missed",
+    "fixed": "Fixed",
+    "pass": "Passed",
+    "skip": "Skipped",
+    "stage": "Stages",
+}
+
+
+def pretty(value: Any) -> str:
+    """Text as it is, and anything else as indented JSON."""
+    text = value if isinstance(value, str) else msgspec.json.format(to_json(value)).decode()
+    if len(text) > MAX_TEXT:
+        return f"{text[:MAX_TEXT]}\n… and {len(text) - MAX_TEXT:,} more characters"
+    return text
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "unknown"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
+    return f"{seconds:.2f} s" if seconds < 60 else f"{seconds // 60:.0f} min {int(seconds % 60)} s"
+
+
+def moment(created: str) -> str:
+    """In UTC. The page's script puts it in the reader's time zone."""
+    try:
+        return datetime.fromisoformat(created).astimezone(UTC).strftime("%d %b %Y, %H:%M UTC")
+    except (ValueError, OverflowError):
+        return created
+
+
+def short_run(run: str) -> str:
+    return run[-8:] if re.fullmatch(r"\d{8}-\d{6}-\w{8}", run) else run
+
+
+@cache
+def environment() -> jinja2.Environment:
+    env = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    env.filters |= {
+        "percent": lambda share: "–" if share is None else wording.percent(share),
+        "whole": lambda share: "–" if share is None else wording.percent(share).replace(".0%", "%"),
+        "signed": lambda change: cells.signed(change).replace("-", "−"),
+        "interval": lambda bounds: versus.interval(bounds).replace("-", "−"),
+        "rise": lambda now, before: versus.rise(now, before).replace("-", "−"),
+        "amount": lambda value, name: (
+            duration(value) if name.startswith("latency") else wording.amount(name, value)
+        ),
+        "number": "{:,}".format,
+        "count": wording.count,
+        "code_spans": lambda text: re.split(r"`([^`\n]+)`", text),
+        "scored_as": lambda metric: metric.removesuffix(MACRO_F1),
+        "short_name": short_name,
+        "short_run": short_run,
+        "duration": duration,
+        "moment": moment,
+        "pretty": pretty,
+        "text": as_text,
+        "excerpt": excerpt,
+    }
+    env.globals |= {
+        "HEADLINES": cells.HEADLINES,
+        "STATES": {state: STATE_NAMES[state] for state in STATES},
+        "USAGE": versus.USAGE,
+        "spending": cells.spending,
+    }
+    return env

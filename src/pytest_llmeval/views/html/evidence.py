@@ -1,0 +1,108 @@
+"""All that is shown about one case: its texts, its scores and its trace as a tree."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from pytest_llmeval.gate.outline import CaseRow
+from pytest_llmeval.runs.records import Result, Span
+from pytest_llmeval.views.html.diff import Parts, diff
+from pytest_llmeval.views.html.engine import pretty
+
+
+@dataclass(frozen=True)
+class Step:
+    span: Span
+    depth: int
+    left: float  # this and the next two are percentages of the whole trace
+    width: float
+    extent: float  # to the end of its last child: a span's own time leaves out queueing
+    metric: str | None  # that it is part of
+    messages: list[tuple[str, Any]]  # a model's request: roles and contents
+    settings: Any  # the rest of the request
+    reply: Any  # the text of a model's reply
+    tokens: int | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    row: CaseRow
+    trials: list[Result]
+    shown: Result
+    steps: list[Step]
+    other: str  # what the output is held against
+    before: Parts | None
+    after: Parts
+
+    def judges(self, metric: str) -> list[Step]:
+        return [step for step in self.steps if step.metric == metric and step.span.kind == "model"]
+
+
+def evidence(
+    row: CaseRow,
+    trials: list[Result],
+    others: list[Result] | None = None,
+    other: str = "",
+    trial: int | None = None,
+) -> Evidence:
+    """`others` are the same case's trials in the run that is called `other`."""
+    shown = next(
+        (r for r in trials if r.trial == (row.trial if trial is None else trial)), trials[0]
+    )
+    output = "" if shown.output is None else pretty(shown.output)
+    before, after = None, [(output, False)]
+    if others:
+        # The trial that differs most in its scores is the one that explains a change.
+        pick = min if row.state == "fixed" else max
+        was = pick(others, key=lambda result: sum(score.value or 0 for score in result.scores))
+        before, after = diff("" if was.output is None else pretty(was.output), output)
+    elif row.was.endswith("…") or (row.was and not isinstance(shown.output, str)):
+        before, other = [(row.was, False)], "baseline, which keeps an excerpt"
+    elif row.was:
+        (before, after), other = diff(row.was, output), "baseline"
+    return Evidence(row, trials, shown, _steps(shown), other, before, after)
+
+
+def _steps(result: Result) -> list[Step]:
+    try:
+        spans = result.spans()
+    except msgspec.ValidationError:  # a report that another program wrote
+        return []
+    known = {span.id for span in spans}
+    children: dict[int | None, list[Span]] = defaultdict(list)
+    for span in sorted(spans, key=lambda span: span.start, reverse=True):
+        children[span.parent if span.parent in known else None].append(span)
+    start = min((span.start for span in spans), default=0)
+    length = max((span.start + span.seconds - start for span in spans), default=0) or 1
+    ends = {span.id: span.start + span.seconds for span in spans}
+    for span in sorted(spans, key=lambda span: -span.id):  # a child opens after its parent
+        if span.parent in ends:
+            ends[span.parent] = max(ends[span.parent], ends[span.id])
+    steps = []
+    stack: list[tuple[Span, int, str | None]] = [(span, 0, None) for span in children.pop(None, [])]
+    while stack:
+        span, depth, metric = stack.pop()
+        metric = metric or (span.name if span.kind == "metric" else None)
+        times = span.start - start, span.seconds, ends[span.id] - span.start
+        left, width, extent = (round(time / length * 100, 2) for time in times)
+        steps.append(Step(span, depth, left, width, extent, metric, *_exchange(span)))
+        stack += [(child, depth + 1, metric) for child in children.pop(span.id, [])]
+    return steps
+
+
+def _exchange(span: Span) -> tuple[list[tuple[str, Any]], Any, Any, int | None]:
+    messages, settings, reply, tokens = [], span.input, None, None
+    if span.kind == "model":
+        match span.input:
+            case {"messages": [*sent], **rest} if all(isinstance(m, dict) for m in sent):
+                messages = [(str(m.get("role", "")), m.get("content") or m) for m in sent]
+                settings = rest
+        match span.output:
+            case {"choices": [{"message": {"content": str(content)}}, *_]}:
+                reply = content
+        match span.attributes.get("usage"):
+            case {"input_tokens": int(read), "output_tokens": int(written)}:
+                tokens = read + written
+    return messages, settings, reply, tokens

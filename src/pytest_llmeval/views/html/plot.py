@@ -1,0 +1,90 @@
+"""Where the marks of a comparison go: quality against cost, and the scale of its changes."""
+
+import math
+from dataclasses import dataclass
+
+from pytest_llmeval.gate.versus import Versus
+from pytest_llmeval.gate.wording import dollars
+from pytest_llmeval.views import cells
+from pytest_llmeval.views.html.board import reach
+from pytest_llmeval.views.html.engine import duration
+
+Tick = tuple[float, str]  # a percentage along the axis, and its label
+
+
+@dataclass(frozen=True)
+class Point:
+    side: int
+    x: float
+    y: float
+    beaten: bool  # by a side that is at least as good and as cheap
+    crowded: bool  # its name would cover another point
+
+
+@dataclass(frozen=True)
+class Plot:
+    measure: str  # cost, or what stands in for it where it is unknown
+    points: list[Point]
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: dict[str, str]
+    reach: float
+    plot: Plot | None
+
+
+def layout(versus: Versus) -> Layout:
+    changes = ((c.change, c.interval) for row in versus.rows for c in row.cells if c)
+    return Layout(cells.test_names(versus.usage), reach(changes), _plot(versus))
+
+
+def _plot(versus: Versus) -> Plot | None:
+    labels = {"cost": _money, "tokens": "{:,g}".format, "latency": duration}
+    figures = [side.figures for side in versus.sides]
+    usable = (
+        name
+        for name in labels
+        if all(getattr(f, name) is not None for f in figures)
+        and any(getattr(f, name) for f in figures)
+    )
+    if (measure := next(usable, None)) is None or any(f.quality is None for f in figures):
+        return None
+    places = [(getattr(f, measure), f.quality or 0) for f in figures]
+    least, most = min(x for x, _ in places), max(x for x, _ in places)
+    room = max((most - least) * 0.2, most * 0.05)
+    xs = _ticks(max(least - room, 0), most + room)
+    low, high = min(y for _, y in places), max(y for _, y in places)
+    margin = max((high - low) * 0.15, 0.02)
+    ys = _ticks(max(low - margin, 0), min(high + margin, 1))
+
+    def along(value: float, ticks: list[float]) -> float:
+        return round((value - ticks[0]) / (ticks[-1] - ticks[0]) * 100, 2)
+
+    spots = [(along(x, xs), along(y, ys)) for x, y in places]
+    points = []
+    for n, (x, y) in enumerate(spots):
+        others = spots[:n] + spots[n + 1 :]
+        beaten = any(a <= x and b >= y and (a, b) != (x, y) for a, b in others)
+        crowded = any(abs(a - x) < 35 and abs(b - y) < 11 for a, b in others)
+        points.append(Point(n, x, y, beaten, crowded))
+    return Plot(
+        measure,
+        points,
+        [(along(x, xs), labels[measure](x) if x else "0") for x in xs],
+        [(along(y, ys), f"{y * 100:g}%") for y in ys],
+    )
+
+
+def _money(amount: float) -> str:
+    return dollars(amount) if amount >= 0.01 else f"${amount:.10f}".rstrip("0")
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Round numbers that span the range in at most six steps."""
+    unit = 10 ** math.floor(math.log10((high - low) / 4))
+    step = next(unit * n for n in (1, 2, 5, 10) if (high - low) / (unit * n) <= 4.5)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    return [round(n * step, 12) for n in range(first, last + 1)]

@@ -1,0 +1,66 @@
+// What every page does: the theme, local times, links into folded parts, and keys.
+"use strict";
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const ready = (action) => addEventListener("DOMContentLoaded", action);
+
+/** Call `action` with the element that fits `selector` whenever an event reaches one. */
+function on(type, selector, action) {
+  addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) action(element, event);
+  });
+}
+
+/** Whether a key is a shortcut, and not typing or one of the browser's own. */
+function isShortcut(event) {
+  const typing = event.target.closest?.("input:not([type=radio]), select, textarea");
+  return !(typing || event.ctrlKey || event.metaKey || event.altKey);
+}
+
+function theme(chosen) {
+  try {
+    if (chosen) localStorage.setItem("llmeval-theme", chosen);
+    chosen = localStorage.getItem("llmeval-theme");
+  } catch {
+    // A sandboxed frame has no storage, so the choice lasts until the page closes.
+  }
+  if (chosen) document.documentElement.dataset.theme = chosen;
+  return chosen ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
+}
+theme();
+on("click", "[data-theme-switch]", () => {
+  theme((document.documentElement.dataset.theme ?? theme()) === "dark" ? "light" : "dark");
+  dispatchEvent(new Event("themechange"));
+});
+
+const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+ready(() => {
+  for (const time of all("time")) {
+    const date = new Date(time.dateTime);
+    if (!isNaN(date)) time.textContent = localTime.format(date);
+  }
+});
+
+function unfold(hash) {
+  const target = document.getElementById(hash.slice(1));
+  if (!target?.matches("details")) return;
+  for (let part = target; part; part = part.parentElement.closest("details")) part.open = true;
+  target.scrollIntoView();
+  target.querySelector("summary").focus({ preventScroll: true });
+}
+ready(() => unfold(location.hash));
+on("click", "a[href^='#']", (link) => unfold(link.hash));
+
+addEventListener("keydown", (event) => {
+  if (!isShortcut(event)) return;
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search) {
+    event.preventDefault();
+    search.focus();
+  } else if (event.key === "j" || event.key === "k") {
+    const rows = all("[data-row]").filter((row) => !row.closest("[hidden]"));
+    const here = rows.findIndex((row) => (row.closest(".case") ?? row).contains(event.target));
+    rows[Math.max(here + (event.key === "j" ? 1 : -1), 0)]?.focus();
+  }
+});

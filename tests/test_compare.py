@@ -1,0 +1,111 @@
+"""`llmeval compare`, and the statistics behind it."""
+
+import csv
+import io
+import json
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.endpoint import completion, last_message
+from support.project import numbered, shared_rows
+from support.runs import baseline_of, reference_of, report_of
+
+from pytest_llmeval.gate.decide import decide
+from pytest_llmeval.gate.policy import Gate
+from pytest_llmeval.gate.sides import report_side
+from pytest_llmeval.gate.versus import compare
+from pytest_llmeval.runs.records import MetricScore
+from pytest_llmeval.runs.report import write_report
+from pytest_llmeval.views.versus import versus_csv
+
+
+def versus(*reports, names="ABC"):
+    return compare([report_side(n, r) for n, r in zip(names, reports, strict=False)], Gate())
+
+
+def cell_of(before, after):
+    return versus(report_of({"m": before}), report_of({"m": after})).rows[0].cells[1]
+
+
+@given(st.integers(0, 10_000), st.integers(2, 30), st.integers(2, 5), st.integers(1, 5))
+def test_the_figures_are_the_gates_own(seed, cases, old_trials, new_trials):
+    random = np.random.default_rng(seed)
+    rates = random.random((cases, 1))
+    old = random.random((cases, old_trials)) < rates
+    new = random.random((cases, new_trials)) < rates * random.choice([0.3, 1])
+    report = report_of({"m": new})
+    report.trials = new_trials
+    verdict = decide(report, reference_of(baseline_of({"m": old})))
+    gate, cell = verdict.comparisons[0], cell_of(old, new)
+    assert (cell.score, cell.change) == pytest.approx((gate.now, gate.change))
+    assert cell.interval == pytest.approx(gate.interval)
+    assert (cell.standing == "worse") == (gate.standing == "blocked")
+    assert (cell.broke, cell.fixed) == (len(verdict.broke), len(verdict.fixed))
+    assert (cell_of(new, old).standing == "better") == (cell.standing == "worse")
+
+
+def test_two_single_runs_that_differ_by_chance_are_not_called_worse():
+    assert cell_of([[1]] * 20, [[0]] * 2 + [[1]] * 18).standing == "unclear"
+    assert cell_of([[1]] * 20, [[0]] * 9 + [[1]] * 11).standing == "worse"
+
+
+def test_errors_lower_a_side_and_edited_cases_are_not_paired():
+    before, after = (report_of({"m": [[1], [1], [0], [0], [1]]}) for _ in range(2))
+    for result in after.results[2:4]:
+        result.scores = [MetricScore("m", None, "error", "no reply", fingerprint="other")]
+    after.results[4].fingerprint = "edited"
+    found = versus(before, after)
+    cell = found.rows[0].cells[1]
+    assert (cell.score, cell.scored, cell.paired, cell.change) == (0.6, 3, 4, 0)
+    assert "another metric or judge" in found.notes[0] and "4 cases that they" in found.notes[1]
+
+
+def test_real_models_rank_as_their_leaderboard_has_them():
+    systems = defaultdict(list)
+    for row in shared_rows("trials/cruxeval_output.jsonl"):
+        systems[row["system"]].append(row["trials"])
+    names = ["gpt-4-0613_temp0.2", "gpt-4-0613+cot_temp0.2", "gpt-3.5-turbo-0613_temp0.2"]
+    cells = versus(*(report_of({"m": systems[name]}) for name in names)).rows[0].cells
+    assert [round(cell.score * 100, 1) for cell in cells] == [68.7, 77.1, 49.4]
+    assert [cell.standing for cell in cells] == ["", "better", "worse"]
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+x", "-x", "@x", " =x", "\tx", "1.10", "3/4", "TRUE"])
+def test_text_stays_text_in_a_spreadsheet(name):
+    reports = report_of({name: [[1], [1]]}), report_of({name: [[0], [1]]})
+    text = versus_csv(versus(*reports, names=['a,"b"\n', name])).decode()
+    first, second, *_ = csv.DictReader(io.StringIO(text))
+    assert first["side"] == 'a,"b"\n'
+    assert (second["side"], second["metric"], second["change"]) == (f"'{name}", f"'{name}", "-0.5")
+
+
+def test_models_runs_and_files_from_the_command_line(project, endpoint):
+    def app(request):
+        right = request["model"] == "gpt-4o" or last_message(request) in ("q0", "q1")
+        return completion(last_message(request) if right else "no", model=request["model"])
+
+    endpoint.app = app
+    project.dataset(numbered(12))
+    project.eval_of(
+        "score(llm.chat(case.input), Equals())", marker='"cases", models=["gpt-4o", "gpt-4o-mini"]'
+    )
+    project.pytest()
+    run = project.report()["run"]
+    project.llmeval("compare", "--csv", "c.csv", "--html", "c.html").exits(
+        0, "gpt-4o-mini 16.7% -83.3", "worse", "broke in gpt-4o-mini: c10, c11, c2", "(-94%)"
+    )
+    rows = list(csv.DictReader(io.StringIO((project.root / "c.csv").read_text("utf-8-sig"))))
+    costs = [float(row["value"]) for row in rows if row["metric"] == "cost"]
+    assert costs == pytest.approx([100 * 2.5e-6 + 20 * 10e-6, 100 * 0.15e-6 + 20 * 0.6e-6])
+    assert "Quality against cost" in (project.root / "c.html").read_text()
+    project.llmeval("compare", "gpt-4o-mini", "gpt-4o", "--format", "markdown").exits(
+        0, "| gpt-4o | 100.0% | +83.3 |", "better"
+    )
+    out = project.llmeval("compare", run[-8:], "latest", ".llmeval/report.json", "--format", "json")
+    assert [side["run"] for side in json.loads(out.exits(0).out)["sides"]] == [run] * 3
+    project.llmeval("compare", "gpt-4o", "gpt4o-mini").exits(2, "Did you mean 'gpt-4o-mini'?")
+    write_report(report_of({"other": [[1]]}), project.root / "other.json")
+    project.llmeval("compare", "latest", "other.json").exits(2, "shares no eval and metric")
