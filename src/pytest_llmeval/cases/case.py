@@ -12,7 +12,9 @@ from pytest_llmeval.files import digest, plain
 FIELDS = ("id", "input", "expected", "context", "criteria", "metadata", "must_pass")
 # An `output` column is what gets tested, not part of the specification.
 _UNSPECIFIED = ("id", "must_pass", "output")
+_ANSWERS = ("__expected", "outputs", "reference_outputs")  # other tools' columns that hold one
 _MAX_LABEL = 100
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class Case(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,17 +30,22 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     trial: int = 0
     columns: dict[str, Any] = {}
     line: int | None = None
+    aliases: dict[str, str] = {}  # our name for each column that the dataset calls otherwise
 
     def __getitem__(self, column: str) -> Any:
         if column in self.columns:
             return self.columns[column]
         if column in FIELDS:
             return getattr(self, column)
-        hint = suggestion(column, [*FIELDS, *self.columns])
+        if (ours := self.aliases.get(column)) is not None:
+            return getattr(self, ours) if ours in FIELDS else self.columns.get(ours)
+        hint = suggestion(column, [*FIELDS, *self.columns, *self.aliases])
         raise KeyError(f"case {self.id} has no column {column!r}. {hint}")
 
     def __contains__(self, column: str) -> bool:
-        return column in self.columns or (column in FIELDS and getattr(self, column) is not None)
+        if column in FIELDS:
+            return getattr(self, column) is not None
+        return column in self.columns or column in self.aliases
 
     def __hash__(self) -> int:
         return hash((self.id, self.trial))
@@ -58,6 +65,22 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
         }
         return msgspec.structs.replace(self, trial=trial, **copies)
 
+    def row(self) -> dict[str, Any]:
+        """The case as a line of JSONL would give it, under our names."""
+        fields = {name: getattr(self, name) for name in FIELDS if name != "must_pass"}
+        row = fields | self.columns | {"must_pass": self.must_pass or None}
+        return {
+            name: value for name, value in row.items() if name == "input" or not _is_empty(value)
+        }
+
+    def variables(self) -> dict[str, Any]:
+        """What a prompt may read: every column under both its names, but not the answer."""
+        own = {name: self[name] for name, ours in self.aliases.items() if ours != "expected"}
+        columns = {k: v for k, v in self.columns.items() if not k.startswith(_ANSWERS)}
+        parts = self.input if isinstance(self.input, dict) else {}
+        given = {"input": self.input, "context": self.context, "metadata": self.metadata}
+        return own | columns | parts | given
+
     def fingerprint(self) -> str:
         row = {name: getattr(self, name) for name in FIELDS} | self.columns
         return digest({k: v for k, v in row.items() if k not in _UNSPECIFIED and not _is_empty(v)})
@@ -68,6 +91,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
             name: value
             for name, value in self.columns.items()
             if name != "output"
+            and not name.startswith("__")
             and (isinstance(value, int) or (isinstance(value, str) and len(value) <= _MAX_LABEL))
         }
         return plain(short | self.metadata) if short or self.metadata else {}
@@ -85,14 +109,16 @@ def _copied(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, list | dict | set) else value
 
 
-def to_case(row: Any, source: Any, line: int) -> Case:
+def to_case(row: Any, source: Any, line: int, aliases: dict[str, str] | None = None) -> Case:
     """Check a row whose columns have our names. `source` and `line` place it in errors."""
     if not isinstance(row, Mapping):
         problem = f'a case is an object such as {{"input": "..."}}, not {type(row).__name__}.'
         raise InputError(problem, source, line)
     if row.get("input") is None:
         found = ", ".join(map(str, row)) or "none"
-        raise InputError(f"the case has no 'input' (its columns: {found}). Add one.", source, line)
+        problem = f"the case has no 'input' (its columns: {found}). Add one"
+        remedy = "." if "input" in row else ', or name it with columns={"input": "NAME"}.'
+        raise InputError(problem + remedy, source, line)
     name, metadata, must_pass = row.get("id"), row.get("metadata"), row.get("must_pass")
     if isinstance(name, float) and name.is_integer():
         name = int(name)
@@ -100,6 +126,8 @@ def to_case(row: Any, source: Any, line: int) -> Case:
         raise InputError("'id' must be text or a whole number. Change it.", source, line)
     if not isinstance(metadata, Mapping | None):
         raise InputError('\'metadata\' must be an object, as in {"topic": "tax"}.', source, line)
+    if isinstance(must_pass, str):
+        must_pass = _FLAGS.get(must_pass.strip().lower(), must_pass)
     if must_pass not in (None, True, False):
         raise InputError(f"'must_pass' is {must_pass!r}. Write true or false.", source, line)
     return Case(
@@ -112,4 +140,5 @@ def to_case(row: Any, source: Any, line: int) -> Case:
         must_pass=bool(must_pass),
         columns={str(key): value for key, value in row.items() if key not in FIELDS},
         line=line,
+        aliases={} if aliases is None else aliases,
     )

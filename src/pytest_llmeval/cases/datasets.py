@@ -2,17 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from pytest_llmeval.cases import promptfoo
 from pytest_llmeval.cases.case import Case, to_case
+from pytest_llmeval.cases.columns import Renamer
+from pytest_llmeval.cases.query import Query
 from pytest_llmeval.cases.readers import READERS, Rows
 from pytest_llmeval.errors import InputError, suggestion
+from pytest_llmeval.files import plain
 from pytest_llmeval.project import DATASETS, relative
 
-Source = str | os.PathLike[str] | Iterable[Any]
+Source = str | os.PathLike[str] | Query | Iterable[Any]
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,15 @@ def load(
     """A relative path starts at `root`, or else at `near`, the folder of the test."""
     if isinstance(source, str | os.PathLike):
         name, path = locate(os.fspath(source), root, near)
-        return Dataset(name, path, _cases(READERS[path.suffix.lower()](path), path))
-    if not isinstance(source, Iterable) or isinstance(source, dict):
+        return Dataset(name, path, cases_of(READERS[path.suffix.lower()](path), path, columns))
+    if isinstance(source, Query):
+        rows = enumerate(source.rows(root), 1)
+        return Dataset("query", None, cases_of(rows, "the query's rows", columns))
+    if isinstance(source, dict) and "train" in source:
+        raise InputError('a dataset with splits needs one chosen, as in dataset["train"].')
+    if not isinstance(source := _frame_rows(source), Iterable) or isinstance(source, dict):
         raise InputError(f"a dataset is a name, a path or a list of dicts, not {source!r:.60}.")
-    return Dataset("inline", None, _cases(enumerate(source, 1), "the inline dataset"))
+    return Dataset("inline", None, cases_of(enumerate(source, 1), "the inline dataset", columns))
 
 
 def locate(source: str, root: Path, near: Path | None = None) -> tuple[str, Path]:
@@ -48,7 +59,7 @@ def locate(source: str, root: Path, near: Path | None = None) -> tuple[str, Path
         if pin.lower() not in known:
             raise InputError(f"has no version {pin!r}. {suggestion(pin, known)}", home / name)
         return f"{name}@{pin.lower()}", known[pin.lower()]
-    single = [path for suffix in READERS if (path := home / f"{name}{suffix}").is_file()]
+    single = single_files(home, name)
     if len(single) + bool(found) > 1:
         raise InputError(f"more than one dataset is named {name!r}. Keep one.", single[0])
     if found:
@@ -74,14 +85,64 @@ def versions(folder: Path) -> dict[int, Path]:
     return found
 
 
-def _cases(rows: Rows, source: Path | str) -> list[Case]:
-    cases: dict[str, Case] = {}
-    for line, row in rows:
-        case = to_case(row, source, line)
-        if (first := cases.setdefault(case.id, case)) is not case:
-            same = f"duplicate id {case.id!r}" if row.get("id") else "duplicate input and no id"
-            problem = f"{same}, as on line {first.line}. Give each case its own id."
-            raise InputError(problem, source, line)
-    if not cases:
+def single_files(home: Path, name: str) -> list[Path]:
+    return [path for suffix in READERS if (path := home / f"{name}{suffix}").is_file()]
+
+
+def _frame_rows(frame: Any) -> Any:
+    if hasattr(frame, "iter_rows"):  # polars
+        return frame.iter_rows(named=True)
+    if not hasattr(frame, "notna") or not hasattr(frame, "columns"):
+        return frame
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    if not frame.columns.is_unique:
+        raise InputError("the data frame has two columns of one name. Rename one.")
+    # pandas marks a blank with NaN, NA or NaT, and holds lists from Parquet as arrays.
+    return map(plain, frame.astype(object).where(frame.notna(), None).to_dict("records"))
+
+
+def cases_of(rows: Rows, source: Path | str, columns: dict[str, str] | None) -> list[Case]:
+    listed = list(rows)
+    if not listed:
         raise InputError("the dataset is empty. Add at least one case.", source)
+    if theirs := promptfoo.is_promptfoo(names := _names(listed)):
+        listed = [(line, _from_promptfoo(row, source, line)) for line, row in listed]
+        names = _names(listed)
+    rename = Renamer(names, columns, source)
+    cases: dict[str, Case] = {}
+    fingerprints: dict[tuple[str, str], Case] = {}
+    for line, given in listed:
+        row, aliases = rename(given)
+        if theirs and isinstance(row, dict) and "input" not in row:
+            row = row | {"input": promptfoo.variables(given)}
+        case = to_case(row, source, line, aliases)
+        if (first := cases.setdefault(case.id, case)) is case:
+            continue
+        same = f"duplicate id {case.id!r}"
+        if row.get("id") in (None, ""):
+            # One input may be asked with other context or checks. The later case's id says so.
+            same = "duplicate input and no id"
+            fingerprints.setdefault((first.id, first.fingerprint()), first)
+            if (first := fingerprints.setdefault((case.id, case.fingerprint()), case)) is case:
+                case = msgspec.structs.replace(case, id=f"{case.id}-{case.fingerprint()[:8]}")
+                if (first := cases.setdefault(case.id, case)) is case:
+                    continue
+        raise InputError(
+            f"{same}, as on line {first.line}. Give each case its own id.", source, line
+        )
     return list(cases.values())
+
+
+def _names(rows: list[tuple[int, Any]]) -> dict[Any, None]:
+    return {name: None for _, row in rows if isinstance(row, dict | Mapping) for name in row}
+
+
+def _from_promptfoo(row: Any, source: Path | str, line: int) -> Any:
+    if not isinstance(row, Mapping):
+        return row
+    try:
+        promptfoo.checks(row := promptfoo.flattened(row))
+    except (ValueError, TypeError) as error:
+        raise InputError(str(error), source, line) from None
+    return row

@@ -6,6 +6,7 @@ from pytest_llmeval.metrics.rules.limits import MaxCost, MaxLatency
 from pytest_llmeval.metrics.rules.lists import Counts, Covers, NoDuplicates, Ranked
 from pytest_llmeval.metrics.rules.number import Number
 from pytest_llmeval.metrics.rules.overlap import Bleu, Chrf, EditDistance, Rouge, Similar, TokenF1
+from pytest_llmeval.metrics.rules.own import CaseChecks
 from pytest_llmeval.metrics.rules.quotes import QuotesInSource
 from pytest_llmeval.metrics.rules.retrieval import Mrr, Ndcg, RetrievalPrecision, RetrievalRecall
 from pytest_llmeval.metrics.rules.safety import IsRefusal, NoPersonalData, NoSecrets
@@ -36,6 +37,7 @@ __all__ = [
     "AnyOf",
     "At",
     "Bleu",
+    "CaseChecks",
     "Choice",
     "Chrf",
     "Contains",

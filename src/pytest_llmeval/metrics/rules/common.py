@@ -4,11 +4,14 @@ import importlib
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
+from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
+from pytest_llmeval.models.gateway import active
 from pytest_llmeval.runs.context import everyone
 
 REGEX_SECONDS = 5.0
@@ -28,8 +31,7 @@ def library(module: str, extra: str | None = None) -> Any:
         if extra is None:
             raise
         raise CannotScore(
-            f"this check needs {module}. Install llmeval with its `{extra}` extra: "
-            f'pip install "PATH_TO_LLMEVAL[{extra}]".'
+            f'{module} is not installed. In a clone of llmeval, run: pip install ".[{extra}]"'
         ) from None
 
 
@@ -96,9 +98,15 @@ def compiled(pattern: str | re.Pattern[str]) -> Any:
 
 def search(pattern: str | re.Pattern[str], text: str) -> Any:
     """The first match of a user's pattern, within a time limit."""
+    # Letting other threads run slows a search, so only one that proves long does it.
+    with suppress(TimeoutError):
+        return compiled(pattern).search(text, timeout=0.01, concurrent=False)
+    seconds = REGEX_SECONDS
+    with suppress(LlmevalError):  # outside a run there is no policy
+        seconds = min(seconds, active().settings.timeout)
     try:
-        return compiled(pattern).search(text, timeout=REGEX_SECONDS, concurrent=False)
+        return compiled(pattern).search(text, timeout=seconds, concurrent=True)
     except TimeoutError:
         raise CannotScore(
-            f"the pattern timed out after {REGEX_SECONDS:g} s. Remove its nested repeats."
+            f"the pattern timed out after {seconds:g} s. Remove its nested repeats."
         ) from None

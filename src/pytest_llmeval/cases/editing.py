@@ -1,0 +1,92 @@
+"""New versions of a dataset, added cases, and the difference between two versions."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pytest_llmeval.cases.case import Case
+from pytest_llmeval.cases.columns import Renamer
+from pytest_llmeval.cases.datasets import load, locate, single_files, versions
+from pytest_llmeval.cases.readers import READERS
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import read_bytes, to_json, unwritable, write_atomic
+from pytest_llmeval.project import DATASETS
+
+Columns = dict[str, str] | None
+
+
+def newest(name: str, root: Path) -> Path | None:
+    if not re.fullmatch(r"\w[\w .-]*(/\w[\w .-]*)*", name) or Path(name).suffix.lower() in READERS:
+        raise InputError(
+            f"{name!r} is no dataset's name. Give one such as support, with no version."
+        )
+    home = root / DATASETS
+    return locate(name, root)[1] if versions(home / name) or single_files(home, name) else None
+
+
+def write_next(name: str, root: Path, content: bytes, suffix: str = ".jsonl") -> Path:
+    """Write the next version. A dataset that is one file becomes v1 first."""
+    folder, current = root / DATASETS / name, newest(name, root)
+    if current and current.parent != folder:
+        try:
+            folder.mkdir(exist_ok=True)
+            current.rename(folder / f"v1{current.suffix}")
+        except OSError as error:
+            raise unwritable(folder, error) from None
+    path = folder / f"v{max(versions(folder), default=0) + 1}{suffix}"
+    write_atomic(path, content)
+    return path
+
+
+def as_jsonl(rows: Iterable[Any]) -> bytes:
+    return b"".join(to_json(row) + b"\n" for row in rows)
+
+
+def extend(name: str, root: Path, rows: list[Any], columns: Columns, *, in_place: bool) -> Path:
+    """Add rows, which have our column names, to the newest version or as the next one.
+
+    Only JSONL is changed in place: rewriting another format would lose its comments and layout.
+    """
+    current = newest(name, root)
+    old = [row for _, row in READERS[current.suffix.lower()](current)] if current else []
+    names = dict.fromkeys(key for row in old if isinstance(row, dict) for key in row)
+    own = Renamer(names, columns, current).own_names() if old else {}
+    rows = [{own.get(key, key): value for key, value in row.items()} for row in rows]
+    before = load(old, root, columns=columns).cases if old else []
+    after = load(old + rows, root, columns=columns).cases
+    if changed := difference(before, after[: len(before)]).changed:
+        column = next(iter(next(iter(changed.values()))))
+        problem = f"the new cases' columns would change the {column!r} of the old. Use --column."
+        raise InputError(problem, current)
+    if current is None or current.suffix.lower() not in (".jsonl", ".ndjson"):
+        return write_next(name, root, as_jsonl(old + rows))
+    content = read_bytes(current)
+    content += (b"\n" if old and not content.endswith(b"\n") else b"") + as_jsonl(rows)
+    if not in_place:
+        return write_next(name, root, content)
+    write_atomic(current, content)
+    return current
+
+
+@dataclass
+class Difference:
+    added: list[str]
+    removed: list[str]
+    changed: dict[str, dict[str, tuple[Any, Any]]]  # by case and column: before and after
+    unchanged: int
+
+
+def difference(before: list[Case], after: list[Case]) -> Difference:
+    old, new = ({case.id: case.row() for case in cases} for cases in (before, after))
+    changed = {}
+    for name in (name for name in new if name in old):
+        pairs = {c: (old[name].get(c), new[name].get(c)) for c in old[name] | new[name]}
+        # As JSON, since in Python 1 equals true.
+        if edits := {
+            c: p for c, p in pairs.items() if len({to_json(v, ordered=True) for v in p}) > 1
+        }:
+            changed[name] = edits
+    added, removed = [n for n in new if n not in old], [n for n in old if n not in new]
+    return Difference(added, removed, changed, len(new) - len(added) - len(changed))

@@ -1,0 +1,148 @@
+"""CSV and TSV files, as spreadsheets and people write them."""
+
+import ast
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pytest_llmeval.cases.columns import USUAL, is_known, spelling
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import MAX_DEPTH, plain, read_text
+
+_HEAD_ROWS = 20  # in which the header is looked for
+_TEXTS = {"id", "input", "output", "actual_output", *USUAL["input"][0], *USUAL["input"][2]}
+_LISTS = {"context", "metadata", "ground_truths", "answers", *USUAL["context"][0]}
+_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+Records = Iterator[tuple[int, list[str]]]
+
+
+def read_table(path: Path) -> Iterator[tuple[int, Any]]:
+    text = read_text(path)
+    limit = csv.field_size_limit(2**31 - 1)  # it belongs to the process, and is 128 KiB at first
+    try:
+        return iter(list(_rows(text, path)))
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _rows(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+    delimiter, start, cells = _header(text, path)
+    padded = any(cell.startswith(" ") for cell in cells[1:])  # typed as "a, b"
+    records = _records(text, path, delimiter, padded, strict=True)
+    header = next((cells for line, cells in records if line == start), [])
+    names = [cell.strip() for cell in header]
+    for name in (name for name in names if name and names.count(name) > 1):
+        raise InputError(f"the column {name!r} is there twice. Rename one.", path, start)
+    needed = max((at + 1 for at, name in enumerate(names) if name), default=0)
+    trimmed = padded or any(cell != cell.strip() for cell in header[:-1])
+    for line, cells in records:
+        if start > 1 and cells == ["```"]:  # the end of a code block, pasted from a chat
+            continue
+        if len(cells) < needed or any(cell.strip() for cell in cells[len(names) :]):
+            raise InputError(
+                f"the header has {len(names)} cells and this row {len(cells)}. Give every row all "
+                f"its cells, and quote text that holds {delimiter!r} or a line break.",
+                path,
+                line,
+            )
+        if cells == header:  # files were joined
+            continue
+        row = {}
+        for at, (name, cell) in enumerate(zip(names, cells, strict=False)):
+            cell = cell.strip() if trimmed else cell
+            # An unnamed first column of numbers is a data frame's index.
+            if name or (cell.strip() and (at or not cell.isdigit())):
+                row[name or f"column_{at + 1}"] = cell_value(name, cell)
+        yield line, row
+
+
+def _header(text: str, path: Path) -> tuple[str, int, list[str]]:
+    """The delimiter, and the header's line and cells. Titles may stand above it."""
+    best: tuple[tuple[bool, bool, int], tuple[str, int, list[str]]] | None = None
+    for delimiter in "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|":
+        widest = 0
+        for line, cells in islice(_records(text[:65536], path, delimiter), _HEAD_ROWS):
+            filled = [cell.strip(' "') for cell in cells if cell.strip()]
+            if len(filled) <= widest:
+                continue
+            known = any(map(is_known, filled))
+            # The first row that is wide, or that has a usual name and is wider than all above.
+            rank = (known, len(filled) > 1, -line)
+            if best is None or rank > best[0]:
+                best = rank, (delimiter, line, cells)
+            if known:
+                break
+            widest = len(filled)
+    return best[1] if best else (",", 1, [])
+
+
+def _records(
+    text: str, path: Path, delimiter: str, padded: bool = False, *, strict: bool = False
+) -> Records:
+    """Each row that is not blank, with the line on which it starts."""
+    # Tab-separated files are often written with no quoting, so a quote there may be text.
+    quoting = csv.QUOTE_NONE if strict and _is_unquoted(text, delimiter) else csv.QUOTE_MINIMAL
+    reader = csv.reader(
+        io.StringIO(text.replace("\r\n", "\n"), newline=""),
+        delimiter=delimiter,
+        skipinitialspace=padded,
+        strict=strict,
+        quoting=quoting,  # type: ignore[arg-type]
+    )
+    line = 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        problem = f"cannot be read as a table ({error}). Close each quote, and double those inside."
+        raise InputError(problem, path, line) from None
+
+
+def _is_unquoted(text: str, delimiter: str) -> bool:
+    """Whether some cell opens with a quote that ends before the cell does."""
+    if delimiter != "\t" or '"' not in text:
+        return False
+    try:
+        list(csv.reader(io.StringIO(text, newline=""), delimiter="\t", strict=True))
+    except csv.Error:
+        return len({line.count("\t") for line in text.split("\n") if line.strip()}) == 1
+    return False
+
+
+def cell_value(column: str, cell: str) -> Any:
+    """Text stays text, so that 007 is not 7. A JSON array or object is read."""
+    if not (text := cell.strip()):
+        return None
+    if text[0] not in "[{" or text[-1] not in "]}":
+        return cell
+    try:
+        value = json.loads(text, parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        return _python_value(cell) if spelling(column) in _LISTS else cell
+    if spelling(column) in _TEXTS and not _is_chat(value):
+        return cell
+    return plain(value) if len(text) > MAX_DEPTH else value
+
+
+def _is_chat(value: Any) -> bool:
+    return bool(value) and all(isinstance(item, dict) and "role" in item for item in value)
+
+
+def _python_value(cell: str) -> Any:
+    """A list or dict as pandas writes one."""
+    if not re.match(r"""\s*[\[{]['"]""", cell):
+        return cell
+    try:
+        # numpy puts no commas between texts, and Python would join them into one.
+        if re.fullmatch(rf"\s*\[(?:(?:{_STRING})[\s,]*+)++\]\s*", cell):
+            return [ast.literal_eval(text) for text in re.findall(_STRING, cell)]
+        return plain(ast.literal_eval(cell.strip()))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return cell

@@ -1,0 +1,93 @@
+"""Cases that a model drafts from documents."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from pytest_llmeval.cases.sampling import position
+from pytest_llmeval.errors import InputError, LlmevalError, RunStopped
+from pytest_llmeval.files import digest, read_text
+from pytest_llmeval.gate.policy import load_policy
+from pytest_llmeval.metrics.asking import Juror, consult
+from pytest_llmeval.metrics.judged.knowledge import SUFFIXES, split
+from pytest_llmeval.metrics.replies import TEXT, fields, read_answer
+from pytest_llmeval.metrics.rules.common import words
+from pytest_llmeval.models.calls import UnusableReply
+from pytest_llmeval.models.gateway import Gateway
+from pytest_llmeval.models.reply import BadReply
+from pytest_llmeval.project import relative
+from pytest_llmeval.runs.context import judging
+from pytest_llmeval.runs.threads import model_loop
+
+MIN_WORDS = 8  # a shorter passage is a heading, with nothing to ask about
+AT_ONCE = 8
+_INSTRUCTIONS = """\
+Write one test case for an assistant that answers from documents. Copy one sentence that states a \
+fact, word for word, from the passage as the evidence. Then write a question that a user who has \
+not seen the passage might ask, and that this sentence answers. Then give the short, complete \
+answer. Write in the passage's language."""
+_REPLY = fields(evidence=TEXT, question=TEXT, answer=TEXT)
+
+
+def passages(documents: list[Path], root: Path) -> dict[str, str]:
+    """Each passage with its place, in a seeded order that spreads over all the documents."""
+    found = {}
+    for given in documents:
+        files = [given]
+        if given.is_dir():
+            # Hidden files and links out of the folder were not meant for a model.
+            files = [
+                path
+                for path in sorted(given.rglob("*"))
+                if path.suffix.lower() in SUFFIXES
+                and path.is_file()
+                and path.resolve().is_relative_to(given.resolve())
+                and not any(part.startswith(".") for part in path.relative_to(given).parts)
+            ]
+        for path in files:
+            for line, text in split(read_text(path).replace("\r\n", "\n")):
+                if len(words(text)) >= MIN_WORDS:
+                    found[text] = f"{relative(path.absolute(), root)}:{line}"
+    if not found:
+        raise InputError(f"the documents hold no passage. Give text files: {', '.join(SUFFIXES)}.")
+    return dict(sorted(found.items(), key=lambda item: position(item[0])))
+
+
+def draft(root: Path, places: dict[str, str], model: str | None) -> list[dict[str, Any] | str]:
+    """For each passage a row, or the reason why it gave none."""
+
+    async def one(passage: str, turn: asyncio.Semaphore) -> dict[str, Any] | str:
+        def read(response: Any) -> dict[str, Any]:
+            answer = read_answer(response, _REPLY)
+            if not all(words(answer[part]) for part in _REPLY["properties"]):
+                raise BadReply("a part of the draft is empty")
+            if f" {' '.join(words(answer['evidence']))} " not in f" {' '.join(words(passage))} ":
+                raise BadReply("its evidence is not in the passage")
+            return answer
+
+        try:
+            async with turn:
+                answer = await consult(
+                    Juror(model), _INSTRUCTIONS, {"passage": passage}, _REPLY, read
+                )
+        except UnusableReply as error:
+            return f"{places[passage]}: {error}"
+        origin = {"origin": "model-written", "model": Juror(model).name}
+        return {
+            "id": f"draft-{digest(passage, 8)}",
+            "input": answer["question"].strip(),
+            "expected": answer["answer"].strip(),
+            "context": [passage],
+            "metadata": origin | {"document": places[passage], "evidence": answer["evidence"]},
+        }
+
+    async def every() -> list[dict[str, Any] | str]:
+        judging.set(True)  # so that replies are cached, and a run that stopped pays for none twice
+        turn = asyncio.Semaphore(AT_ONCE)
+        return await asyncio.gather(*(one(passage, turn) for passage in places))
+
+    with Gateway(root, load_policy(root).policy) as gateway:
+        try:
+            return [gateway.masker.record(row)[0] for row in model_loop.submit(every()).result()]
+        except RunStopped as stop:
+            raise LlmevalError(str(stop)) from None
