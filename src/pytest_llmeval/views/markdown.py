@@ -1,57 +1,84 @@
 """A verdict as GitHub-flavoured Markdown. Every text from a user or model stays text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.wording import count
-from pytest_llmeval.runs.report import Report
-from pytest_llmeval.runs.verdict import CaseChange, Verdict
+from pytest_llmeval.runs.report import Eval, Report
+from pytest_llmeval.runs.verdict import CaseChange
 from pytest_llmeval.views import cells
+from pytest_llmeval.views.breakdowns import breakdowns
 from pytest_llmeval.views.terminal import inert
 
 MAX_CHARS = 60_000  # GitHub refuses a comment of over 65,536
 _MARKS = {"pass": "✅", "blocked": "❌", "unjudged": "⚠️"}
 _JOINER = "\u2060"  # invisible, and enough to stop GitHub from linking or notifying
+_MAX_BREAKDOWNS = 10
+_MAX_CASES = 1000  # more than can fit
+
+
+def quiet(value: str) -> str:
+    """One line with no mention, link, issue number or emoji code, on GitHub or in a chat."""
+    triggers = r"@|#(?=\w)|:(?=//|[\w+-]{1,50}:(?!:))|(?i:www(?=\.)|gh-(?=\d))"
+    return re.sub(triggers, rf"\g<0>{_JOINER}", inert(value))
 
 
 def text(value: str) -> str:
     """Text that shows as it is, in a paragraph or a table's cell."""
-    value = re.sub(r"([@#])(?=\w)|(:)(?=//|\w+:)|(?<=\bwww)(\.)", rf"\1\2\3{_JOINER}", inert(value))
-    value = re.sub(r"[\\`*\[\]<>|~$&!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", value)
-    return re.sub(r"^(\s*\d*)([#+=.)-])(?=\s|[#=-])", r"\1\\\2", value)
+    value = re.sub(r"[\\`*\[\]<>|~$&!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", quiet(value))
+    return re.sub(r"^(\s*\d*)([#+=.)-])(?=\s|[#=-]|$)", r"\1\\\2", value)
 
 
 def sentence(value: str) -> str:
     """One of the gate's own sentences, whose commands stay code."""
-    parts = re.split(r"(`(?:llmeval|pytest) [\w -]+`)", value)
+    parts = re.split(r"(`(?:(?:llmeval|pytest) [\w -]+|[a-z_.]+)`)", excerpt(value, 1000))
     return "".join(part if n % 2 else text(part) for n, part in enumerate(parts))
 
 
-def verdict_markdown(report: Report, link: str | None = None, limit: int = MAX_CHARS) -> str:
+def verdict_markdown(
+    report: Report, link: str | None = None, limit: int = MAX_CHARS, commit: str | None = None
+) -> str:
     """The verdict comes first; what does not fit in `limit` bytes is counted and left out."""
     verdict = report.gate
     where = f"[the full report]({link})" if link else "the full report"
-    against = f" against {text(verdict.base)}" if verdict.base else ""
-    page = _Page(limit - 1000 - 2 * len(where))
+    against = f" against {text(excerpt(verdict.base))}" if verdict.base else ""
+    page = _Page(limit - 1500 - len(where))
     page.add(
         f"## {_MARKS[verdict.verdict]} Quality gate {cells.HEADLINES[verdict.verdict]}{against}"
     )
     page.add_rows("", _bullets(verdict.reasons), "reasons", share=0.3)
-    page.add_rows("", [f"**Next:** {sentence(step)}\n" for step in verdict.next_steps], "steps")
-    page.add_rows(_header("test", *cells.COLUMNS), list(_rows(verdict)), "rows", share=0.5)
+    steps = [f"**Next:** {sentence(step)}\n" for step in verdict.next_steps]
+    page.add_rows("", steps, "steps", share=0.2)
+    page.add_rows(*_figures(report), "rows", share=0.5)
     page.add_rows("", _bullets([cells.spending(verdict), *verdict.notes]), "notes", share=0.2)
-    for title, changes in ((cells.broke_title(verdict), verdict.broke), ("Fixed", verdict.fixed)):
-        if changes:
-            summary = f"{title}: {count(len(cells.by_case(changes)), 'case')}"
-            page.add(f"<details><summary>{summary}</summary>")
-            header = _header("case", "metric", "input", "before", "now", "reason")
-            share = 0.8 if verdict.fixed and title != "Fixed" else 1
-            page.add_rows(header, list(map(_change, changes[:2000])), "rows", share, len(changes))
+    tables = breakdowns(report)
+    for title, changes, share in (
+        (cells.broke_title(verdict), verdict.broke, 0.8 if verdict.fixed or tables else 1),
+        ("Fixed", verdict.fixed, 0.7 if tables else 1),
+    ):
+        if cases := cells.by_case(changes):
+            names = cells.test_names({change.test for change in changes})
+            header, rows = _table(
+                ("case", "score", "input", "before", "now", "reason"),
+                [_case(changes, names) for changes in cases[:_MAX_CASES]],
+            )
+            page.add(f"<details><summary>{title}: {count(len(cases), 'case')}</summary>")
+            page.add_rows(header, rows, "cases", share, len(cases))
             page.add("</details>")
-    if link or page.cut:
-        page.add(f"Every case and its evidence is in {where}.")
-    return "\n\n".join(page.blocks) + "\n"
+    if tables:
+        page.add("<details><summary>Breakdowns</summary>")
+        for title, (titles, *body) in tables[:_MAX_BREAKDOWNS]:
+            header, rows = _table(map(text, titles), [list(map(text, row)) for row in body])
+            page.add_rows(f"{_bold(text(excerpt(title)))}\n\n{header}", rows, "rows")
+        page.left_out(len(tables) - _MAX_BREAKDOWNS, "tables")
+        page.add("</details>")
+    closing = [f"Commit {text(commit[:7])}."] if commit else []
+    if page.cut or (link and report.tests):
+        closing.append(f"Every case and its evidence is in {where}.")
+    elif link:
+        closing.append(f"See [the run]({link}).")
+    return "\n\n".join(filter(None, [*page.blocks, " ".join(closing)])) + "\n"
 
 
 class _Page:
@@ -66,45 +93,76 @@ class _Page:
     def add_rows(
         self, header: str, rows: list[str], noun: str, share: float = 1, total: int = 0
     ) -> None:
-        kept, room = [], self.room * share - len(header)
+        kept, room = [], self.room * share - len(header.encode())
         for row in rows:
             if (room := room - len(row.encode()) - 1) < 0:
                 break
             kept.append(row)
         if kept:
             self.add("\n".join(filter(None, [header, *kept])).rstrip())
-        if left_out := (total or len(rows)) - len(kept):
-            self.add(f"{left_out:,} more {noun} are left out.")
+        self.left_out((total or len(rows)) - len(kept), noun)
+
+    def left_out(self, number: int, noun: str) -> None:
+        if number > 0:
+            self.add(f"{number:,} more {noun} are left out.")
             self.cut = True
 
 
+def _bold(cell: str) -> str:
+    return f"**{cell.strip()}**" if cell.strip() else ""
+
+
 def _bullets(sentences: list[str]) -> list[str]:
-    return [f"- {sentence(excerpt(item, 1000))}" for item in sentences if item]
+    return [f"- {sentence(item)}" for item in sentences if item]
 
 
-def _header(*titles: str) -> str:
-    return f"| {' | '.join(titles)} |\n{'| --- ' * len(titles)}|"
+def _table(titles: Iterable[str], rows: list[list[str]]) -> tuple[str, list[str]]:
+    """The header and the rows, from cells that are Markdown. Empty columns go."""
+
+    def line(row: Sequence[str]) -> str:
+        return f"| {' | '.join(row)} |"
+
+    columns = [column for column in zip(titles, *rows, strict=True) if any(column[1:])]
+    if not columns:
+        return "", []
+    header, *body = zip(*columns, strict=True)
+    return f"{line(header)}\n{line(['---'] * len(header))}", list(map(line, body))
 
 
-def _rows(verdict: Verdict) -> Iterator[str]:
+def _figures(report: Report) -> tuple[str, list[str]]:
+    return _table(("test", *cells.COLUMNS), list(_rows(report)))
+
+
+def _rows(report: Report) -> Iterator[list[str]]:
+    verdict, group = report.gate, ""
     tests = cells.sections(verdict)
     names = cells.test_names(tests)
-    for test, entries in tests.items():
+    known = {test: report.tests.get(test, Eval("", [])) for test in (*report.tests, *tests)}
+    for test in sorted(filter(tests.get, known), key=lambda test: known[test].group or ""):
+        info, entries = known[test], tests[test]
+        if info.group and info.group != group:
+            group = info.group
+            yield [_bold(text(excerpt(group))), *[""] * len(cells.COLUMNS)]
+        title = text(cells.heading(excerpt(names[test]), entries))
+        if info.description:
+            title += f"<br><sub>{text(excerpt(info.description, 200))}</sub>"
         for number, entry in enumerate(entries):
-            row = [text(cell) for cell in cells.cells(entry, verdict)]
+            row = [text(excerpt(cell)) for cell in cells.cells(entry, verdict)]
             if entry.standing == "blocked" and verdict.verdict == "blocked":
-                row = [f"**{cell}**" if cell else "" for cell in row]
-            title = "" if number else text(cells.heading(names[test], entries))
-            yield f"| {' | '.join([title, *row])} |"
+                row = list(map(_bold, row))
+            yield ["" if number else title, *row]
 
 
-def _change(change: CaseChange) -> str:
-    row = [
-        excerpt(change.case, 100),
-        f"{change.metric} {cells.movement(change)}",
-        change.input,
-        change.output_before,
-        change.output_after,
-        change.reason,
+def _case(changes: list[CaseChange], names: dict[str, str]) -> list[str]:
+    """One row, however many of the case's metrics moved."""
+
+    def lines(items: Iterable[str], length: int) -> str:
+        return "<br>".join(text(excerpt(item, length)) for item in items if item)
+
+    first, shown = changes[0], changes[:5]
+    return [
+        lines([first.case, names[first.test] if len(names) > 1 else ""], 100),
+        lines((f"{change.metric} {cells.movement(change)}" for change in shown), 120),
+        *(lines([cell], 200) for cell in (first.input, first.output_before, first.output_after)),
+        lines((change.reason for change in shown), 400),
     ]
-    return f"| {' | '.join(map(text, row))} |"

@@ -1,0 +1,316 @@
+"""The workflows that init writes, step by step, in a real repository and against a stand-in API."""
+
+import json
+import shutil
+import time
+
+import pytest
+from support.actions import Actions
+from support.endpoint import Endpoint, Http, completion, last_message
+from support.github import BOT, FORBIDDEN, Api, Server
+from support.project import Project, numbered
+
+LABEL = "llmeval-accept"
+MARKER = "<!-- quality gate: llmeval -->"
+HOSTILE = "@octocat ![x](http://127.0.0.1/x.png) <img src=x>\n::error::forged\n##[error]forged"
+# The application is a stand-in that needs no model. Its prompt names the cases that it gets wrong.
+APP = f"""
+import os, pathlib
+
+def answer(case):
+    assert "LLMEVAL_GITHUB_TOKEN" not in os.environ
+    with open(os.environ["CALLS"], "a") as calls:
+        calls.write(case.id + "\\n")
+    wrong = pathlib.Path("prompts/app.md").read_text().split() + os.getenv("DRIFT", "").split()
+    if "crash" in wrong:
+        raise RuntimeError({HOSTILE!r})
+    return {HOSTILE!r} if case.id in wrong else case.input
+"""
+EVAL = """
+from app import answer
+
+@pytest.mark.llmeval("cases")
+def test_it(case, score):
+    score(answer(case), Equals())
+"""
+POLICY = "gate: {metrics: {equals: {floor: 0.1}}}\nci: {paths: [app.py]}"
+MANY = " ".join(f"c{n}" for n in range(12))
+
+
+@pytest.fixture(scope="module")
+def seed(tmp_path_factory):
+    """A gated project on main, made once."""
+    endpoint = Endpoint()
+    project = Project(tmp_path_factory.mktemp("seed"), endpoint)
+    project.env["CALLS"] = "/dev/null"
+    project.policy(POLICY)
+    project.write("app.py", APP)
+    project.write("prompts/app.md", "Be right.")
+    project.dataset(numbered(20))
+    project.evals(EVAL, "evals/test_app.py")
+    project.commit()
+    project.llmeval("init", "--source=git+https://git.example/llmeval@v1").exits(0)
+    project.update("evals")
+    project.commit()
+    endpoint.close()
+    return project.root
+
+
+@pytest.fixture
+def api():
+    server = Api()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def hub(seed, project, api, tmp_path):
+    shutil.copytree(seed, project.root, dirs_exist_ok=True)
+    project.git("checkout", "-q", "-b", "topic")
+    hub = Actions(project, api, tmp_path / "actions")
+    hub.env["CALLS"] = project.env["CALLS"] = str(tmp_path / "calls")
+    return hub
+
+
+def calls(hub):
+    """How often the application has been called since this was last asked."""
+    path = hub.folder.parent / "calls"
+    number = len(path.read_text().split()) if path.exists() else 0
+    path.unlink(missing_ok=True)
+    return number
+
+
+def push(project, name, content):
+    project.write(name, content)
+    project.commit()
+
+
+def edit(project, name, old, new):
+    text = (project.root / name).read_text()
+    assert old in text
+    push(project, name, text.replace(old, new))
+
+
+def change_main(project, change):
+    project.git("checkout", "-q", "main")
+    change()
+    project.commit()
+    project.git("checkout", "-q", "-B", "topic")
+
+
+def test_a_block_then_a_pass_in_one_comment_on_page_three(hub, project, api):
+    for n in range(230):
+        api.add_comment(f"remark {n}", {"login": "someone", "type": "User"})
+    api.comments[3]["body"] = impostor = f"{MARKER}\nQuality gate passed"
+    api.comments[4]["user"] = None  # a deleted account
+    push(project, "prompts/app.md", MANY)
+    hub.left_out.clear()
+    run = hub.pull_request().ends(
+        "failure", "blocked", "blocked against main", f"the label {LABEL}"
+    )
+    assert api.comments[230:] == [{"id": 1230, "body": f"{MARKER}\n{run.summary}", "user": BOT}]
+    assert "Broke: 12 cases" in run.summary and "@octocat" not in run.summary
+    assert f"https://github.example/acme/shop/actions/runs/{run.id}" in run.summary
+    assert len(run.commands) == 10 and all(line.startswith("::error ") for line in run.commands)
+    assert "file=datasets/cases.jsonl,line=2::" in run.commands[2]
+    uploaded = hub.artifacts(run) / "llmeval-report"
+    assert json.loads((uploaded / "report.json").read_text())["gate"]["verdict"] == "blocked"
+    assert "c11" in (uploaded / "report.html").read_text()
+    assert "[alerts] @ git+https://git.example/llmeval@v1" in (hub.folder / "uv.log").read_text()
+
+    calls(hub), api.calls.clear()
+    push(project, "prompts/app.md", "Be right, please.")
+    run = hub.pull_request("synchronize").ends("success", "pass", "Quality gate passed")
+    assert (calls(hub), run.commands) == (20, [])
+    assert [page for _, path, page in api.calls if path.endswith("comments")] == [None, "2", "3"]
+    assert [comment["body"] for comment in api.comments[230:]] == [f"{MARKER}\n{run.summary}"]
+    assert api.comments[3]["body"] == impostor
+
+
+def test_a_label_accepts_one_commit_and_pays_for_nothing_twice(hub, project, api):
+    project.dataset(numbered(15))
+    project.update("evals", "--llmeval-trials=1")
+    project.commit()
+    hub.pull_request().ends("failure", "blocked", "5 cases removed")
+    calls(hub)
+    hub.pull_request("labeled", LABEL).ends("success", "pass", "Accepted by the label")
+    hub.pull_request("labeled", "docs").ends("success", "pass", "Accepted by the label")
+    assert calls(hub) == 0
+    hub.merge_group().ends("success", "pass", "Accepted by the label")
+
+    push(project, "prompts/app.md", "Pushed after the acceptance.")
+    hub.pull_request("synchronize").ends("failure", "blocked", "was not given to this commit")
+    assert hub.labels == [{"name": "docs"}]
+    # Where the label could not be taken off, it still accepts nothing.
+    hub.labels.append({"name": LABEL})
+    hub.pull_request("unlabeled", "docs").ends("failure", "blocked", "5 cases removed")
+    assert len(api.comments) == 1
+
+
+def test_nothing_relevant_changed_costs_nothing_and_still_reports(hub, project, api):
+    old_main = hub.sha("main")
+    push(project, "README.md", "words")
+    # The payload's base lags behind: what main has gained since is not this pull request's change.
+    project.git("checkout", "-q", "main")
+    push(project, "prompts/app.md", "Be very right.")
+    project.git("checkout", "-q", "topic")
+    hub.pull_request(base=old_main).ends("success", "pass", "The evals did not run")
+    assert (calls(hub), api.comments) == (0, [])
+
+    api.add_comment(f"{MARKER}\nblocked, before the change was reverted")
+    hub.before_job = lambda name, shard, run: "cancelled" if name == "evals" else None
+    hub.pull_request().ends("failure", "unjudged", "The job evals ended as cancelled")
+    assert "could not be judged" in api.comments[0]["body"]
+
+
+def test_a_pull_request_cannot_loosen_the_terms_of_ci(hub, project):
+    push(project, "app.py", APP + "# changed")
+    edit(project, "quality_gate.yaml", "paths: [app.py]", "paths: [scr], accept_label: bug")
+    hub.pull_request("labeled", "bug").ends(
+        "failure",
+        "blocked",
+        "a change to app.py no longer runs the evals",
+        "names another label",
+        "No file matches scr",
+        "The evals use app.py, but a change there alone would not run them",
+    )
+
+
+def test_shards_get_further_trials_and_a_missing_one_fails_the_check(hub, project):
+    change_main(project, lambda: edit(project, ".github/workflows/llmeval.yml", "[1]", "[1, 2]"))
+    push(project, "app.py", APP.replace("if case.id in wrong", "if case.id in ('c1', 'c2')"))
+    run = hub.pull_request().ends("failure", "blocked", "(20 cases, 3 trials)")
+    assert (run.results["evals"], calls(hub)) == ("success", 60)
+
+    # The job reports success, and its report is lost all the same.
+    hub.before_job = lambda name, shard, run: "success" if shard == 2 else None
+    push(project, "app.py", APP + "# mended")
+    hub.pull_request("synchronize").ends("failure", "unjudged", "Shards are missing: 2/2")
+
+
+def test_the_first_run_has_no_baseline_and_a_403_changes_no_verdict(hub, project, api):
+    project.git("rm", "-rq", "baselines")
+    project.commit()
+    gated = hub.sha("HEAD")
+    change_main(project, lambda: project.git("rm", "-rq", "."))
+    project.git("checkout", gated, "--", ".")
+    project.commit()
+    api.interfere = lambda method, path: FORBIDDEN if method == "POST" else None
+    run = hub.pull_request().ends("success", "pass", "no baseline for test_it", "20/20")
+    (warning,) = run.commands
+    assert warning.startswith("::warning ") and "403" in warning and "pull-requests" in warning
+    assert [method for method, _, _ in api.calls].count("POST") == 1
+
+
+def test_a_rate_limit_is_waited_for_and_a_crash_prints_no_command(hub, project, api):
+    limited = [Http(403, {"message": "a secondary rate limit"}, {"retry-after": "1"})]
+    times = []
+
+    def interfere(method, path):
+        if method == "POST":
+            times.append(time.monotonic())
+            return limited.pop() if limited else None
+        return None
+
+    api.interfere = interfere
+    push(project, "prompts/app.md", "crash")
+    run = hub.pull_request().ends("failure", "blocked", "test_it failed on 20 cases")
+    assert len(api.comments) == 1 and times[1] - times[0] >= 1
+    assert "##[error]forged" in run.log  # pytest printed it, inside the fence
+    (command,) = run.commands
+    assert command.startswith("::error title=Quality gate blocked::") and "##[" not in command
+
+
+def test_a_fork_is_not_judged_and_gets_its_comment_afterwards(hub, project, api):
+    hub.fork = True
+    edit(project, "quality_gate.yaml", "paths:", "replay: forks, paths:")  # not the fork's to say
+    run = hub.pull_request().ends("failure", "unjudged", "comes from a fork")
+    assert (calls(hub), api.calls) == (0, [])
+    assert hub.after(run).results == {"comment": "success"}
+    assert [comment["body"] for comment in api.comments] == [f"{MARKER}\n{run.summary}"]
+
+    report = hub.artifacts(run) / "llmeval-report/report.json"
+    report.write_text(report.read_text().replace('"unjudged"', '"pass"'))
+    hub.after(run)
+    (comment,) = api.comments
+    assert "could not be judged" in comment["body"] and "its report says pass" in comment["body"]
+
+    hub.fork = False
+    api.pull["head"]["repo"]["full_name"] = "acme/shop"
+    assert hub.after(run).results == {"comment": "skipped"}
+
+
+def test_a_fork_replays_where_main_allows_it_but_not_its_own_recordings(hub, project):
+    change_main(
+        project, lambda: edit(project, "quality_gate.yaml", "paths:", "replay: forks, paths:")
+    )
+    hub.fork = True
+    push(project, "app.py", APP + "assert os.environ.get('OPENAI_API_KEY', 'replay') == 'replay'")
+    hub.pull_request().ends("success", "pass", "20/20")
+    push(project, "recordings/made-up.jsonl", "")
+    hub.pull_request("synchronize").ends("failure", "unjudged", "This fork changes recordings/")
+
+
+def test_a_broken_base_can_be_mended_in_a_job_of_one_step(hub, project):
+    workflow = """
+    on: {pull_request: , pull_request_target: }
+    jobs:
+      gate:
+        permissions: {pull-requests: write}
+        steps:
+          - {uses: actions/checkout@v7, with: {fetch-depth: 2}}
+          - uses: ./.github/actions/llmeval
+    """
+    project.write(".github/workflows/llmeval.yml", workflow)
+    project.commit()
+    change_main(project, lambda: project.policy("gate: {tolerence: 0.1}"))
+    project.write(".github/workflows/llmeval.yml", workflow)
+    project.policy(POLICY)
+    project.commit()
+    hub.pull_request().ends("failure", "unjudged", "tolerence", f"add the label {LABEL}")
+    hub.pull_request("labeled", LABEL).ends("success", "pass")
+    run = hub.pull_request(event="pull_request_target")
+    run.ends("failure", "unjudged", "cannot judge a pull_request_target event")
+
+
+def test_judges_are_cached_on_a_pull_request_and_never_at_night(hub, project, endpoint):
+    source = EVAL.replace('"cases"', '"cases", sample=5').replace("score):", "llm, score):")
+    source = source.replace(
+        "answer(case), Equals()", "llm.chat(case.input), Equals(), Rubric('ok')"
+    )
+
+    def use_models():
+        project.evals(source, "evals/test_app.py")
+        project.update("evals", "--llmeval-trials=1")
+
+    change_main(project, use_models)
+    for action, judged in (("opened", 5), ("synchronize", 0)):
+        endpoint.requests.clear()
+        push(project, "prompts/app.md", action)
+        hub.pull_request(action).ends("success", "pass", "cost per case")
+        assert (len(endpoint.app_requests), len(endpoint.judge_requests)) == (5, judged)
+
+    endpoint.requests.clear()
+    endpoint.app = lambda r: completion(last_message(r), model="gpt-4o-mini-2027")
+    run = hub.nightly().ends("success", "pass", "the served model has changed")
+    assert (len(endpoint.app_requests), len(endpoint.judge_requests)) == (20, 20)
+    assert any("title=The served model has changed" in line for line in run.commands)
+    assert not any(key.startswith("llmeval-run") for ref, key, *_ in hub._caches if "main" in ref)
+
+
+def test_the_count_of_failures_survives_between_nightly_runs(hub, project):
+    received = []
+    webhook = Server(lambda method, path, body, headers: (received.append(body), Http(200))[1])
+    hub.secrets["LLMEVAL_ALERT_URLS"] = f"json://{webhook.address}/hook"
+    change_main(project, lambda: project.policy(POLICY + "\nalerts: {failures_in_a_row: 2}"))
+    hub.env["DRIFT"] = MANY
+    hub.nightly().ends("failure", "blocked")
+    hub.before_job = lambda name, shard, run: "failure" if name == "evals" else None
+    run = hub.nightly().ends("failure", "unjudged", "No shard left a report")
+    webhook.close()
+    assert [body["title"].partition(": ")[2] for body in received] == [
+        "quality gate blocked",
+        "quality gate could not be judged, 2 failures in a row",
+    ]
+    assert received[0]["title"].startswith("acme/shop main ")
+    assert received[1]["message"].endswith(f"/actions/runs/{run.id}")

@@ -1,0 +1,175 @@
+"""`llmeval init`, and the linters on what it writes and on this repository's own workflows."""
+
+import json
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+import yaml
+from support.endpoint import last_message
+from support.project import REPOSITORY
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.publish import source
+from pytest_llmeval.publish.scaffold import scaffold
+
+URL = "git+https://git.example/team/llmeval"
+
+
+def lint(folder):
+    for command in (["actionlint"], ["zizmor", "--offline", "--strict-collection", "."]):
+        if not shutil.which(command[0]):
+            (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"no {command[0]}")
+        if command[0] == "zizmor":  # and not the workflows of packages in .venv
+            command[-1:] = [name for name in (".github", "action.yml") if (folder / name).exists()]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def contents(root):
+    files = (path for path in root.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in files}
+
+
+def defaults(root, name="llmeval"):
+    action = yaml.safe_load((root / f".github/actions/{name}/action.yml").read_text())
+    return {key: spec["default"] for key, spec in action["inputs"].items()}
+
+
+@pytest.fixture
+def empty(project):
+    (project.root / "quality_gate.yaml").unlink()
+    project.git("init", "-q")
+    return project
+
+
+def test_an_empty_repository_gets_a_working_eval_and_a_wheel_to_install(empty, endpoint, tmp_path):
+    empty.llmeval("init").exits(
+        0, "gh secret set OPENAI_API_KEY", 'the check "Quality gate"', "/baselines @OWNER/TEAM"
+    )
+    rows = map(json.loads, (empty.root / "datasets/example/v1.jsonl").read_text().splitlines())
+    answers = {row["input"]: row["expected"] for row in rows}
+    endpoint.app = lambda request: answers[last_message(request)]
+
+    # The package runs from the wheel alone, with its templates and its entry points.
+    with zipfile.ZipFile(empty.root / defaults(empty.root)["source"]) as wheel:
+        wheel.extractall(site := tmp_path / "site")
+    assert (site / "pytest_llmeval/publish/templates/action.yml.j2").is_file()
+    assert "[pytest11]" in next(site.glob("*.dist-info/entry_points.txt")).read_text()
+    empty.pytest("evals", PYTHONPATH=site).exits(0, "6 passed", "Quality gate passed")
+    assert all(text in str(endpoint.app_requests[0]) for text in answers.values())
+    assert ".llmeval" not in empty.git("status", "--porcelain")
+
+    workflow = yaml.safe_load((empty.root / ".github/workflows/llmeval.yml").read_text())
+    ruleset = json.loads((empty.root / ".github/rulesets/llmeval.json").read_text())
+    (required,) = ruleset["rules"][1]["parameters"]["required_status_checks"]
+    assert required["context"] == workflow["jobs"]["gate"]["name"]
+    lint(empty.root)
+
+
+def test_nothing_is_overwritten_and_the_projects_own_settings_are_used(empty):
+    empty.policy("""
+        models: {app: {name: m, api_key_env: XAI_API_KEY}, judge: {name: j, api_key_env: null}}
+        alerts: {to: ["slack://${SLACK_HOOK}"]}
+    """)
+    empty.write(".gitignore", b"*.jsonl\r\n/__pycache__")
+    empty.write("prompts/example.md", "mine")
+    empty.write("requirements.txt", "")
+    before = contents(empty.root)
+    said = "\n".join(scaffold(empty.root, "gpt-4o", URL))
+    after = contents(empty.root)
+    assert after[".gitignore"] == before.pop(".gitignore") + b"\n.llmeval/\n"
+    assert before.items() <= after.items() and "kept  prompts/example.md" in said
+    assert "Git ignores datasets/example/v1.jsonl" in said
+    nightly = after[".github/workflows/llmeval-nightly.yml"].decode()
+    assert "secrets.XAI_API_KEY" in nightly and "secrets.SLACK_HOOK" in nightly
+    assert "secrets.OPENAI_API_KEY" not in nightly
+    assert defaults(empty.root)["install"] == "uv pip install -r requirements.txt"
+    assert "wrote" not in "".join(scaffold(empty.root, "other", None))
+    assert contents(empty.root) == after
+
+
+def test_a_project_in_a_subfolder_gets_workflows_at_the_top(empty):
+    empty.write("pyproject.toml", "[project]\nname = 'top'")
+    (inner := empty.root / "apps/help bot").mkdir(parents=True)
+    said = "\n".join(scaffold(inner, "our-own-model", None))
+    found = defaults(empty.root, "llmeval-apps-help-bot")
+    assert (inner / found["source"]).is_file() and found["working-directory"] == "apps/help bot"
+    assert "/apps/help\\ bot/baselines" in said and "Quality gate (apps-help-bot)" in said
+    # A cap would stop every run of a model whose price is unknown.
+    assert "max_spend" not in yaml.safe_load((inner / "quality_gate.yaml").read_text())
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "evals", "--collect-only", "-q"],
+        cwd=inner,
+        env=empty.env,
+        capture_output=True,
+        text=True,
+    )
+    assert "6 tests collected" in done.stdout, done.stdout + done.stderr
+    lint(empty.root)
+
+
+@pytest.mark.parametrize(
+    ("record", "expected"),
+    [
+        ({"url": URL[4:], "vcs_info": {"vcs": "git", "commit_id": "abc"}}, f"{URL}@abc"),
+        (
+            {
+                "url": "ssh://git@host/x",
+                "vcs_info": {"vcs": "git", "commit_id": "abc"},
+                "subdirectory": "p",
+            },
+            "git+ssh://git@host/x@abc#subdirectory=p",
+        ),
+        ({"url": "https://host/x.whl", "archive_info": {}}, "https://host/x.whl"),
+        ({"url": "{root}/vendor/llmeval", "dir_info": {}}, "./vendor/llmeval"),
+        ({"url": "{root}/clone", "dir_info": {}}, ".whl"),
+        ({"url": "file:///gone/x.whl", "archive_info": {}}, ".whl"),
+        ({"url": "file:///gone", "vcs_info": {"vcs": "git", "commit_id": "abc"}}, ".whl"),
+        (None, ".whl"),
+    ],
+)
+def test_the_source_is_whence_this_copy_came(empty, monkeypatch, record, expected):
+    empty.write("vendor/llmeval/pyproject.toml", "")
+    empty.git("add", "vendor")
+    empty.write("clone/pyproject.toml", "")
+    text = record and json.dumps(record).replace("{root}", empty.root.as_uri())
+    kind = type(source.metadata.distribution(source.DISTRIBUTION))
+    read = kind.read_text
+    monkeypatch.setattr(
+        kind, "read_text", lambda self, name: text if "direct_url" in name else read(self, name)
+    )
+    found = source.find_source(None, empty.root, empty.root, empty.root / "here")
+    if expected == ".whl":
+        assert found.wheel and found.location.startswith("./here/pytest_llmeval_gate-")
+    else:
+        assert found == source.Source(expected)
+
+
+@pytest.mark.parametrize(
+    ("given", "problem"),
+    [
+        ("pytest-llmeval-gate", "stranger's package"),
+        ("llmeval==1.0", "stranger's package"),
+        ("https://user:hunter2@host/x.git", "holds a login"),
+        ("https://host/a b", "holds a space"),
+        ("https://[host/x", "no URL"),
+        ("git+https://host/${{secrets.X}}", "read as an expression"),
+        (str(REPOSITORY), "outside the repository"),
+    ],
+)
+def test_a_bad_source_is_refused_before_anything_is_written(empty, given, problem):
+    with pytest.raises(InputError, match=problem) as raised:
+        list(scaffold(empty.root, "gpt-4o", given))
+    assert contents(empty.root) == {} and "hunter2" not in str(raised.value)
+
+
+def test_this_repository_uses_the_same_templates():
+    files = runpy.run_path(REPOSITORY / ".github/regenerate.py")["SETUP"].files()
+    for name, content in files.items():
+        assert (REPOSITORY / name).read_bytes() == content, "run .github/regenerate.py"
+    lint(REPOSITORY)
