@@ -87,7 +87,12 @@ async def consult(
 
 
 async def send(
-    juror: Juror, messages: list[dict[str, str]], schema: Schema | None, read: Callable[[Any], T]
+    juror: Juror,
+    messages: list[dict[str, str]],
+    schema: Schema | None,
+    read: Callable[[Any], T],
+    *,
+    strict: bool = True,
 ) -> T:
     from pytest_llmeval.models.calls import Request, call
 
@@ -95,7 +100,7 @@ async def send(
     judge = gateway.model("judge", juror.model)
     body: Body = {"model": judge.name, "messages": messages, "temperature": juror.temperature}
     if schema:
-        form = {"name": "assessment", "strict": True, "schema": schema}
+        form = {"name": "assessment", "strict": strict, "schema": schema}
         body["response_format"] = {"type": "json_schema", "json_schema": form}
     request = Request(
         judge,

@@ -170,6 +170,10 @@ def as_metric(given: Any) -> Metric:
         return given
     if isinstance(given, type) and issubclass(given, Metric):
         raise TypeError(f"score() takes metric values: write {given.__name__}() with brackets.")
+    if any(kind.__module__.startswith("deepeval.metrics") for kind in type(given).__mro__):
+        from pytest_llmeval.metrics.bridge import DeepEval
+
+        return DeepEval(given)
     if callable(given):
         return metric(given)
     raise TypeError(f"score() takes the output and then metrics, and {given!r:.60} is no metric.")

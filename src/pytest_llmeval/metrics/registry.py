@@ -3,6 +3,7 @@
 from functools import cache
 from importlib import import_module, metadata
 
+from pytest_llmeval.errors import InputError
 from pytest_llmeval.metrics.base import REGISTRY, Metric
 
 ENTRY_POINTS = "llmeval.metrics"
@@ -19,4 +20,10 @@ def _load() -> None:
     import_module("pytest_llmeval.metrics.rules")
     import_module("pytest_llmeval.metrics.judged")
     for entry in metadata.entry_points(group=ENTRY_POINTS):
-        entry.load()
+        try:
+            entry.load()
+        except Exception as error:
+            raise InputError(
+                f"the metrics of {entry.name} ({entry.value}) cannot be loaded: {error!r}. "
+                "Upgrade or remove that package."
+            ) from None

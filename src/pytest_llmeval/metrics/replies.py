@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from pytest_llmeval.files import excerpt
@@ -50,17 +50,28 @@ def shape(schema: Schema, name: str = "") -> str:
 
 def read_answer(response: Any, schema: Schema) -> dict[str, Any]:
     """The judge's answer, checked against `schema`. Nothing is salvaged, clamped or assumed."""
+    answer = find_answer(response, schema["properties"])
+    return answer | _conformed(answer, schema, "reply")  # type: ignore[no-any-return]
+
+
+def whole_reply(response: Any) -> str:
     reply = parse_reply(response)
     if reply.finish_reason == "length":
         raise BadReply("the judge's reply was truncated. Raise max_tokens in the judge's params.")
     if reply.refusal or reply.finish_reason == "content_filter":
         raise BadReply(f"the judge refused: {excerpt(reply)}")
-    candidates = [found for found in _objects(reply) if schema["properties"].keys() & found.keys()]
+    return reply
+
+
+def find_answer(response: Any, keys: Iterable[str]) -> dict[str, Any]:
+    """The one JSON object in the reply that has any of `keys`."""
+    reply = whole_reply(response)
+    candidates = [found for found in _objects(reply) if found.keys() & keys]
     if not candidates:
         raise BadReply(f"the judge's reply holds no verdict: {excerpt(reply)!r}")
     if any(other != candidates[0] for other in candidates):
         raise BadReply("the judge's reply holds several different verdicts")
-    return candidates[0] | _conformed(candidates[0], schema, "reply")  # type: ignore[no-any-return]
+    return candidates[0]
 
 
 def _objects(text: str) -> Iterator[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Metrics that ask a judge model, and the specialists that work beside them."""
 
+from pytest_llmeval.metrics.bridge import DeepEval
 from pytest_llmeval.metrics.judge import Judged, on_scale, pass_or_fail
 from pytest_llmeval.metrics.judged.agents import (
     Retention,
@@ -14,6 +15,7 @@ from pytest_llmeval.metrics.judged.answers import (
     InstructionFollowing,
     SummaryQuality,
 )
+from pytest_llmeval.metrics.judged.code import CodeQuality, CodeTests
 from pytest_llmeval.metrics.judged.facts import FactCheck
 from pytest_llmeval.metrics.judged.logic import Logic
 from pytest_llmeval.metrics.judged.pairwise import Pairwise
@@ -31,11 +33,14 @@ from pytest_llmeval.metrics.jury import Jury
 
 __all__ = [
     "AnswerRelevance",
+    "CodeQuality",
+    "CodeTests",
     "ContextPrecision",
     "ContextRecall",
     "ContextRelevance",
     "Correctness",
     "Criteria",
+    "DeepEval",
     "FactCheck",
     "Faithfulness",
     "InstructionFollowing",

@@ -5,7 +5,7 @@ from typing import Any
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.judge import EMPTY, Judged, Question, on_scale, pass_or_fail
 from pytest_llmeval.metrics.judged.items import Scaled, Strict, checklist
-from pytest_llmeval.metrics.judged.material import Message, conversation, spoken, transcript
+from pytest_llmeval.metrics.material import Message, conversation, spoken, transcript
 
 
 def _acted(messages: list[Message]) -> bool:

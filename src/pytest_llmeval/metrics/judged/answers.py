@@ -27,7 +27,7 @@ from pytest_llmeval.metrics.judged.items import (
     one_each,
     share,
 )
-from pytest_llmeval.metrics.judged.material import (
+from pytest_llmeval.metrics.material import (
     as_messages,
     numbered,
     passages,

@@ -18,7 +18,7 @@ from pytest_llmeval.metrics.judged.items import (
     share,
 )
 from pytest_llmeval.metrics.judged.knowledge import Folder, Passage
-from pytest_llmeval.metrics.judged.material import in_project, numbered, passage_text, texts
+from pytest_llmeval.metrics.material import in_project, numbered, passage_text, texts
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.runs.threads import helpers, user_loop
 from pytest_llmeval.runs.tracing import span

@@ -7,7 +7,7 @@ from pytest_llmeval.metrics import arbiter
 from pytest_llmeval.metrics.asking import RULES, Juror
 from pytest_llmeval.metrics.base import Metric, Sample, Score, as_metric, settled
 from pytest_llmeval.metrics.judge import pass_or_fail
-from pytest_llmeval.metrics.judged.material import whole_case
+from pytest_llmeval.metrics.material import whole_case
 from pytest_llmeval.metrics.scoring import evaluate
 
 _PROMPT = """\

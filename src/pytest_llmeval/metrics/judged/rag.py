@@ -16,7 +16,7 @@ from pytest_llmeval.metrics.judged.items import (
     checklist,
     share,
 )
-from pytest_llmeval.metrics.judged.material import numbered, passages, texts
+from pytest_llmeval.metrics.material import numbered, passages, texts
 
 _GROUNDED = (
     f"{CLAIMS} Then for each claim, in the same order, quote the context word for word and give a "

@@ -9,7 +9,7 @@ from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import as_text, read_bytes
 from pytest_llmeval.metrics.base import Sample
 from pytest_llmeval.metrics.judge import Judged, Question, on_scale, pass_or_fail
-from pytest_llmeval.metrics.judged.material import in_project, whole_case
+from pytest_llmeval.metrics.material import in_project, whole_case
 from pytest_llmeval.models.settings import Section
 
 _VERDICT = """\

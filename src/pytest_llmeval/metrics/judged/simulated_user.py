@@ -7,7 +7,7 @@ from typing import Any
 
 from pytest_llmeval.metrics.asking import Juror, consult
 from pytest_llmeval.metrics.judge import TEXT, fields, one_of, read_answer
-from pytest_llmeval.metrics.judged.material import Message, as_messages, spoken, transcript
+from pytest_llmeval.metrics.material import Message, as_messages, spoken, transcript
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.runs.context import judging, off_the_clock
 from pytest_llmeval.runs.threads import model_loop

@@ -38,12 +38,12 @@ def passage_text(passage: Any) -> str:
     return "" if passage is None else as_text(passage)
 
 
+def passage_texts(value: Any) -> list[str]:
+    return texts([passage_text(p) for p in (value if isinstance(value, list | tuple) else [value])])
+
+
 def passages(sample: Sample) -> list[str]:
-    context = sample.require("context")
-    found = texts(
-        [passage_text(p) for p in (context if isinstance(context, list | tuple) else [context])]
-    )
-    if not found:
+    if not (found := passage_texts(sample.require("context"))):
         raise CannotScore("the context is empty. Pass what was retrieved as context= to score().")
     return found
 
@@ -87,10 +87,7 @@ def transcript(messages: list[Message]) -> str:
 def spoken(messages: list[Message], role: str) -> list[str]:
     """The text of one speaker's messages, whether plain or in parts."""
     contents = (message.get("content") for message in messages if message["role"] == role)
-    parts = (
-        p for content in contents for p in (content if isinstance(content, list) else [content])
-    )
-    return texts([passage_text(part) for part in parts])
+    return [text for content in contents for text in passage_texts(content)]
 
 
 def in_project(path: str | Path) -> Path:
