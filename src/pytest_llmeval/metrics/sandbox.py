@@ -101,7 +101,11 @@ def _command(project: Path) -> list[str]:
         remedy = "it takes Linux and bubblewrap 0.7 or later, as from `apt install bubblewrap`."
         raise CannotScore(_REFUSAL.format(remedy))
     python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-    visible = [*map(Path, _SYSTEM), python, *(python.parents[1] / name for name in ("lib", "lib64"))]
+    visible = [
+        *map(Path, _SYSTEM),
+        python,
+        *(python.parents[1] / name for name in ("lib", "lib64")),
+    ]
     mounts = [part for path in visible for part in ("--ro-bind-try", path, path)]
     if any(project.is_relative_to(path) for path in visible):
         mounts += ["--tmpfs", project, "--remount-ro", project]
