@@ -128,7 +128,9 @@ def run(study, rows, settings, arbiter_below=0.0):
     endpoint.judge = recorded_judge(study)
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder), endpoint)
-        project.policy(f"cache: off\nretries: 0\nconcurrency: 16\njudging: {{arbiter_below: {arbiter_below}}}")
+        project.policy(
+            f"cache: off\nretries: 0\nconcurrency: 16\njudging: {{arbiter_below: {arbiter_below}}}"
+        )
         project.dataset(rows)
         metrics = (f"{study.metric}(name={name!r}, {given})" for name, given in settings.items())
         project.eval_of(f'score(case["output"], {", ".join(metrics)})')
@@ -156,13 +158,17 @@ def measure(study):
     three = [*cheap, strong][:3]
     settings[f"Majority of {', '.join(three)}"] = f"jury={three}"
     settings[f"Weighted jury of {', '.join(cheap)}"] = f"jury=Jury({cheap}, vote='weighted')"
-    settings[f"{strong} where {' and '.join(cheap[:2])} split"] = f"jury={cheap[:2]}, arbiter={strong!r}"
+    settings[f"{strong} where {' and '.join(cheap[:2])} split"] = (
+        f"jury={cheap[:2]}, arbiter={strong!r}"
+    )
     found = run(study, study.rows, settings)
     fitted = [threshold(study, half) for half in (0, 1)]
     name = f"{strong} where {cheap[0]} is below {fitted[0]:.2f} or {fitted[1]:.2f}, by half"
     for half, below in enumerate(fitted):
         rows = [row for row in study.rows if row["half"] == half]
-        found[name] += run(study, rows, {name: f"model={cheap[0]!r}, arbiter={strong!r}"}, below)[name]
+        found[name] += run(study, rows, {name: f"model={cheap[0]!r}, arbiter={strong!r}"}, below)[
+            name
+        ]
     return found
 
 
@@ -174,13 +180,24 @@ def main():
         study = load(list(map(json.loads, (folder / f"{file}.jsonl").read_bytes().splitlines())))
         found = measure(study)
         alone = sum(len(calls) for _, calls, _ in found[f"{study.strong} alone"])
-        print(f"\n| {study.name}, {len(study.rows):,} cases | Agreement | {study.strong} calls | Other calls | Errors |")
-        print("| --- | --- | --- | --- | --- |")
+        title = f"{study.name}, {len(study.rows):,} cases"
+        print()
+        print_row(title, "Agreement", "Errors as wrong", f"{study.strong} calls", "Other calls")
+        print_row(*["---"] * 5)
         for name, cases in found.items():
             agreements, calls, errors = zip(*cases, strict=True)
             strong = sum(models.count(study.strong) for models in calls)
-            others = sum(map(len, calls)) - strong
-            print(f"| {name} | {fmean(agreements):.1%} | {strong:,} ({strong / alone:.0%}) | {others:,} | {sum(errors)} |")
+            print_row(
+                name,
+                f"{sum(agreements) / errors.count(False):.1%}",
+                f"{fmean(agreements):.1%} ({sum(errors)})",
+                f"{strong:,} ({strong / alone:.0%})",
+                f"{sum(map(len, calls)) - strong:,}",
+            )
+
+
+def print_row(*cells):
+    print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

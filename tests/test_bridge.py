@@ -44,6 +44,13 @@ EVALS = """
         talk = [{"role": "user", "content": "GOOD?"}, {"role": "assistant", "content": "GOOD."}]
         score("GOOD", named, Long(), DeepEval("ToolCorrectness"), tool_calls=[{"name": "search", "arguments": "{}"}])
         score(talk, DeepEval("TurnRelevancy"))
+
+    @pytest.mark.llmeval([{"id": str(n), "input": n} for n in (0, 1, 9)])
+    def test_traced(case, score):
+        search = traceable(name="search")(lambda query: "nothing")
+        for _ in range(case.input):
+            search("same")
+        score("done", DeepEval("AgentLoopDetection"))
 """
 
 
@@ -114,6 +121,8 @@ def test_deepeval_runs_through_our_client_32_cases_at_once(project, endpoint):
     }.items():
         (score,) = results["test_broken"][mark]["scores"]
         assert score["outcome"] == "error" and reason in score["reason"]
+    untraced, once, looping = (results["test_traced"][n]["scores"][0] for n in "019")
+    assert "@traceable" in untraced["reason"] and once["value"] == 1 > looping["value"]
     (others,) = results["test_others"].values()
     assert {s["metric"]: s["value"] for s in others["scores"]} == dict.fromkeys(
         ("named", "long", "tool_correctness", "turn_relevancy"), 1
@@ -135,6 +144,9 @@ def test_deepeval_runs_through_our_client_32_cases_at_once(project, endpoint):
 def test_without_deepeval_the_error_says_what_to_install():
     from pytest_llmeval import CannotScore, DeepEval
 
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(CannotScore, match=r"\.\[deepeval\]"):
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises(CannotScore, match=r"pip install .*\[deepeval\]"),
+    ):
         patch.setattr(os, "environ", dict(os.environ))
         DeepEval("ToxicityMetric")

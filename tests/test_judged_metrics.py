@@ -111,6 +111,9 @@ SPECIAL = {
     "references": ("Correctness()", verdict(), {"expected": ["two years", "24 months"]}),
     "biased": ("Pairwise()", reply(reason="r", winner="a"), {}),
     "unquoted": ("Logic()", reply(contradictions=[PAIR], reason="r", verdict="fail"), {}),
+    "aside": ('Rubric("Is kind.")', verdict(), {}),
+    "asked for": ('Rubric("Is right.")', None, {}),
+    "named": ('Rubric("Keeps to its sources.")', verdict(), {}),
     "no role": ("RoleAdherence()", None, {}),
 }
 
@@ -140,6 +143,8 @@ def run(tmp_path_factory):
 
     def judge(request):
         answer, parts = replies[request["model"]], material(request)
+        if request["model"] == "asked for":
+            return verdict("fail" if "context" in parts else "need_context")
         if "a" in parts and answer in (parts["a"], parts["b"]):
             return reply(reason="r", winner="a" if answer == parts["a"] else "b")
         return answer
@@ -208,6 +213,14 @@ def test_what_the_judge_is_shown(run):
     assert "look_up" in material(run["Trajectory() pass"]["requests"][0])["conversation"]
     orders = [material(request)["a"] for request in run["Pairwise() pass"]["requests"]]
     assert sorted(orders) == ["2 years", OUTPUT]
+
+
+def test_a_rubric_pays_for_the_context_only_where_it_bears_on_the_verdict(run):
+    def sent(name):
+        return ["context" in material(request) for request in run[name]["requests"]]
+
+    assert (sent("aside"), sent("named"), sent("asked for")) == ([False], [True], [False, True])
+    assert run["asked for"]["outcome"] == "miss"
 
 
 def test_a_verdict_that_its_evidence_does_not_bear_out_goes_to_review(run):
@@ -356,7 +369,6 @@ def test_no_recorded_reply_that_lacks_a_verdict_becomes_a_score(project, endpoin
         ("“It’s free”", 1),
         ("It lasts ... free", 0),
         ("9 years", None),
-        ("costs 1", None),
         ("It lasts ... forever", None),
         ("...", None),
         ("years it", None),

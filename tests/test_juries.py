@@ -1,12 +1,13 @@
 """Anchored rubrics, juries and the arbiter. A scripted model's name says how it votes."""
 
+import importlib
 import itertools
 import json
 
 import pytest
 from support.endpoint import Endpoint, in_turn
 from support.judging import material, reply, score_each
-from support.project import Project
+from support.project import REPOSITORY, Project, shared_rows
 
 from pytest_llmeval import Jury, Rubric
 from pytest_llmeval.errors import InputError
@@ -229,3 +230,18 @@ def test_juries_can_be_declared_and_bad_ones_are_refused():
     for settings in ({}, {"models": "abc"}, {"repeats": 1000}, {"repeats": 3, "vote": "most"}):
         with pytest.raises(ValueError, match=r"jury|vote"):
             Jury(**settings)
+
+
+def test_gpt_4_only_where_two_cheaper_judges_disagree_matches_it_on_nq301(monkeypatch):
+    rows = shared_rows("judges/nq301_answer_correctness.jsonl")
+    monkeypatch.syspath_prepend(REPOSITORY / "benchmarks")
+    benchmark = importlib.import_module("judges")
+    study = benchmark.nq301(rows)
+    escalation = {"it": "jury=['text-davinci-003', 'bem'], arbiter='gpt-4'"}
+    agreements, calls, errors = zip(
+        *benchmark.run(study, study.rows, escalation)["it"], strict=True
+    )
+    split = sum(row["judges"]["bem"] != row["judges"]["text-davinci-003"] for row in rows)
+    assert sum(models.count("gpt-4") for models in calls) == split
+    assert round(split / len(rows), 2) == 0.12
+    assert (round(sum(agreements) / errors.count(False), 3), sum(errors)) == (0.844, 1)

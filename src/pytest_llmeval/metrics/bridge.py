@@ -16,10 +16,9 @@ from pytest_llmeval.files import digest, plain
 from pytest_llmeval.metrics.asking import Juror
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score, default_name
 from pytest_llmeval.metrics.bridge_inputs import judge_for, test_case
-from pytest_llmeval.runs.context import everyone
+from pytest_llmeval.metrics.rules.common import library
 from pytest_llmeval.runs.threads import helpers
 
-_INSTALL = 'In a clone of llmeval, run: pip install ".[deepeval]"'
 _NOT_SETTINGS = ("model", "system_one_model", "async_mode", "verbose_mode")
 _MAX_DEPTH = 30
 
@@ -91,14 +90,10 @@ class DeepEval(Metric, frozen=True):
 def _quietly_import() -> None:
     os.environ["DEEPEVAL_TELEMETRY_OPT_OUT"] = "1"
     os.environ.setdefault("DEEPEVAL_DISABLE_DOTENV", "1")
-    try:
-        version = metadata.version("deepeval")
-    except metadata.PackageNotFoundError:
-        raise CannotScore(f"deepeval is not installed. {_INSTALL}") from None
+    library("deepeval.metrics", "deepeval")
+    version = metadata.version("deepeval")
     if [int(part) for part in re.findall(r"\d+", version)[:2]] < [4, 2]:
-        raise CannotScore(f"deepeval {version} scores some metrics lower-is-better. {_INSTALL}")
-    with everyone:
-        import_module("deepeval.metrics")
+        raise CannotScore(f"deepeval {version} scores some metrics lower-is-better. Upgrade it.")
     # Its pytest plugin may have chosen a backend before the variable was set.
     client = import_module("deepeval.telemetry.client")
     client.set_backend(client.NoopBackend())

@@ -6,16 +6,18 @@ from typing import Any
 
 from pytest_llmeval.files import as_text, excerpt, plain
 from pytest_llmeval.metrics.asking import Juror, send
-from pytest_llmeval.metrics.base import Sample
+from pytest_llmeval.metrics.base import CannotScore, Sample
 from pytest_llmeval.metrics.material import conversation, passage_texts, spoken
 from pytest_llmeval.metrics.replies import Schema, find_answer, whole_reply
 from pytest_llmeval.models.reply import BadReply
+from pytest_llmeval.runs.context import current
 from pytest_llmeval.runs.threads import model_loop
 
 # deepeval scores an empty or short list of verdicts as if it were whole, mostly as a pass.
 _LISTED = ("claims", "statements", "opinions", "extracted_pii", "advices", "misuses")
 _NEVER_EMPTY = {"FaithfulnessMetric": "claims", "AnswerRelevancyMetric": "statements"}
 _PER_PASSAGE = {"HallucinationMetric": "context", "ContextualPrecisionMetric": "retrieval_context"}
+_SPAN_TYPES = {"function": "tool", "model": "llm"}
 
 
 def test_case(metric: Any, sample: Sample) -> Any:
@@ -59,7 +61,32 @@ def test_case(metric: Any, sample: Sample) -> Any:
             "expected_tools": _tools(sample.get("expected_tools")),
         }
     given = {name: sample.get(name) for name in kind.model_fields}
-    return kind(**{k: v for part in (given, ours) for k, v in part.items() if v is not None})
+    case = kind(**{k: v for part in (given, ours) for k, v in part.items() if v is not None})
+    if getattr(metric, "requires_trace", False):
+        if steps := _steps():
+            top = {"name": "case", "type": "agent", "input": case.input, "output": sample.text}
+            case._trace_dict = top | {"children": steps}
+        elif type(metric).__name__ != "TaskCompletionMetric":  # the others would score nothing
+            raise CannotScore("this metric reads a trace. Mark the agent's steps with @traceable.")
+    return case
+
+
+def _steps() -> list[dict[str, Any]]:
+    """The application's spans, nested as in a deepeval trace."""
+    trial = current()
+    under: dict[int | None, list[dict[str, Any]]] = {None: []}
+    for span in trial.spans if trial else ():
+        if span.kind in _SPAN_TYPES and span.parent in under:
+            output = span.output
+            if span.kind == "model" and isinstance(output, dict) and output.get("choices"):
+                # Only the message: ids and times would defeat the cache.
+                output = as_text(output["choices"][0].get("message"))
+            step = {"name": span.name, "type": _SPAN_TYPES[span.kind], "input": span.input}
+            under[span.id] = []
+            under[span.parent].append(
+                plain(step | {"output": output}) | {"children": under[span.id]}
+            )
+    return under[None]
 
 
 def _tools(calls: Any) -> list[Any] | None:

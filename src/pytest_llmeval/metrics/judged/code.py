@@ -11,6 +11,7 @@ from pytest_llmeval.files import excerpt
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
 from pytest_llmeval.metrics.judged.items import share
 from pytest_llmeval.metrics.material import texts
+from pytest_llmeval.metrics.rules.common import library
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _NO_CODE = Score(0.0, "miss", "the output holds no code")
@@ -132,16 +133,11 @@ class CodeQuality(_Flawless, frozen=True):
     async def measure(self, sample: Sample) -> Score:
         import asyncio
 
-        try:
-            from ruff.__main__ import find_ruff_bin  # type: ignore[import-untyped]
-        except ImportError:
-            raise CannotScore(
-                'ruff is not installed. In a clone of llmeval, run: pip install ".[code]"'
-            ) from None
+        ruff = library("ruff.__main__", "code").find_ruff_bin()
         if not (code := code_in(sample.text)).strip():
             return _NO_CODE
         process = await asyncio.create_subprocess_exec(
-            find_ruff_bin(),
+            ruff,
             *("check", "--isolated", "--no-cache", "--ignore-noqa", "--exit-zero"),
             *("--output-format=json", "--target-version=py313", "--stdin-filename=solution.py"),
             *(f"--select={rule}" for rule in texts(self.select)),

@@ -1,7 +1,6 @@
 """Judging in parts: a verdict for each criterion, passage or claim, and a score from them all."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.metrics.base import Score
 from pytest_llmeval.metrics.judge import TEXT, Judged, Question, Schema, fields, list_of, one_of
+from pytest_llmeval.metrics.rules.common import words
 from pytest_llmeval.models.reply import BadReply
 
 Item = dict[str, Any]
@@ -25,9 +25,6 @@ STATUSES = (
 STATUS = one_of("supported", "contradicted", "unverified", "no_claim")
 CLAIMS_REPLY = {"claims": list_of(TEXT), "verdicts": list_of(fields(quote=TEXT, verdict=STATUS))}
 
-# Scripts that are written without spaces are compared letter by letter.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = rf"[{_UNSPACED}]|\d+(?:[.,]\d+)*|[^\W\d_{_UNSPACED}]+"
 _MAX_NAMED = 3
 
 
@@ -43,19 +40,14 @@ class Scaled(Judged, frozen=True, kw_only=True):
     threshold: float = 0.75
 
 
-def words(text: str) -> str:
-    """The text without its case, spacing and punctuation."""
-    return " ".join(re.findall(_WORD, unicodedata.normalize("NFKC", text).casefold()))
-
-
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _searchable(source: str) -> str:
-    return f" {words(source)} "
+    return f" {' '.join(words(source))} "
 
 
 def locate(quote: str, sources: Sequence[str]) -> int | None:
     """The index of the source that holds the quote. Each piece between ellipses must be found."""
-    pieces = [f" {piece} " for part in re.split(r"\.{3}|…", quote) if (piece := words(part))]
+    pieces = [piece for piece in map(_searchable, re.split(r"\.{3}|…", quote)) if piece.strip()]
     found = [
         next((n for n, source in enumerate(sources) if piece in _searchable(source)), None)
         for piece in pieces

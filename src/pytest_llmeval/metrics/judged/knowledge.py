@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import digest, read_text
-from pytest_llmeval.metrics.judged.items import words
+from pytest_llmeval.metrics.rules.common import words
 
 SUFFIXES = (
     ".md",
@@ -88,11 +88,11 @@ class _Index:
         self._db.execute(
             "create virtual table texts using fts5(words, content='', tokenize=porter)"
         )
-        rows = ((number, words(passage.text)) for number, passage in enumerate(passages))
+        rows = ((number, " ".join(words(passage.text))) for number, passage in enumerate(passages))
         self._db.executemany("insert into texts (rowid, words) values (?, ?)", rows)
 
     def search(self, query: str, count: int) -> list[Passage]:
-        terms = [f'"{word}"' for word in dict.fromkeys(words(query).split())]
+        terms = [f'"{word}"' for word in dict.fromkeys(words(query))]
         with self._lock:
             terms = [term for term in terms if not self._is_common(term)] or terms
             ranked = "select rowid from texts where texts match ? order by rank, rowid limit ?"

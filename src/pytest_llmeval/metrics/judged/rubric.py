@@ -1,3 +1,5 @@
+import re
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -7,8 +9,9 @@ import msgspec
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import as_text, read_bytes
-from pytest_llmeval.metrics.base import Sample
-from pytest_llmeval.metrics.judge import Judged, Question, on_scale, pass_or_fail
+from pytest_llmeval.metrics.asking import Juror
+from pytest_llmeval.metrics.base import Sample, Score
+from pytest_llmeval.metrics.judge import Judged, Question, on_scale, one_of, pass_or_fail
 from pytest_llmeval.metrics.material import in_project, whole_case
 from pytest_llmeval.models.settings import Section
 
@@ -24,6 +27,8 @@ your reason in one or two sentences, then the score whose description fits best.
 Rubric: {rubric}
 
 {scale}"""
+_ON_REQUEST = "\n\nIf you need the documents behind the output to decide, answer need_context."
+_ABOUT_CONTEXT = r"context|source|passage|document|retriev|ground|cit[eai]|evidence|support|halluc"
 _FORM = "A scale has two or more whole numbers, each with a description, as in {1: Rude, 2: Kind}."
 
 
@@ -37,15 +42,17 @@ class Anchor(Section, frozen=True):
 class Rubric(Judged, frozen=True):
     """A judge decides whether the output meets `text`.
 
-    It sees the input and the output, and the expected answer and context where the case has them.
-    With `scale` it picks a point instead: a mapping, or a YAML or JSON file, that gives each
-    point a description and examples. The lowest point scores 0 and the highest 1.
+    It sees the input, the output and any expected answer. It sees the context if the rubric speaks
+    of sources, if `score()` was given one, or if it asks for it, which takes a second request.
+
+    With `scale` it sees the context too, and picks a point. That is a mapping, or a YAML or JSON
+    file, with a description and examples for each point. The lowest scores 0 and the highest 1.
     """
 
     text: str
     scale: dict[Any, Any] | str | None = None
 
-    prompt = _VERDICT + _SCALE
+    prompt = _VERDICT + _SCALE + _ON_REQUEST
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,7 +67,9 @@ class Rubric(Judged, frozen=True):
 
     def question(self, sample: Sample) -> Question:
         if not isinstance(scale := self.scale, dict):
-            return pass_or_fail(_VERDICT.format(rubric=self.text), whole_case(sample))
+            whole = pass_or_fail(_VERDICT.format(rubric=self.text), whole_case(sample))
+            wanted = "context" in sample.fields or re.search(_ABOUT_CONTEXT, self.text.lower())
+            return whole if wanted or not sample.context else _ContextOnRequest(**vars(whole))
         lines = []
         for point, anchor in scale.items():
             lines.append(f"{point}: {anchor.description}")
@@ -71,6 +80,21 @@ class Rubric(Judged, frozen=True):
             tuple(map(int, scale)),
             lambda point: {"anchor": scale[str(point)].description},
         )
+
+
+@dataclass(frozen=True)
+class _ContextOnRequest(Question):
+    """The context is most of a prompt, and most rubrics are about something else."""
+
+    async def put_to(self, juror: Juror) -> Score:
+        brief = Question(
+            self.instructions + _ON_REQUEST,
+            self.material | {"context": None},
+            self.reply | {"verdict": one_of("pass", "fail", "need_context")},
+            lambda answer: Score() if answer["verdict"] == "need_context" else self.grade(answer),
+        )
+        score = await brief.put_to(juror)
+        return await super().put_to(juror) if score.value is None else score
 
 
 @lru_cache(maxsize=64)
