@@ -44,6 +44,7 @@ class Judged(Metric, frozen=True, kw_only=True):
     arbiter: str | None = None
 
     prompt: ClassVar[str] = ""  # all of the metric's own wording, for its fingerprint
+    requests: ClassVar[int] = 1  # for each case, with one judge
 
     def __post_init__(self) -> None:
         super().__post_init__()

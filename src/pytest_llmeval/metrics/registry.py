@@ -19,6 +19,7 @@ def _load() -> None:
     # A class registers itself when it is defined.
     import_module("pytest_llmeval.metrics.rules")
     import_module("pytest_llmeval.metrics.judged")
+    import_module("pytest_llmeval.metrics.human")
     for entry in metadata.entry_points(group=ENTRY_POINTS):
         try:
             entry.load()

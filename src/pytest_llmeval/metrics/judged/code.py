@@ -20,7 +20,7 @@ _NO_CODE = Score(0.0, "miss", "the output holds no code")
 def code_in(text: str) -> str:
     """The Python blocks of a Markdown reply, or else its unnamed blocks, or else all of it."""
     blocks = re.findall(
-        r"(?ms)^[ \t]*(`{3,})[ \t]*(\w*)[^\n`]*\n(.*?)(?:^[ \t]*\1[ \t\r]*$|\Z)", text
+        r"(?ms)^[ \t]*+(`{3,}+)[ \t]*+(\w*+)[^\n`]*+\n(.*?)(?:^[ \t]*\1[ \t\r]*$|\Z)", text
     )
     for names in (("python", "python3", "py"), ("",)):
         if chosen := [code for _, name, code in blocks if name.lower() in names]:

@@ -41,6 +41,7 @@ class FactCheck(Strict, frozen=True):
     knowledge: str | Callable[[str], Any]
     passages: int = 3
 
+    requests = 2
     prompt = _EXTRACT + _COMPARE
 
     def __post_init__(self) -> None:

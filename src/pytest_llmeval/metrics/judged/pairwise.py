@@ -20,6 +20,7 @@ class Pairwise(Judged, frozen=True):
     against: str = "expected"
 
     requires = ("expected",)
+    requests = 2
     prompt = """\
 Decide which of two outputs, a and b, meets the criteria better. Their order, length and style do \
 not count unless the criteria say so. Give your reason in one or two sentences, then the winner.
