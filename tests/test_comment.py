@@ -36,10 +36,12 @@ class Page(HTMLParser):
         self.feed(cmarkgfm.github_flavored_markdown_to_html(markdown, options))
 
     def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
+        if tag != "span":  # it only wraps a dollar sign
+            self.tags.append(tag)
+            self.texts.append("")
 
     def handle_data(self, data):
-        self.texts.append(data.strip())
+        self.texts[-1] += data.strip("\n")
 
 
 def blocked(words="words", cases=1):
@@ -54,6 +56,7 @@ def blocked(words="words", cases=1):
 @settings(max_examples=200)
 @given(hostile)
 @example("3<5 & </td><b>done\nleft | right")
+@example("$x$ and \\$y$")
 @example("_www.x.com a@-x.com")
 def test_any_text_is_shown_as_it_is_and_makes_no_markup(words):
     shown = " ".join(words.replace("\u202e", " ").split())
@@ -62,6 +65,7 @@ def test_any_text_is_shown_as_it_is_and_makes_no_markup(words):
     page = Page(verdict_markdown(blocked(words)))
     assert [tag for tag in page.tags if tag != "code"] == Page(verdict_markdown(blocked())).tags
     assert not any(re.search(r"@(?!\u2060)|#\d|GH-\d|:tada:", text) for text in page.texts)
+    assert not re.search(r"\$[^<|\n]*\$", verdict_markdown(blocked(words)))
     squeezed = ["".join(text.replace("\u2060", "").split()) for text in page.texts]
     assert squeezed.count("".join(shown.split())) >= 10
 

@@ -14,6 +14,7 @@ from pytest_llmeval.views.terminal import inert
 MAX_CHARS = 60_000  # GitHub refuses a comment of over 65,536
 _MARKS = {"pass": "✅", "blocked": "❌", "unjudged": "⚠️"}
 _JOINER = "\u2060"  # invisible, and enough to stop GitHub from linking or notifying
+_ARROW = "&nbsp;→&nbsp;"  # keeps a narrow column from breaking a movement
 _MAX_BREAKDOWNS = 10
 _MAX_CASES = 1000  # more than can fit
 
@@ -27,6 +28,8 @@ def quiet(value: str) -> str:
 def text(value: str) -> str:
     """Text that shows as it is, in a paragraph or a table's cell."""
     value = re.sub(r"[\\`*\[\]<>|~$&!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", quiet(value))
+    if value.count("$") > 1:  # GitHub finds formulas after it has parsed the backslashes away
+        value = value.replace("\\$", "<span>$</span>")
     return re.sub(r"^(\s*\d*)([#+=.)-])(?=\s|[#=-]|$)", r"\1\\\2", value)
 
 
@@ -162,7 +165,7 @@ def _case(changes: list[CaseChange], names: dict[str, str]) -> list[str]:
     first, shown = changes[0], changes[:5]
     return [
         lines([first.case, names[first.test] if len(names) > 1 else ""], 100),
-        lines((f"{change.metric} {cells.movement(change)}" for change in shown), 120),
+        lines((f"{c.metric} {cells.movement(c)}" for c in shown), 120).replace(" → ", _ARROW),
         *(lines([cell], 200) for cell in (first.input, first.output_before, first.output_after)),
         lines((change.reason for change in shown), 400),
     ]
