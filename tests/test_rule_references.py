@@ -30,10 +30,7 @@ def test_rouge_equals_googles():
     scorer = pytest.importorskip("rouge_score.rouge_scorer").RougeScorer(
         ["rouge1", "rouge2", "rougeL"]
     )
-    # The reference drops every letter outside ASCII.
-    pairs = [p for p in answers() if not any(c.isalnum() and not c.isascii() for c in "".join(p))]
-    assert len(pairs) > 590
-    for output, expected in pairs:
+    for output, expected in answers():
         for kind, theirs in scorer.score(expected, output).items():
             ours = [
                 scored(m.Rouge(expected, kind, f), output).value

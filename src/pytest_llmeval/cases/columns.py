@@ -110,7 +110,9 @@ class Renamer:
             return row, _NONE
         renamed, moved, values = dict(row), [], {}
         for field, names in self._sources.items():
-            name = next((n for n in names if row.get(n) is not None), names[0] if names else None)
+            name = names[0] if names else None
+            if len(names) > 1:
+                name = next((n for n in names if row.get(n) is not None), name)
             if name == field:
                 continue
             if field in row and field not in self._given.values():
@@ -122,7 +124,7 @@ class Renamer:
                 renamed.pop(name, None)
                 moved.append((name, field))
             renamed.pop(field, None)
-            if value is not None or field in FIELDS:
+            if value is not None or name in row or field in FIELDS:
                 values[field] = value
         aliases = self._aliases.setdefault(tuple(moved), dict(moved))  # shared, to spare memory
         return renamed | values, aliases

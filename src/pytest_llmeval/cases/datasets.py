@@ -19,6 +19,7 @@ from pytest_llmeval.files import plain
 from pytest_llmeval.project import DATASETS, relative
 
 Source = str | os.PathLike[str] | Query | Iterable[Any]
+_ROW = (dict, Mapping)  # dict first, since that test is far quicker
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ def load(
     if isinstance(source, Query):
         rows = enumerate(source.rows(root), 1)
         return Dataset("query", None, cases_of(rows, "the query's rows", columns))
-    if isinstance(source, dict) and "train" in source:
-        raise InputError('a dataset with splits needs one chosen, as in dataset["train"].')
+    if type(source).__name__.endswith("DatasetDict"):
+        raise InputError('a dataset with splits needs one chosen, as in dataset["test"].')
     if not isinstance(source := _frame_rows(source), Iterable) or isinstance(source, dict):
         raise InputError(f"a dataset is a name, a path or a list of dicts, not {source!r:.60}.")
     return Dataset("inline", None, cases_of(enumerate(source, 1), "the inline dataset", columns))
@@ -135,7 +136,7 @@ def cases_of(rows: Rows, source: Path | str, columns: dict[str, str] | None) -> 
 
 
 def _names(rows: list[tuple[int, Any]]) -> dict[Any, None]:
-    return {name: None for _, row in rows if isinstance(row, dict | Mapping) for name in row}
+    return {name: None for _, row in rows if isinstance(row, _ROW) for name in row}
 
 
 def _from_promptfoo(row: Any, source: Path | str, line: int) -> Any:

@@ -39,7 +39,9 @@ class Share(Metric, frozen=True, kw_only=True):
 
 
 def _about(row: dict[str, Any]) -> str:
-    return f"{quoted(row['item'])}: {row['reason'] or 'missed'}"
+    item = row["item"]
+    name = item["name"] if isinstance(item, dict) and "name" in item else item
+    return f"{quoted(name)}: {row['reason'] or 'missed'}"
 
 
 class Itemized(Share, frozen=True):
