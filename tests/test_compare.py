@@ -30,7 +30,7 @@ def cell_of(before, after):
     return versus(report_of({"m": before}), report_of({"m": after})).rows[0].cells[1]
 
 
-@given(st.integers(0, 10_000), st.integers(2, 30), st.integers(2, 5), st.integers(1, 5))
+@given(st.integers(0, 10_000), st.integers(2, 30), st.integers(2, 5), st.integers(2, 5))
 def test_the_figures_are_the_gates_own(seed, cases, old_trials, new_trials):
     random = np.random.default_rng(seed)
     rates = random.random((cases, 1))

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
+from pytest_llmeval.cli.history import Project, Url, opened
 from pytest_llmeval.cli.output import print_json, print_lines, project_root, width
+from pytest_llmeval.history import location
 from pytest_llmeval.project import REPORT
 
 
@@ -32,6 +34,8 @@ def compare(
     format: Annotated[Format, typer.Option(help="How to print it.")] = Format.text,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write CSV.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")] = None,
+    url: Url = None,
+    project: Project = None,
 ) -> None:
     """Show quality, cost and latency side by side. Each is held against the first."""
     from pytest_llmeval.errors import InputError
@@ -42,8 +46,14 @@ def compare(
     from pytest_llmeval.views.versus import versus_csv, versus_lines, versus_markdown
 
     root = project_root()
+    stored = location.in_use(root, url or project, names or [])
 
     def find(name: str) -> versus.Side | None:
+        # A version's name comes before a part of a run's id, but not before a file.
+        if stored and not Path(name).is_file():
+            with opened(url, project) as history:
+                if (side := history.side(name)) or project:
+                    return side
         report = find_report(root, name)
         return report_side(name, report) if report else None
 

@@ -3,7 +3,9 @@ from typing import Annotated
 
 import typer
 
+from pytest_llmeval.cli.history import Project, Url, opened
 from pytest_llmeval.cli.output import project_root
+from pytest_llmeval.history import location
 from pytest_llmeval.project import REPORT
 
 
@@ -11,7 +13,9 @@ def report(
     html: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the page.")],
     source: Annotated[
         str | None,
-        typer.Argument(metavar="[REPORT]", help=f"A report file or run id. [default: {REPORT}]"),
+        typer.Argument(
+            metavar="[REPORT]", help=f"A report file, run or version. [default: {REPORT}]"
+        ),
     ] = None,
     against: Annotated[
         str | None, typer.Option(metavar="REPORT", help="Show outputs as a diff against this run.")
@@ -19,6 +23,8 @@ def report(
     max_cases: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many cases to include, the worst first.")
     ] = 2000,
+    url: Url = None,
+    project: Project = None,
 ) -> None:
     """Write a run as one self-contained page: the verdict, the changes and each case's evidence."""
     from pytest_llmeval.errors import InputError
@@ -32,6 +38,12 @@ def report(
     def load(name: str) -> Report:
         if Path(name).resolve() == html.resolve():
             raise InputError("is the report itself. Give --html another file.", html)
+        if not Path(name).is_file() and location.in_use(root, url or project, [name]):
+            with opened(url, project) as history:
+                from pytest_llmeval.history import cases
+
+                if run := history.find(name):
+                    return cases.load(history, run)
         if (found := find_report(root, name)) is None:
             raise InputError("is no report file or run. Run pytest, or check the name.", Path(name))
         return found

@@ -173,12 +173,12 @@ def _assess(
         found = rule.assess(new, old, tolerance, look, evidence=gate.evidence)
     cell.p_value = found.p_value
     odds = f"chance alone does that in {chance(found.p_value)}" if found.p_value else ""
-    # The gate trusts a baseline of one trial. Two single runs give no such grounds.
-    single = old.shape[1] == new.shape[1] == 1 and (found.p_value or 0) > look.alpha
-    if found.standing == "blocked" and not single:
+    # One trial cannot show that a side is free of noise, and here no more can be run.
+    single = 1 in (old.shape[1], new.shape[1])
+    if found.standing == "blocked" and not (single and (found.p_value or 0) > look.alpha):
         cell.standing = "better" if cell.change > 0 else "worse"
         cell.why = {
-            "no noise": odds if old.shape[1] == new.shape[1] == 1 else "no score varies by trial",
+            "no noise": odds if single else "no score varies by trial",
             "interval": "the whole interval over cases is on one side of zero",
         }.get(found.ground, odds)
     elif found.standing == "pass":

@@ -83,8 +83,8 @@ def _money(amount: float) -> str:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """Round numbers that span the range in at most six steps."""
-    unit = 10 ** math.floor(math.log10((high - low) / 4))
-    step = next(unit * n for n in (1, 2, 5, 10) if (high - low) / (unit * n) <= 4.5)
+    """Round numbers that span the range in at most five steps."""
+    unit = 10 ** math.floor(math.log10((high - low) / 3))
+    step = next(unit * n for n in (1, 2, 5, 10) if (high - low) / (unit * n) <= 3.5)
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
     return [round(n * step, 12) for n in range(first, last + 1)]

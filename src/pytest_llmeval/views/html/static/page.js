@@ -35,12 +35,13 @@ on("click", "[data-theme-switch]", () => {
 });
 
 const localTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-ready(() => {
+function localiseTimes() {
   for (const time of all("time")) {
     const date = new Date(time.dateTime);
     if (!isNaN(date)) time.textContent = localTime.format(date);
   }
-});
+}
+ready(localiseTimes);
 
 function unfold(hash) {
   const target = document.getElementById(hash.slice(1));

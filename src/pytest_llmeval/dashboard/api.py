@@ -1,0 +1,199 @@
+"""The JSON API. The pages read the same data, and make their changes through it."""
+
+import codecs
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, Field
+
+from pytest_llmeval.calibration.review import Item, reviewer, save_label
+from pytest_llmeval.dashboard import site
+from pytest_llmeval.dashboard.site import PageNumber, Sides, TheFilter, TheHistory, TheSite
+from pytest_llmeval.files import to_json
+from pytest_llmeval.history import cases, reviews, search, versions
+from pytest_llmeval.history.versions import Refused
+from pytest_llmeval.runs.labels import find_label
+from pytest_llmeval.views.html.graph import graph
+from pytest_llmeval.views.versus import versus_csv
+
+router = APIRouter(prefix="/api")
+
+
+def answer(value: Any, status: int = 200) -> Response:
+    return Response(to_json(value), status, media_type="application/json")
+
+
+@router.get("/projects")
+def projects(history: TheHistory) -> Response:
+    return answer(history.projects())
+
+
+@router.get("/runs")
+def runs(
+    history: TheHistory, page: PageNumber = 1, verdict: str = "", branch: str = ""
+) -> Response:
+    return answer(history.page(page, verdict, branch))
+
+
+@router.get("/trends")
+def trends(history: TheHistory, branch: str = "") -> Response:
+    return answer(site.trend(history, branch))
+
+
+@router.get("/runs/{run}")
+def summary(history: TheHistory, run: str) -> Response:
+    return answer(history.summary(history.get(run)))
+
+
+@router.delete("/runs/{run}")
+def delete_run(history: TheHistory, run: str) -> Response:
+    found = history.get(run)
+    versions.delete_run(history, found)
+    return answer({"deleted": found.run})
+
+
+@router.get("/runs/{run}/report")
+def report(history: TheHistory, run: str) -> Response:
+    return answer(cases.load(history, history.get(run)))
+
+
+@router.get("/runs/{run}/cases")
+def case_list(history: TheHistory, run: str, asked: TheFilter, page: PageNumber = 1) -> Response:
+    return answer(cases.list_cases(history, history.get(run), asked, page))
+
+
+@router.get("/runs/{run}/case")
+def case(history: TheHistory, run: str, eval: str, id: str) -> Response:
+    return answer(cases.get_case(history, history.get(run), eval, id))
+
+
+@router.get("/runs/{run}/dependencies")
+def dependencies(history: TheHistory, run: str) -> Response:
+    return answer(graph(history.summary(history.get(run))).nodes)
+
+
+@router.get("/runs/{run}/review")
+def review(
+    history: TheHistory, run: str, sample: bool = False, skip: Annotated[int, Query(ge=0)] = 0
+) -> Response:
+    queue = reviews.queue(history, history.get(run), site.labels(history.root), sample, skip)
+    return answer({"total": queue.total, "left": queue.left, "item": queue.item})
+
+
+@router.get("/compare")
+def compare(history: TheHistory, side: Sides = None, run: str = "") -> Response:
+    return answer(site.comparison(history, side or [], run, None))
+
+
+@router.get("/compare.csv")
+def compare_csv(history: TheHistory, side: Sides = None, run: str = "") -> Response:
+    table = codecs.BOM_UTF8 + versus_csv(site.comparison(history, side or [], run, 0))
+    attached = {"content-disposition": 'attachment; filename="comparison.csv"'}
+    return Response(table, media_type="text/csv", headers=attached)
+
+
+@router.get("/scores")
+def scores(
+    history: TheHistory,
+    q: str = "",
+    metric: str = "",
+    outcome: str = "",
+    run: str = "",
+    page: PageNumber = 1,
+) -> Response:
+    only = history.get(run) if run else None
+    return answer(search.find_scores(history, q, metric, outcome, only, page))
+
+
+@router.get("/spans")
+def spans(
+    history: TheHistory,
+    name: str = "",
+    slower: float = 0,
+    failed: bool = False,
+    run: str = "",
+    page: PageNumber = 1,
+) -> Response:
+    only = history.get(run) if run else None
+    return answer(search.find_spans(history, name, slower, failed, only, page))
+
+
+@router.get("/calibrations")
+def calibrations(history: TheHistory) -> Response:
+    stored, recorded = site.calibrations(history)
+    return answer({"stored": stored, "from_labels": recorded})
+
+
+class NewVersion(BaseModel):
+    name: str
+    run: str = "latest"
+    description: str = ""
+    commit: str | None = None
+    protected: bool = False
+
+
+class Protection(BaseModel):
+    protected: bool
+
+
+@router.get("/versions")
+def version_list(history: TheHistory) -> Response:
+    return answer(versions.list_versions(history))
+
+
+@router.post("/versions")
+def add_version(history: TheHistory, new: NewVersion) -> Response:
+    run = history.get(new.run)
+    versions.add_version(history, new.name, run, new.description, new.commit, new.protected)
+    return answer({"name": new.name, "run": run.run}, 201)
+
+
+@router.patch("/versions")
+def protect(history: TheHistory, name: str, change: Protection) -> Response:
+    versions.protect(history, name, change.protected)
+    return answer({"name": name, "protected": change.protected})
+
+
+@router.delete("/versions")
+def delete_version(history: TheHistory, name: str) -> Response:
+    versions.delete_version(history, name)
+    return answer({"deleted": name})
+
+
+class NewLabel(BaseModel):
+    run: str
+    eval: str
+    id: str
+    metric: str
+    trial: int = 0
+    rating: float  # 0 or 1, or a point of the metric's scale
+    note: str = Field("", max_length=2000)
+    sampled: bool = False
+
+
+@router.post("/labels")
+def add_label(history: TheHistory, state: TheSite, new: NewLabel) -> Response:
+    if history.project not in (state.local.history.project, state.history.project):
+        raise Refused("the labels of another project belong in its own checkout. Serve from there.")
+    found = cases.get_case(history, history.get(new.run), new.eval, new.id)
+    item = reviews.item_of(found, new.trial, new.metric, new.sampled)
+    if earlier := find_label(site.labels(history.root), item.result, new.metric):
+        # A corrected label keeps its place in the random sample.
+        item = Item(item.result, item.score, earlier.sampled or new.sampled, earlier.seed)
+    value = item.value_of(new.rating)
+    return answer(save_label(history.root, item, value, reviewer(history.root), new.note), 201)
+
+
+@router.get("/job")
+def progress(state: TheSite) -> Response:
+    return answer(state.job.progress())
+
+
+@router.post("/job")
+def run_all(state: TheSite) -> Response:
+    return answer(state.job.start(), 202)
+
+
+@router.delete("/job")
+def cancel(state: TheSite) -> Response:
+    return answer(state.job.cancel())

@@ -1,0 +1,91 @@
+"""The application, and the server that runs it on loopback."""
+
+import contextlib
+import secrets
+import socket
+from collections.abc import AsyncIterator, Callable
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from pytest_llmeval.dashboard import api, pages
+from pytest_llmeval.dashboard.guard import Guard
+from pytest_llmeval.dashboard.site import Site, sentence
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.history.database import Unavailable
+from pytest_llmeval.history.store import NotFound
+from pytest_llmeval.history.versions import Refused
+from pytest_llmeval.views.html.engine import STATIC
+
+HOST = "127.0.0.1"
+_STATUS: dict[type, int] = {NotFound: 404, Refused: 409, Unavailable: 503}
+
+
+def create_app(site: Site, token: str) -> FastAPI:
+    @contextlib.asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        site.job.close()
+
+    # FastAPI's own documentation pages would load scripts from a CDN.
+    app = FastAPI(
+        title="llmeval",
+        docs_url=None,
+        redoc_url=None,
+        openapi_url="/api/openapi.json",
+        lifespan=lifespan,
+    )
+    app.state.site = site
+    app.add_middleware(Guard, token=token)
+    app.include_router(api.router)
+    app.include_router(pages.router)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    for kind in (InputError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _explain)
+    return app
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, InputError):
+        status, message = _STATUS.get(type(error), 400), sentence(error)
+    elif isinstance(error, RequestValidationError):
+        status, message = 422, "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors())
+    else:
+        assert isinstance(error, HTTPException)
+        status, message = error.status_code, f"{error.detail}."
+    if not request.url.path.startswith("/api/"):
+        return pages.render(request, None, "problem", status, message=message, code=status)
+    # A page shows a refusal itself, and a browser would log any status but 2xx as its fault.
+    return api.answer({"error": message}, 200 if "x-llmeval-page" in request.headers else status)
+
+
+def listen(port: int | None, usual: int) -> socket.socket:
+    """With no port given, the usual one, or else any that is free."""
+    try:
+        return socket.create_server((HOST, usual if port is None else port))
+    except OSError as error:
+        if port is None:
+            return socket.create_server((HOST, 0))
+        cause = str(error.strerror).partition(" (")[0]
+        raise InputError(f"port {port} cannot be used: {cause}. Choose another --port.") from None
+
+
+def serve(site: Site, listener: socket.socket, announce: Callable[[str], None]) -> None:
+    token = secrets.token_urlsafe(32)
+    # No access log, since the first address holds the token.
+    settings = uvicorn.Config(
+        create_app(site, token),
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+    )
+    # Accepted connections inherit it. Without it, each reply's body waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    announce(f"http://{HOST}:{listener.getsockname()[1]}/?token={token}")
+    with contextlib.suppress(KeyboardInterrupt):
+        uvicorn.Server(settings).run([listener])

@@ -1,0 +1,77 @@
+"""Who may use the dashboard: whoever has its token, from its own pages or from no page at all."""
+
+import re
+import secrets
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_BODY = 64_000
+_HEADERS = {
+    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "style-src-attr 'unsafe-inline'; font-src 'self'; img-src 'self' data:; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self.app, self.token = app, token
+        # A cookie stands in for the token on later pages, and is of no use as one.
+        self.session = secrets.token_urlsafe(32)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        request = Request(scope)
+        cookie = f"llmeval-{scope['server'][1]}"  # browsers share cookies between ports
+        bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+        in_url = _same(request.query_params.get("token", ""), self.token)
+        refusal = _refusal(
+            request,
+            in_url or _same(bearer, self.token),
+            _same(request.cookies.get(cookie, ""), self.session),
+        )
+
+        async def guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                static = scope["path"].startswith("/static/")
+                headers["cache-control"] = "no-cache" if static else "no-store"
+                if in_url and not refusal:
+                    value = f"{cookie}={self.session}; Path=/; HttpOnly; SameSite=Strict"
+                    headers.append("set-cookie", value)
+            await send(message)
+
+        app = PlainTextResponse(refusal[1], refusal[0]) if refusal else self.app
+        return await app(scope, receive, guarded)
+
+
+def _same(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+def _refusal(request: Request, has_token: bool, has_cookie: bool) -> tuple[int, str] | None:
+    headers = request.headers
+    host, origin = headers.get("host", ""), headers.get("origin")
+    # Any other name is one that a stranger's DNS has pointed here. The port may be a tunnel's.
+    if not re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d{1,5})?", host):
+        return 403, "The dashboard answers only as 127.0.0.1 or localhost."
+    if origin is not None and origin != f"http://{host}":
+        return 403, "The dashboard takes no requests from other sites."
+    if not has_token:
+        if not has_cookie:
+            return 401, "Open the address that `llmeval serve` printed, with its token."
+        foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
+        if foreign or (origin is None and request.method not in ("GET", "HEAD")):
+            return 403, "The dashboard takes no requests from other sites."
+    if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY:
+        return 413, f"A request's body needs a Content-Length of at most {MAX_BODY:,} bytes."
+    return None

@@ -1,0 +1,160 @@
+"""Run all evals: one pytest in the background, whose progress is read from the run's log."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import unwritable
+from pytest_llmeval.history.versions import Refused
+from pytest_llmeval.project import RUNS, STATE, state_folder
+from pytest_llmeval.runs.log import RunLog
+from pytest_llmeval.runs.records import Result
+
+OUTPUT = f"{STATE}/dashboard-pytest.log"
+GRACE = 10  # seconds for a cancelled run to save what it has
+_TAIL = 4000  # bytes of pytest's output that are shown
+
+
+class Progress(msgspec.Struct):
+    state: Literal["idle", "running", "cancelling", "cancelled", "finished"] = "idle"
+    run: str | None = None
+    planned: int = 0  # it grows when the gate asks for more trials
+    done: int = 0
+    missed: int = 0
+    errors: int = 0
+    seconds: float = 0
+    code: int | None = None  # pytest's
+    output: str = ""  # the end of it, where pytest left no finished run
+
+
+class Job:
+    """The command is fixed when the server starts. No request has a say in it."""
+
+    def __init__(self, root: Path, arguments: list[str]) -> None:
+        self.root = root
+        self.command = [sys.executable, "-m", "pytest", "-m", "llmeval", "--color=no", *arguments]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.RLock()
+        self._reset()
+
+    def _reset(self) -> None:
+        self._progress, self._began = Progress(), time.monotonic()
+        self._earlier = self._runs()
+        self._cases: dict[str, int] = {}  # by test
+        self._trials: Counter[str] = Counter()
+        self._offsets: Counter[Path] = Counter()
+
+    def _runs(self) -> set[str]:
+        folder = self.root / RUNS
+        return {path.name for path in folder.iterdir()} if folder.is_dir() else set()
+
+    def start(self) -> Progress:
+        with self._lock:
+            if self.progress().state in ("running", "cancelling"):
+                raise Refused("the evals are running already. Wait for them, or cancel.")
+            self._reset()
+            try:
+                state_folder(self.root)
+                with (self.root / OUTPUT).open("wb") as output:
+                    self._process = subprocess.Popen(
+                        self.command,
+                        cwd=self.root,
+                        stdin=subprocess.DEVNULL,
+                        stdout=output,
+                        stderr=subprocess.STDOUT,
+                        start_new_session=True,  # so that its workers can be stopped with it
+                    )
+            except OSError as error:
+                raise unwritable(self.root / OUTPUT, error) from None
+            self._progress.state = "running"
+            return self.progress()
+
+    def cancel(self) -> Progress:
+        """As Ctrl-C does, so that the cases that finished are kept."""
+        with self._lock:
+            if self._process and self.progress().state == "running":
+                self._progress.state = "cancelling"
+                _interrupt(self._process)
+                threading.Thread(target=_end, args=(self._process,), daemon=True).start()
+            return self.progress()
+
+    def close(self) -> None:
+        self.cancel()
+        if self._process:
+            _end(self._process)
+
+    def progress(self) -> Progress:
+        with self._lock:
+            progress = self._progress
+            if self._process and progress.state in ("running", "cancelling"):
+                progress.code = self._process.poll()
+                progress.seconds = round(time.monotonic() - self._began, 1)
+                progress.run = progress.run or min(self._runs() - self._earlier, default=None)
+                if progress.run:
+                    self._read_log(RunLog(self.root, progress.run))
+                if progress.code is not None:
+                    self._finish()
+            return msgspec.structs.replace(progress)
+
+    def _read_log(self, log: RunLog) -> None:
+        progress = self._progress
+        for header in () if self._cases else log.headers("main"):
+            tests = {test: info for test, info in header.tests.items() if not info.shared}
+            self._cases = {test: len(info.expected) for test, info in tests.items()}
+            self._trials = Counter(dict.fromkeys(tests, header.trials or 1))
+        for path in log.folder.glob("results-*.jsonl") if self._cases else ():
+            with path.open("rb") as file:
+                file.seek(self._offsets[path])
+                for line in file:
+                    if line.endswith(b"\n"):
+                        self._offsets[path] += len(line)
+                        self._count(msgspec.json.decode(line, type=Result))
+        progress.planned = sum(cases * self._trials[test] for test, cases in self._cases.items())
+
+    def _count(self, result: Result) -> None:
+        if result.test in self._cases:
+            progress, outcomes = self._progress, {score.outcome for score in result.scores}
+            self._trials[result.test] = max(self._trials[result.test], result.trial + 1)
+            progress.done += 1
+            progress.missed += "miss" in outcomes
+            progress.errors += "error" in outcomes or result.status in ("failed", "error")
+
+    def _finish(self) -> None:
+        progress = self._progress
+        progress.state = "cancelled" if progress.state == "cancelling" else "finished"
+        headers = []
+        with contextlib.suppress(InputError):
+            headers = RunLog(self.root, progress.run).headers("main") if progress.run else []
+        if not headers or headers[0].seconds is None:
+            progress.run = progress.run if progress.done else None
+            with contextlib.suppress(OSError):
+                progress.output = (
+                    (self.root / OUTPUT).read_bytes()[-_TAIL:].decode(errors="replace")
+                )
+
+
+def _interrupt(process: "subprocess.Popen[bytes]") -> None:
+    if sys.platform == "win32":
+        return process.terminate()
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGINT)
+    return None
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    try:
+        process.wait(GRACE)
+    except subprocess.TimeoutExpired:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

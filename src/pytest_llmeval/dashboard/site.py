@@ -1,0 +1,107 @@
+"""What the pages and the API share: the server's state, and the answers to both."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import unquote
+
+from fastapi import Depends, Query, Request
+
+from pytest_llmeval.calibration.golden import recorded
+from pytest_llmeval.dashboard.job import Job
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.gate.policy import load_policy
+from pytest_llmeval.gate.sides import find_sides
+from pytest_llmeval.gate.versus import MAX_SIDES, Versus, compare
+from pytest_llmeval.history import cases
+from pytest_llmeval.history.importing import LocalRuns
+from pytest_llmeval.history.schema import runs
+from pytest_llmeval.history.store import History, Run
+from pytest_llmeval.runs.calibrations import Calibration, read_calibrations
+from pytest_llmeval.runs.labels import LABELS, Labels, read_labels
+
+TREND_RUNS = 200
+MAX_RATED_CASES = 5000  # past this, corrected rates are left to `llmeval calibrate`
+PROJECT_COOKIE = "llmeval-project"
+
+
+@dataclass(frozen=True)
+class Site:
+    history: History
+    local: LocalRuns
+    job: Job
+
+
+def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+def _history(request: Request, project: str = "") -> History:
+    """With the local runs brought up to date."""
+    site = _site(request)
+    progress = site.job.progress()
+    site.local.sync(skip=progress.run if progress.code is None else None)
+    chosen = unquote(request.cookies.get(PROJECT_COOKIE, ""))
+    if not project and chosen and chosen in site.history.projects():
+        project = chosen
+    return History(site.history.database, site.history.root, project or site.history.project)
+
+
+TheSite = Annotated[Site, Depends(_site)]
+TheHistory = Annotated[History, Depends(_history)]
+TheFilter = Annotated[cases.Filter, Depends()]
+PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
+Sides = Annotated[list[str] | None, Query(max_length=MAX_SIDES + 1)]
+
+
+def trend(history: History, branch: str = "") -> list[Run]:
+    """Oldest first. A partial or unjudged run has other cases, so its figures would mislead."""
+    where = [runs.c.whole, (runs.c.verdict != "unjudged") | runs.c.wrote_baseline]
+    where += [runs.c.branch == branch] * (branch.isprintable() and bool(branch))
+    return history.runs(*where, limit=TREND_RUNS)[::-1]
+
+
+def comparison(history: History, names: list[str], run: str, most: int | None) -> Versus:
+    """A name that is no run or version is a model of `run`."""
+    if not run and not all(map(history.find, names or [""])):
+        found = history.models()
+        run = found[0].run if found else ""
+    sides = find_sides(names, history.side, lambda: history.side(run) if run else None)
+    return compare(sides, load_policy(history.root).policy.gate, most)
+
+
+def labels(root: Path) -> Labels:
+    return _labels(root, _stamp(root))
+
+
+def calibrations(history: History) -> tuple[list[Calibration], list[Calibration]]:
+    """Those that `llmeval calibrate` stored, and those that the labels so far give."""
+    run = history.find("latest")
+    rated = run.run if run and run.cases <= MAX_RATED_CASES else None
+    return read_calibrations(history.root), _recorded(history, _stamp(history.root), rated)
+
+
+def _stamp(root: Path) -> tuple[int, int] | None:
+    path = root / LABELS
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
+
+
+@lru_cache(1)
+def _labels(root: Path, stamp: object) -> Labels:
+    return read_labels(root)
+
+
+@lru_cache(1)
+def _recorded(history: History, stamp: object, run: str | None) -> list[Calibration]:
+    sampled = run and any(label.sampled for label in labels(history.root).values())
+    report = cases.load(history, history.get(run), traces=False) if run and sampled else None
+    return recorded(history.root, report)
+
+
+def sentence(error: InputError) -> str:
+    """An error's message follows `error:` in a terminal, and stands alone here."""
+    text = str(error)
+    first = text.partition(" ")[0]
+    return text[0].upper() + text[1:] if first in ("a", "no", "the", "give") else text

@@ -1,0 +1,36 @@
+"""Which database and which project a checkout uses."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.project import STATE
+
+URL_VARIABLE = "LLMEVAL_HISTORY"
+PROJECT_VARIABLE = "LLMEVAL_PROJECT"
+FILE = f"{STATE}/history.db"
+DEFAULT_PROJECT = "default"
+MODULES = ("sqlalchemy", "alembic", "fsspec")
+
+
+def own_project(root: Path, url: str | None) -> str:
+    """The project that the checkout's own runs go to."""
+    return os.environ.get(PROJECT_VARIABLE) or (root.resolve().name if url else DEFAULT_PROJECT)
+
+
+def installed(modules: tuple[str, ...] = MODULES) -> bool:
+    return all(map(find_spec, modules))
+
+
+def in_use(root: Path, asked: str | None, names: list[str]) -> bool:
+    """Whether a command that can do without the history should look these names up in it."""
+    return bool(asked) or (((root / FILE).exists() or "baseline" in names) and installed())
+
+
+def require(what: str, extra: str = "dashboard", modules: tuple[str, ...] = MODULES) -> None:
+    if not installed(modules):
+        raise InputError(
+            f"{what} needs the {extra} extra. Install it from llmeval's folder or git URL: "
+            f'pip install "PATH_TO_LLMEVAL[{extra}]"'
+        )

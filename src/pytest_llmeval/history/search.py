@@ -1,0 +1,97 @@
+"""Questions across runs, about scores and about spans. The newest runs come first."""
+
+from typing import Any, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+
+from pytest_llmeval.history.cases import containing
+from pytest_llmeval.history.database import storable
+from pytest_llmeval.history.schema import cases, runs, scores, spans
+from pytest_llmeval.history.store import NEWEST_FIRST, PAGE, History, Page, Run
+
+
+class Hit(msgspec.Struct):
+    run: str
+    created: str
+    test: str
+    case: str
+    trial: int
+
+
+class ScoreHit(Hit):
+    metric: str
+    outcome: str
+    value: float | None
+    reason: str
+
+
+class SpanHit(Hit):
+    span: int
+    name: str
+    kind: str
+    seconds: float
+    error: str | None
+
+
+H = TypeVar("H", bound=Hit)
+
+
+def find_scores(
+    history: History,
+    words: str = "",
+    metric: str = "",
+    outcome: str = "",
+    run: Run | None = None,
+    page: int = 1,
+    size: int = PAGE,
+) -> Page[ScoreHit]:
+    """`words` must all be in the score's reason, or in those of its items."""
+    where = [*_equal(scores, metric=metric, outcome=outcome), *containing(scores.c.words, words)]
+    return _find(history, scores, ScoreHit, where, run, page, size)
+
+
+def find_spans(
+    history: History,
+    name: str = "",
+    slower: float = 0,
+    failed: bool = False,
+    run: Run | None = None,
+    page: int = 1,
+    size: int = PAGE,
+) -> Page[SpanHit]:
+    where = _equal(spans, name=name)
+    where += [spans.c.seconds > slower] * bool(slower) + [spans.c.error.is_not(None)] * failed
+    return _find(history, spans, SpanHit, where, run, page, size)
+
+
+def _equal(table: sa.Table, **asked: str) -> list[sa.ColumnElement[bool]]:
+    return [table.c[name] == storable(value[:200]) for name, value in asked.items() if value]
+
+
+def _find(
+    history: History,
+    table: sa.Table,
+    kind: type[H],
+    where: list[sa.ColumnElement[bool]],
+    run: Run | None,
+    page: int,
+    size: int,
+) -> Page[H]:
+    own = [table.c[name] for name in kind.__struct_fields__[4:]]
+    query = sa.select(runs.c.run, runs.c.created, table.c.run_id, table.c.position, *own)
+    query = query.join_from(runs, table).where(runs.c.project_id == history.project_id, *where)
+    if run:
+        query = query.where(runs.c.id == run.id)
+    query = query.order_by(*NEWEST_FIRST, table.c.position, table.c.place)
+    names = sa.select(cases.c.outline["test"].as_string(), cases.c.outline["case"].as_string())
+    names = names.where(
+        cases.c.run_id == sa.bindparam("id"), cases.c.position == sa.bindparam("at")
+    )
+    with history.database.reading() as connection:
+        rows: list[Any] = [*connection.execute(query.limit(size + 1).offset((page - 1) * size))]
+        hits = [
+            kind(name, created, *connection.execute(names, {"id": id, "at": at}).one(), *rest)
+            for name, created, id, at, *rest in rows[:size]
+        ]
+    return Page(hits, page, len(rows) > size)

@@ -1,0 +1,170 @@
+"""One project's history, and its runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+import sqlalchemy as sa
+
+from pytest_llmeval.errors import InputError, suggestion
+from pytest_llmeval.gate.outline import RunSummary
+from pytest_llmeval.gate.sheets import Sheet
+from pytest_llmeval.gate.sides import RECENT, match_run
+from pytest_llmeval.gate.versus import Side, side_of
+from pytest_llmeval.history import schema
+from pytest_llmeval.history.database import Database, storable
+from pytest_llmeval.history.schema import projects, runs, versions
+
+T = TypeVar("T")
+PAGE = 50
+NEWEST_FIRST = (runs.c.created.desc(), runs.c.run.desc())
+
+
+class NotFound(InputError):
+    """No run, version or case has the name that was asked for."""
+
+
+class Run(msgspec.Struct):
+    """A row of `runs`, with the names of its versions."""
+
+    id: int
+    run: str
+    created: str
+    verdict: str
+    finished: bool
+    whole: bool
+    wrote_baseline: bool
+    commit: str | None
+    branch: str | None
+    cases: int
+    broke: int
+    fixed: int
+    quality: float | None
+    cost: float | None
+    latency: float | None
+    archive: str | None
+    versions: list[str] = []
+
+
+class Page(msgspec.Struct, Generic[T]):
+    items: list[T]
+    page: int  # from 1
+    more: bool
+
+
+@dataclass(frozen=True)
+class History:
+    database: Database
+    root: Path
+    project: str
+
+    def __post_init__(self) -> None:
+        if not self.project.isprintable() or not 0 < len(self.project) <= 100:
+            raise InputError("a project's name is 1 to 100 printable characters.")
+
+    @property
+    def project_id(self) -> sa.ScalarSelect[int]:
+        return sa.select(projects.c.id).where(projects.c.name == self.project).scalar_subquery()
+
+    def claim_project(self, connection: sa.Connection) -> int:
+        """Its id. A project exists from its first write."""
+        if (known := connection.scalar(sa.select(self.project_id))) is not None:
+            return int(known)
+        made = connection.execute(projects.insert().values(name=self.project))
+        assert made.inserted_primary_key
+        return int(made.inserted_primary_key[0])
+
+    def projects(self) -> list[str]:
+        with self.database.reading() as connection:
+            return sorted(connection.scalars(sa.select(projects.c.name)))
+
+    def runs(
+        self, *where: sa.ColumnElement[bool], limit: int | None = None, offset: int = 0
+    ) -> list[Run]:
+        """The newest first."""
+        columns = (runs.c[name] for name in Run.__struct_fields__[:-1])
+        query = sa.select(*columns).where(runs.c.project_id == self.project_id, *where)
+        named = sa.select(versions.c.run_id, versions.c.name).order_by(versions.c.name)
+        with self.database.reading() as connection:
+            rows = connection.execute(query.order_by(*NEWEST_FIRST).limit(limit).offset(offset))
+            found = {row.id: Run(*row) for row in rows}
+            for id, name in connection.execute(
+                named.where(versions.c.project_id == self.project_id)
+            ):
+                if id in found:
+                    found[id].versions.append(name)
+        return list(found.values())
+
+    def page(self, page: int = 1, verdict: str = "", branch: str = "") -> Page[Run]:
+        asked = {runs.c.verdict: verdict, runs.c.branch: branch}
+        where = [column == storable(value) for column, value in asked.items() if value]
+        found = self.runs(*where, limit=PAGE + 1, offset=(page - 1) * PAGE)
+        return Page(found[:PAGE], page, len(found) > PAGE)
+
+    def branches(self) -> list[str]:
+        """Those with the newest runs."""
+        query = sa.select(runs.c.branch).where(
+            runs.c.project_id == self.project_id, runs.c.branch != ""
+        )
+        newest = query.group_by(runs.c.branch).order_by(sa.func.max(runs.c.created).desc())
+        with self.database.reading() as connection:
+            return list(connection.scalars(newest.limit(PAGE)))
+
+    def find(self, name: str) -> Run | None:
+        """By a version's name, a run's id or a part of it, `latest`, `previous` or `baseline`."""
+        name = storable(name)
+        if name in RECENT:
+            return _first(self.runs(runs.c.finished, limit=1, offset=RECENT.index(name)))
+        if name == "baseline":
+            from pytest_llmeval.history.versions import baseline_runs
+
+            with self.database.reading() as connection:
+                ids = baseline_runs(self, connection)
+            return _first(self.runs(runs.c.id.in_(ids), limit=1))
+        if exact := self.runs(runs.c.run == name):
+            return exact[0]
+        named = sa.select(versions.c.run_id).where(versions.c.name == name)
+        if version := self.runs(runs.c.id.in_(named)):
+            return version[0]
+        near = {run.run: run for run in self.runs(runs.c.run.contains(name, autoescape=True))}
+        return near.get(match_run(name, list(near)) or "")
+
+    def get(self, name: str) -> Run:
+        if (run := self.find(name)) is None:
+            known = [name for run in self.runs() for name in run.versions]
+            hint = suggestion(name, known) if known else "`llmeval history list` shows the runs."
+            raise NotFound(f"no run or version is named {name[:100]!r}. {hint}")
+        return run
+
+    def summary(self, run: Run) -> RunSummary:
+        query = sa.select(schema.headers.c.summary).where(schema.headers.c.run_id == run.id)
+        with self.database.reading() as connection:
+            return msgspec.convert(connection.scalar(query), RunSummary)
+
+    def side(self, name: str) -> Side | None:
+        if (run := self.find(name)) is None:
+            return None
+        table = schema.sheets
+        query = sa.select(table.c.data).where(table.c.run_id == run.id).order_by(table.c.place)
+        with self.database.reading() as connection:
+            sheets = [msgspec.msgpack.decode(d, type=Sheet) for d in connection.scalars(query)]
+        label = " ".join(filter(None, [run.branch, (run.commit or "")[:7]]))
+        return side_of(name, run.run, sheets, self.summary(run).complete, label)
+
+    def models(self) -> tuple[Run, list[str]] | None:
+        """The newest run that has several models, and their names."""
+        table = schema.sheets
+        several = sa.select(table.c.run_id).where(table.c.model.is_not(None))
+        several = several.group_by(table.c.run_id).having(
+            sa.func.count(table.c.model.distinct()) > 1
+        )
+        if (run := _first(self.runs(runs.c.id.in_(several), limit=1))) is None:
+            return None
+        query = sa.select(table.c.model).where(table.c.run_id == run.id).order_by(table.c.place)
+        with self.database.reading() as connection:
+            return run, list(dict.fromkeys(filter(None, connection.scalars(query))))
+
+
+def _first(found: list[Run]) -> Run | None:
+    return found[0] if found else None

@@ -1,0 +1,179 @@
+"""Named versions, and what is protected from deletion."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+import sqlalchemy as sa
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import read_bytes
+from pytest_llmeval.gate.baseline import parse_baseline
+from pytest_llmeval.gate.sides import RECENT
+from pytest_llmeval.history import archive, schema
+from pytest_llmeval.history.database import storable
+from pytest_llmeval.history.packing import baseline_mark
+from pytest_llmeval.history.schema import runs, sheets, versions
+from pytest_llmeval.history.store import NEWEST_FIRST, History, NotFound, Run
+from pytest_llmeval.project import BASELINES
+
+MAX_NAME, MAX_DESCRIPTION = 100, 2000
+
+
+class Refused(InputError):
+    """What was asked would delete something protected, or replace a version."""
+
+
+class Version(msgspec.Struct):
+    name: str
+    description: str
+    commit: str | None
+    protected: bool  # by the user
+    baseline: bool  # which protects it too
+    run: Run
+
+
+@lru_cache(4096)
+def _file_mark(path: Path, changed: int, size: int) -> str | None:
+    try:
+        return baseline_mark(parse_baseline(read_bytes(path), path))
+    except InputError:
+        return None  # the gate reports it
+
+
+def baseline_runs(history: History, connection: sa.Connection) -> set[int]:
+    """The last run that wrote a baseline, and those behind the files now in baselines/."""
+    own = sa.select(runs.c.id).where(runs.c.project_id == history.project_id)
+    last = connection.scalars(own.where(runs.c.wrote_baseline).order_by(*NEWEST_FIRST).limit(1))
+    files = ((path, path.stat()) for path in (history.root / BASELINES).glob("*.json"))
+    marks = {_file_mark(path, stat.st_mtime_ns, stat.st_size) for path, stat in files} - {None}
+    matching = own.add_columns(sheets.c.baseline).join(sheets).where(sheets.c.baseline.in_(marks))
+    rows = connection.execute(matching.order_by(runs.c.wrote_baseline, runs.c.created))
+    return {*last, *{row.baseline: row.id for row in rows}.values()}
+
+
+def name_baselines(history: History, connection: sa.Connection) -> None:
+    """Give each baseline's run a version, if it has none."""
+    unnamed = runs.c.id.not_in(sa.select(versions.c.run_id))
+    query = sa.select(runs).where(runs.c.id.in_(baseline_runs(history, connection)), unnamed)
+    for run in connection.execute(query).all():
+        names = (f"baseline-{part}" for part in (run.run[-8:], run.run, run.id))
+        if name := next((n for n in names if not _find(history, connection, n)), None):
+            row = {"name": name, "run_id": run.id, "commit": run.commit, "protected": False}
+            said = "Written by llmeval baseline update."
+            connection.execute(
+                versions.insert().values(project_id=run.project_id, description=said, **row)
+            )
+
+
+def list_versions(history: History) -> list[Version]:
+    """Those of the newest runs first."""
+    with history.database.reading() as connection:
+        query = sa.select(versions).where(versions.c.project_id == history.project_id)
+        rows = {row.name: row for row in connection.execute(query)}
+        baselines = baseline_runs(history, connection)
+    return [
+        Version(name, row.description, row.commit, row.protected, run.id in baselines, run)
+        for run in history.runs(runs.c.id.in_(sa.select(versions.c.run_id)))
+        for name in run.versions
+        if (row := rows.get(name))
+    ]
+
+
+def add_version(
+    history: History,
+    name: str,
+    run: Run,
+    description: str = "",
+    commit: str | None = None,
+    protected: bool = False,
+) -> None:
+    if not (name.isprintable() and 0 < len(name) <= MAX_NAME and name == name.strip()):
+        raise InputError(
+            f"a version's name is 1 to {MAX_NAME} printable characters, with no space at its ends."
+        )
+    if name in (*RECENT, "baseline") or history.runs(runs.c.run == name):
+        raise InputError(f"{name!r} already stands for a run. Choose another name.")
+    if len(description) > MAX_DESCRIPTION or len(commit or "") > MAX_NAME:
+        raise InputError(
+            f"a description takes {MAX_DESCRIPTION:,} characters at most, and a commit {MAX_NAME}."
+        )
+    with history.database.writing() as connection:
+        if _find(history, connection, name):
+            raise Refused(
+                f"a version is named {name!r} already. Choose another name, or delete it."
+            )
+        connection.execute(
+            versions.insert().values(
+                project_id=history.claim_project(connection),
+                name=name,
+                run_id=run.id,
+                description=storable(description),
+                commit=storable(commit) if commit else run.commit,
+                protected=protected,
+            )
+        )
+
+
+def protect(history: History, name: str, protected: bool = True) -> None:
+    with history.database.writing() as connection:
+        _get(history, connection, name)
+        connection.execute(
+            versions.update().where(_named(history, name)).values(protected=protected)
+        )
+
+
+def delete_version(history: History, name: str) -> None:
+    """Only the name goes. Its run stays in the history."""
+    with history.database.writing() as connection:
+        run_id = _get(history, connection, name)
+        _check_unprotected(history, connection, run_id, name, _named(history, name))
+        connection.execute(versions.delete().where(_named(history, name)))
+
+
+def delete_run(history: History, run: Run) -> None:
+    """With its versions and its archived traces."""
+    with history.database.writing() as connection:
+        _check_unprotected(history, connection, run.id, run.run, versions.c.run_id == run.id)
+        for table in (*schema.PARTS, versions):
+            connection.execute(table.delete().where(table.c.run_id == run.id))
+        if connection.execute(runs.delete().where(runs.c.id == run.id)).rowcount:
+            project = history.claim_project(connection)
+            connection.execute(schema.deleted.insert().values(project_id=project, run=run.run))
+    if run.archive:
+        archive.remove(history.root, run.archive)
+
+
+def _check_unprotected(
+    history: History,
+    connection: sa.Connection,
+    run_id: int,
+    name: str,
+    which: sa.ColumnElement[bool],
+) -> None:
+    if run_id in baseline_runs(history, connection):
+        raise Refused(
+            f"{name} is the baseline, so it cannot be deleted. It is free to go once "
+            "`llmeval baseline update` has written another."
+        )
+    if marked := connection.scalar(sa.select(versions.c.name).where(which, versions.c.protected)):
+        raise Refused(
+            f"the version {marked} is protected, so it cannot be deleted. Unprotect it first."
+        )
+
+
+def _named(history: History, name: str) -> sa.ColumnElement[bool]:
+    return (versions.c.project_id == history.project_id) & (versions.c.name == storable(name))
+
+
+def _find(history: History, connection: sa.Connection, name: str) -> int | None:
+    query = sa.select(versions.c.run_id).where(_named(history, name))
+    return connection.execute(query).scalar_one_or_none()
+
+
+def _get(history: History, connection: sa.Connection, name: str) -> int:
+    if (run_id := _find(history, connection, name)) is None:
+        raise NotFound(
+            f"no version is named {name[:100]!r}. `llmeval history versions` lists them."
+        )
+    return run_id

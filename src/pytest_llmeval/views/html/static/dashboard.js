@@ -1,0 +1,170 @@
+// The dashboard's controls. Text from the server is only ever set as text.
+"use strict";
+
+const one = (selector, within = document) => within.querySelector(selector);
+
+// The cookie has taken over, so the token need not stay in the address bar or the history.
+const address = new URL(location);
+if (address.searchParams.has("token")) {
+  address.searchParams.delete("token");
+  history.replaceState(null, "", address);
+}
+
+function toast(text, href) {
+  const box = one(".toast");
+  box.textContent = text;
+  if (href) box.append(Object.assign(document.createElement("a"), { href, textContent: "Change" }));
+  box.hidden = false;
+  clearTimeout(toast.timer);
+  toast.timer = setTimeout(() => (box.hidden = true), 8000);
+}
+
+/** The API's answer, or null once its refusal has been shown. */
+async function send(method, path, body) {
+  const url = new URL(path, location);
+  url.searchParams.set("project", document.body.dataset.project);
+  const headers = { "content-type": "application/json", "x-llmeval-page": "1" };
+  try {
+    const reply = await fetch(url, { method, headers, body: body && JSON.stringify(body) });
+    const answer = reply.ok ? await reply.json() : { error: await reply.text() };
+    if (!answer.error) return answer;
+    toast(answer.error);
+  } catch {
+    toast("The dashboard does not answer. Start it again with llmeval serve.");
+  }
+  return null;
+}
+
+function confirmed(question) {
+  const dialog = one("dialog");
+  one("p", dialog).textContent = question;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((answer) => (dialog.onclose = () => answer(dialog.returnValue === "yes")));
+}
+
+async function change({ send: request, confirm, then }, body) {
+  if (confirm && !(await confirmed(confirm))) return;
+  if (await send(...request.split(" "), body)) then ? location.assign(then) : location.reload();
+}
+on("click", "button[data-send]", ({ dataset }) => change(dataset, JSON.parse(dataset.body ?? "null")));
+on("submit", "form[data-send]", (form, event) => {
+  event.preventDefault();
+  change(form.dataset, Object.fromEntries(new FormData(form)));
+});
+
+// Menus and filters
+
+on("change", "form[data-auto]", (form) => {
+  if (form.dataset.auto !== "keep") return form.submit();
+  const url = new URL(location);
+  for (const [name, value] of new FormData(form)) url.searchParams.set(name, value);
+  url.searchParams.delete("against_eval");
+  location.assign(url);
+});
+on("change", ".project select", (menu) => {
+  document.cookie = `llmeval-project=${encodeURIComponent(menu.value)}; Path=/; SameSite=Strict`;
+  location.assign("/");
+});
+on("change", "#chosen", (form) => {
+  one("[data-compare]").disabled = all(":checked", form).length < 2;
+});
+on("submit", "#chosen", (form, event) => {
+  event.preventDefault(); // lists have the newest first, and a comparison starts from the oldest
+  location.assign(`/compare?${new URLSearchParams([...new FormData(form)].reverse())}`);
+});
+
+/** Fetch the list anew in place, so that the focus stays where it is. */
+async function filter(form) {
+  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  const url = (filter.latest = `${location.pathname}?${query}`);
+  const page = new DOMParser().parseFromString(await (await fetch(url)).text(), "text/html");
+  if (url !== filter.latest) return;
+  if (!one("[data-listing]", page)) return location.assign(url);
+  one("[data-listing]").replaceWith(one("[data-listing]", page));
+  for (const count of all("[data-count]", form)) {
+    count.textContent = one(`[data-count="${count.dataset.count}"]`, page)?.textContent ?? "0";
+  }
+  history.replaceState(null, "", url + location.hash);
+  localiseTimes();
+}
+on("input", "[data-filters]", (form, event) => {
+  clearTimeout(filter.timer);
+  filter.timer = setTimeout(filter, event.target.type === "search" ? 200 : 0, form);
+});
+on("submit", "[data-filters]", (_, event) => event.preventDefault());
+
+// Labels
+
+on("click", "[data-label] button", async (button) => {
+  const group = button.closest("[data-label]");
+  if (group.inert) return;
+  group.inert = true; // a key held down labels once
+  const label = JSON.parse(group.dataset.label);
+  const note = one("[name=note]")?.value ?? "";
+  if (!(await send("POST", "/api/labels", { ...label, rating: Number(button.value), note }))) {
+    group.inert = false;
+    return;
+  }
+  const rating = [...button.childNodes].find((node) => node.nodeType === Node.TEXT_NODE).data;
+  const said = [`Labelled ${label.id}: ${rating.toLowerCase()}.`, one("[data-case]")?.dataset.case];
+  sessionStorage.setItem("llmeval-toast", JSON.stringify(said));
+  location.reload();
+});
+ready(() => {
+  const said = sessionStorage.getItem("llmeval-toast");
+  sessionStorage.removeItem("llmeval-toast");
+  if (said) toast(...JSON.parse(said));
+});
+addEventListener("keydown", (event) => {
+  if (event.target.name === "note" && ["Enter", "Escape"].includes(event.key)) event.target.blur();
+  if (!isShortcut(event) || event.repeat || one("dialog").open) return;
+  const control = all("[aria-keyshortcuts]").find((c) => c.getAttribute("aria-keyshortcuts") === event.key);
+  if (!control) return;
+  event.preventDefault();
+  control.matches("input") ? control.focus() : control.click();
+});
+
+// Run all evals
+
+function showJob(job) {
+  const box = one("[data-job]");
+  const going = job.state === "running" || job.state === "cancelling";
+  const number = (value) => value.toLocaleString("en");
+  const titles = {
+    running: job.planned ? "Running the evals" : "Collecting the evals",
+    cancelling: "Cancelling",
+    cancelled: "Cancelled",
+    finished: job.output ? `pytest ended with status ${job.code} and no verdict` : "Finished",
+  };
+  box.hidden = false;
+  one("[data-job-title]").textContent = titles[job.state];
+  one("[data-job-counts]").textContent = [
+    job.planned && `${number(job.done)} of ${number(job.planned)}`,
+    job.missed && `${number(job.missed)} missed`,
+    job.errors && `${number(job.errors)} with errors`,
+    `${Math.round(job.seconds)} s`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
+  one("progress").value = job.planned ? job.done / job.planned : 0;
+  one("[data-cancel]").hidden = job.state !== "running";
+  Object.assign(one("[data-job-link]"), { hidden: going || !job.run, href: `/runs/${job.run}` });
+  Object.assign(one("pre", box), { hidden: job.state !== "finished" || !job.output, textContent: job.output });
+  one("[data-run-all]").disabled = going;
+  return going;
+}
+
+async function follow(job) {
+  while (job && showJob(job)) {
+    await new Promise((wake) => setTimeout(wake, 500));
+    job = await send("GET", "/api/job");
+  }
+  if (job?.state === "finished" && !job.output && location.pathname === "/") location.reload();
+}
+on("click", "[data-run-all]", async () => follow(await send("POST", "/api/job")));
+on("click", "[data-cancel]", () => send("DELETE", "/api/job"));
+ready(async () => {
+  one("aside nav").scrollLeft = (one("aside [aria-current]")?.offsetLeft ?? 0) - 120;
+  if (one("[data-run-all]").disabled) follow(await send("GET", "/api/job"));
+});
