@@ -71,9 +71,7 @@ def server(tmp_path_factory):
     project.policy("gate: {trials: 1}\nconcurrency: 4")
     project.dataset(numbered(12))
     project.write("test_unit.py", "def test_no_eval(): assert False")
-    project.eval_of(
-        'score(llm.chat(case.input), Contains(), Rubric("Is kind.", needs="contains"))'
-    )
+    project.eval_of('score(llm.chat(case.input), Contains(), Rubric("Is kind.", needs="contains"))')
     project.update("test_evals.py")
     endpoint.app = lambda r: (
         "lost" if (q := last_message(r)) == "q8" else f"{q} {AWKWARD}" if int(q[1:]) < 8 else q
@@ -136,7 +134,12 @@ def test_from_run_all_to_the_judges_reply_a_comparison_and_a_label(page, server)
     page.get_by_role("group", name="Label rubric").get_by_role("button", name="Pass").click()
     expect(page.locator(".scores")).to_contain_text("Labelled pass")
     label = json.loads((server.project.root / "labels.jsonl").read_text())
-    assert (label["case"], label["metric"], label["value"], label["judged"]) == ("c3", "rubric", 1, 0)
+    assert (label["case"], label["metric"], label["value"], label["judged"]) == (
+        "c3",
+        "rubric",
+        1,
+        0,
+    )
 
     go("Dependencies")
     expect(page.locator(".node.root")).to_contain_text("contains")
@@ -154,7 +157,9 @@ def test_from_run_all_to_the_judges_reply_a_comparison_and_a_label(page, server)
 
     baseline.get_by_role("checkbox").check()
     page.get_by_role("button", name="Compare selected").click()
-    expect(page.locator(".versus tbody").last).to_contain_text(re.compile("25.0%.*−75.0.*Worse", re.S))
+    expect(page.locator(".versus tbody").last).to_contain_text(
+        re.compile("25.0%.*−75.0.*Worse", re.S)
+    )
     expect(page.locator(".plot .point")).to_have_count(2)
     page.locator(".versus").get_by_role("link", name="9", exact=True).click()
     page.locator(".moved[open]").get_by_role("link", name="c8").click()
@@ -174,7 +179,11 @@ def test_labelling_by_keyboard_measures_the_judge(page, server, blocked):
         assert server.get("runs/latest/review", sample=True)["left"] == left - (key != "s")
         if key != "s":
             label = json.loads(labels.read_text().splitlines()[-1])
-            assert (label["case"], label["value"], label.get("note", "")) == (case, key == "p", note)
+            assert (label["case"], label["value"], label.get("note", "")) == (
+                case,
+                key == "p",
+                note,
+            )
     page.goto(f"{server.home}/calibration")
     expect(page.locator(".calibration h2")).to_have_text("test_it::rubric")
 
@@ -202,18 +211,33 @@ def test_the_api_has_the_pages_data_and_explains_mistakes(server, blocked):
     assert len(server.get("spans", name="gpt-4o-mini", run=blocked)["items"]) == 12
     assert len(server.get(f"runs/{blocked}/report")["results"]) == 12
     assert server.get("trends")[0]["wrote_baseline"]
-    assert {n["metric"]: n["explains"] for n in server.get(f"runs/{blocked}/dependencies")} == {"contains": 1, "rubric": 0}
+    assert {n["metric"]: n["explains"] for n in server.get(f"runs/{blocked}/dependencies")} == {
+        "contains": 1,
+        "rubric": 0,
+    }
     assert server.get("compare", side=["baseline", blocked])["rows"][1]["cells"][1]["broke"] == 9
     assert "-0.75" in server.ask("GET", f"/api/compare.csv?side=baseline&side={blocked}").text
     label = {"run": blocked, "eval": TEST, "id": "c1", "metric": "rubric"}
     for method, path, body, status, words in [
         ("GET", "/api/runs/nothing", None, 404, "No run or version"),
         ("GET", "/api/runs?page=0", None, 422, "page"),
-        ("GET", "/api/compare?side=quality_gate.yaml&side=.llmeval/report.json", None, 400, "is named"),
+        (
+            "GET",
+            "/api/compare?side=quality_gate.yaml&side=.llmeval/report.json",
+            None,
+            400,
+            "is named",
+        ),
         ("DELETE", "/api/runs/baseline", None, 409, "is the baseline"),
         ("POST", "/api/versions", {"name": "latest"}, 400, "Choose another name"),
         ("POST", "/api/labels", label | {"rating": 7}, 400, "off the scale"),
-        ("POST", "/api/labels", label | {"rating": 1, "id": "c8"}, 404, "no score 'rubric' to label"),
+        (
+            "POST",
+            "/api/labels",
+            label | {"rating": 1, "id": "c8"},
+            404,
+            "no score 'rubric' to label",
+        ),
     ]:
         reply = server.ask(method, path, json=body)
         assert (reply.status_code, words in reply.json()["error"]) == (status, True), reply.text

@@ -70,7 +70,9 @@ def run_of(name, values=(1, 0, 1), day=1, trials=1):
     for result in report.results:
         n = int(result.case[1:])
         result.scores[0].reason = "fine" if values[n] else f"Wrong DATE in 100% of {result.case}"
-        span = Span(1, None, "fetch", "function", 0, n % 2 * 3, {"n": n, "t": result.trial}, AWKWARD)
+        span = Span(
+            1, None, "fetch", "function", 0, n % 2 * 3, {"n": n, "t": result.trial}, AWKWARD
+        )
         result.input, result.trace = AWKWARD, msgspec.Raw(to_json([span]))
     report.results.reverse()
     report.gate = decide(report, reference_of(baseline_of({"dates": [[1]] * len(values)})))
@@ -100,7 +102,11 @@ def test_the_migrations_make_the_schema_and_a_newer_one_is_refused(history, url,
 
 
 def test_importing_twice_changes_nothing_and_no_import_loses_a_result(history, url, opened):
-    first, other, begun = run_of("r", trials=2), run_of("r", (0, 0, 0), trials=2), run_of("r", trials=2)
+    first, other, begun = (
+        run_of("r", trials=2),
+        run_of("r", (0, 0, 0), trials=2),
+        run_of("r", trials=2),
+    )
     begun.results, begun.complete, begun.seconds = begun.results[:1], False, None
     assert [add_report(history, r)[1] for r in (begun, first)] == ["added", "updated"]
     before = dump(history)
@@ -116,7 +122,9 @@ def test_importing_twice_changes_nothing_and_no_import_loses_a_result(history, u
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(texts=st.lists(st.text(st.sampled_from("a/%_\0\\\"'\né東"), max_size=6), min_size=4, max_size=4))
+@given(
+    texts=st.lists(st.text(st.sampled_from("a/%_\0\\\"'\né東"), max_size=6), min_size=4, max_size=4)
+)
 def test_any_text_comes_back_as_it_went_in(history, texts):
     report = run_of(texts[0], (0,))
     result = report.results[0]
@@ -133,7 +141,7 @@ def test_the_usual_questions(history):
     add_report(history, run_of("new", [n % 3 > 0 for n in range(160)], day=2))
     add_report(history, run_of("old", (1, 0, 1)))
     hits = search.find_scores(history, "date 100%", "dates", "miss", page=2)
-    assert [(h.run, h.case) for h in hits.items][-2:] == [("new", "c99"), ("old", "c1")]
+    assert [(h.run, h.case) for h in hits.items][-2:] == [("new", "c159"), ("old", "c1")]
     assert len(hits.items) == 5 and not hits.more
     assert search.find_scores(history, "1_0").items == []
     slow = search.find_spans(history, "fetch", 2, run=history.get("old")).items
@@ -156,7 +164,9 @@ def test_the_baseline_and_marked_versions_cannot_be_deleted(history, project):
     add_report(history, run_of("tried", day=3))
     versions.add_version(history, "v2", history.get("latest"), "Shorter.", "abc", protected=True)
     # The checkout has gone back to the first baseline.
-    file = project.write("baselines/it.json", encode_baseline(baseline_of({"dates": [[1], [0], [1]]})))
+    file = project.write(
+        "baselines/it.json", encode_baseline(baseline_of({"dates": [[1], [0], [1]]}))
+    )
     for name, run in [("baseline-base1", "base1"), ("baseline-base2", "base2"), ("v2", "tried")]:
         with pytest.raises(versions.Refused, match="cannot be deleted"):
             versions.delete_version(history, name)
@@ -168,7 +178,10 @@ def test_the_baseline_and_marked_versions_cannot_be_deleted(history, project):
     versions.delete_run(history, history.get("base1"))
     versions.protect(history, "v2", False)
     versions.delete_version(history, "v2")
-    assert [(r.run, r.versions) for r in history.runs()] == [("tried", []), ("base2", ["baseline-base2"])]
+    assert [(r.run, r.versions) for r in history.runs()] == [
+        ("tried", []),
+        ("base2", ["baseline-base2"]),
+    ]
 
 
 @pytest.mark.parametrize("store", ["folder", "memory"])
@@ -254,7 +267,9 @@ def test_a_kill_in_the_middle_of_an_import_loses_nothing(history, project):
                 time.sleep(120)
         main()
     """
-    process = project.start(sys.executable, project.write("held.py", hold), "history", "import", "large.json")
+    process = project.start(
+        sys.executable, project.write("held.py", hold), "history", "import", "large.json"
+    )
     try:
         wait_until((project.root / "writing").exists)
         assert [run.run for run in history.runs()] == ["kept"]  # readers do not wait
@@ -305,7 +320,9 @@ def test_from_the_command_line(project, endpoint):
     history("search", "--outcome", "miss", "q2").exits(0, f"{run} c2 0 test_it::equals miss")
     history("export", "v2", "again.json").exits(0)
     again, first = (read_report(project.root / n) for n in ("again.json", ".llmeval/report.json"))
-    assert again.gate == first.gate and sorted(map(to_json, again.results)) == sorted(map(to_json, first.results))
+    assert again.gate == first.gate and sorted(map(to_json, again.results)) == sorted(
+        map(to_json, first.results)
+    )
     history("delete", run).exits(0)
     listed = history("list").exits(0, "baseline 3 100.0%")
     assert run not in listed.out  # though its log is still there
@@ -313,14 +330,19 @@ def test_from_the_command_line(project, endpoint):
 
 def test_a_bad_url_never_shows_its_password(project, new_postgres):
     wrong = new_postgres().replace("/history", "/absent")
-    for url, message in [(wrong, "does not exist"), (f"mysql://a:{PASSWORD}@127.0.0.1/b", "is neither")]:
+    for url, message in [
+        (wrong, "does not exist"),
+        (f"mysql://a:{PASSWORD}@127.0.0.1/b", "is neither"),
+    ]:
         done = project.llmeval("history", "list", LLMEVAL_HISTORY=url).exits(2, message)
         assert PASSWORD not in done.out
 
 
 def test_without_the_extra_the_rest_works_and_serve_says_what_to_install(project):
     hidden = ["alembic", "fastapi", "fsspec", "sqlalchemy", "starlette", "uvicorn", "psycopg"]
-    project.write("bare/sitecustomize.py", f"import sys; sys.modules.update(dict.fromkeys({hidden}))")
+    project.write(
+        "bare/sitecustomize.py", f"import sys; sys.modules.update(dict.fromkeys({hidden}))"
+    )
     project.env["PYTHONPATH"] = project.root / "bare"
     project.dataset(numbered(2))
     project.eval_of("score(case.input, Equals())")

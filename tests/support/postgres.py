@@ -41,7 +41,19 @@ def postgres():
         Path(folder, "password").write_text(PASSWORD)
         if user:
             shutil.chown(folder, user)
-        run("initdb", "-N", "-E", "UTF8", "--no-locale", "-U", "tests", "-A", "password", "--pwfile", "password")
+        run(
+            "initdb",
+            "-N",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "-U",
+            "tests",
+            "-A",
+            "password",
+            "--pwfile",
+            "password",
+        )
         options = f"-h 127.0.0.1 -p {port} -k '' -F"
         run("pg_ctl", "-l", "log", "-o", options, "-w", "start")
         try:

@@ -96,7 +96,16 @@ def run_page(
 ) -> HTMLResponse:
     run = history.get(name)
     summary, found = history.summary(run), cases.list_cases(history, run, asked, page)
-    return render(request, history, "run", stored=run, run=summary, board=board(summary), found=found, asked=asdict(asked))
+    return render(
+        request,
+        history,
+        "run",
+        stored=run,
+        run=summary,
+        board=board(summary),
+        found=found,
+        asked=asdict(asked),
+    )
 
 
 @router.get("/runs/{name}/case")

@@ -104,7 +104,12 @@ def outline(report: Report) -> Outline:
     for change in (*report.gate.broke, *report.gate.fixed):
         if change.before is not None:
             moves[change.test, change.case][change.metric] = change
-    cases = [rs for trials in by_test_and_case(report).values() for rs in trials.values()]
+    cases = [  # in their datasets' order, which a log does not keep
+        trials[case]
+        for test, trials in by_test_and_case(report).items()
+        for case in dict.fromkeys([*getattr(report.tests.get(test), "cases", ()), *trials])
+        if case in trials
+    ]
     keys = _slice_keys(cases)
     rows = [_row(rs, moves.get((rs[0].test, rs[0].case), {}), keys) for rs in cases]
     stages = {test for test, info in report.tests.items() if info.shared}
