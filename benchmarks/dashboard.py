@@ -171,10 +171,9 @@ def main() -> int:
     slow = 0
     for name, first in measured[0].items():
         small, large = statistics.median(first), statistics.median(measured[1][name])
+        cold = measured[1][name][0]
         slow += (fails := large > 3 * small and large >= 300)
-        print(
-            f"{name:<22}{small:>9.0f}{large:>9.0f}{measured[1][name][0]:>11.0f}{'  too slow' * fails}"
-        )
+        print(f"{name:<22}{small:>9.0f}{large:>9.0f}{cold:>11.0f}{'  too slow' * fails}")
     return int(slow > 0)
 
 
