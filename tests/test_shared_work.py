@@ -98,3 +98,12 @@ def test_macro_f1_is_the_mean_of_each_labels_harmonic_mean(pairs):
         recall = hits and hits / sum(expected == label for expected, _ in pairs)
         scores.append(hits and 2 * precision * recall / (precision + recall))
     assert macro_f1(pairs) == pytest.approx(sum(scores) / len(scores))
+
+
+def test_a_stage_that_raises_is_one_placed_line_for_each_reader(project):
+    project.dataset(numbered(2))
+    project.eval_of("score(stage(), IsJson())", before="@per_trial\ndef stage(): return 1 / 0")
+    done = project.pytest().exits(
+        1, "stage() did not finish: ZeroDivisionError: division by zero (test_evals.py:6)"
+    )
+    done.says("could not be judged")

@@ -1,6 +1,7 @@
 """The public names, which `pytest_llmeval` hands out on first use."""
 
 from pytest_llmeval.cases.case import Case
+from pytest_llmeval.cases.query import Query
 from pytest_llmeval.errors import ModelError
 from pytest_llmeval.metrics import judged, rules
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score, metric
@@ -20,6 +21,7 @@ __all__ = [
     "HumanRating",
     "Metric",
     "ModelError",
+    "Query",
     "Reply",
     "Sample",
     "Score",

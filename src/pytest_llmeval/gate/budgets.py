@@ -18,7 +18,9 @@ _NOTHING, _NO_PACE = Usage(), Pace()
 
 
 def budget_names(table: Table) -> list[str]:
-    stages = sorted({name for rs in table.rows for result in rs for name in result.stages or ()})
+    now = {name for results in table.rows for result in results for name in result.stages or ()}
+    before = {name for case in table.pairs if case and case.pace for name in case.pace.stages}
+    stages = sorted(now | before)
     return [
         *BUDGETS,
         *(f"{kind}:{stage}" for stage in stages for kind in ("latency", "latency_p95")),

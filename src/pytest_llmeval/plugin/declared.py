@@ -67,8 +67,5 @@ def _output(declared: DeclaredEval, function: Any, case: Case, llm: LLM) -> Any:
         output = function(case.input)
         return user_loop.wait(output) if inspect.iscoroutine(output) else output
     if declared.prompt:
-        # `expected` is left out: a prompt must not be able to read its own answer.
-        parts = case.input if isinstance(case.input, dict) else {}
-        given = {"input": case.input, "context": case.context, "metadata": case.metadata}
-        return llm.prompt(declared.prompt, **case.columns | parts | given)
+        return llm.prompt(declared.prompt, **case.variables())
     return case["output"] if "output" in case and not declared.models else llm.chat(case.input)

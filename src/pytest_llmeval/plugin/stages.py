@@ -2,20 +2,21 @@
 
 import inspect
 import threading
+import traceback
 from concurrent.futures import Future
 from contextvars import Context
 from pathlib import Path
 from typing import Any
 
 from pytest_llmeval.cases.case import Case
-from pytest_llmeval.errors import RunStopped
+from pytest_llmeval.errors import LlmevalError, RunStopped
 from pytest_llmeval.files import digest, excerpt, plain
 from pytest_llmeval.plugin.collect import EvalTest, Job, first_line
 from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.trial import Attempt
 from pytest_llmeval.project import relative
 from pytest_llmeval.runs import context
-from pytest_llmeval.runs.report import Eval, Report
+from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.shared import Stage, stages
 from pytest_llmeval.runs.threads import helpers, user_loop
 
@@ -75,5 +76,12 @@ class StageRunner:
         if result is None:
             raise RunStopped
         if attempt.error:
-            raise attempt.error
+            # One line for each reader, and not the same traceback for them all.
+            frames = traceback.extract_tb(attempt.error.__traceback__)
+            own = [frame for frame in frames if "site-packages" not in frame.filename]
+            own = [frame for frame in own if Path(frame.filename).is_relative_to(self._root)]
+            place = "".join(
+                f" ({relative(Path(f.filename), self._root)}:{f.lineno})" for f in own[-1:]
+            )
+            raise LlmevalError(f"{short_name(result.test)}() did not finish: {result.error}{place}")
         return values[0]

@@ -115,7 +115,7 @@ class Result(Record):
     usage: Usage | None = None  # the application's
     judge_usage: Usage | None = None
     latency: float | None = None  # seconds; null when a reply was not live
-    stages: dict[str, float] | None = None  # seconds in each traced function
+    stages: dict[str, float | None] | None = None  # seconds in each traced function
     # The spans, left encoded: they are large and rarely read.
     trace: msgspec.Raw = msgspec.field(default_factory=lambda: msgspec.Raw(b"[]"))
 
