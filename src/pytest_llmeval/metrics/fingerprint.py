@@ -5,9 +5,11 @@ Layout, comments, docstrings and the version of Python leave it as it is.
 
 import ast
 import functools
+import gc
 import inspect
 import linecache
 import re
+import threading
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
@@ -18,6 +20,7 @@ from pytest_llmeval.files import digest
 from pytest_llmeval.metrics.base import Metric, Sample
 
 _SCALARS = (str, int, float, bool, re.Pattern)
+_parsing = threading.Lock()
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -112,9 +115,21 @@ def _code(code: CodeType) -> str:
 def _parsed(filename: str) -> ast.Module:
     linecache.checkcache(filename)
     try:
-        return ast.parse("".join(linecache.getlines(filename)))
+        return parse_python("".join(linecache.getlines(filename)))
     except SyntaxError:
-        return ast.parse("")
+        return parse_python("")
+
+
+def parse_python(source: str) -> ast.Module:
+    """Some releases of Python fail in `ast.parse` if a garbage collection lets another thread into it."""
+    with _parsing:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return ast.parse(source)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def _top_level(tree: ast.Module) -> dict[str, ast.AST]:

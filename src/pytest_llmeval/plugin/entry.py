@@ -35,7 +35,12 @@ def _shard(text: str) -> tuple[int, int]:
     return int(index), int(count)
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: Any) -> None:
+    # pytest would recompile all of this package to explain its asserts, and in every run where it
+    # may not save the result.
+    marked: set[str] = getattr(pluginmanager.rewrite_hook, "_must_rewrite", set())
+    marked -= {name for name in marked if name.partition(".")[0] == "pytest_llmeval"}
+
     group = parser.getgroup("llmeval", "LLM evals and their quality gate")
 
     def add(name: str, help: str, **settings: Any) -> None:
