@@ -13,7 +13,16 @@ import pytest
 
 REPOSITORY = Path(__file__).parents[2]
 _HEAD = "import asyncio, json, os, time\nimport pytest\nfrom pytest_llmeval import *\n\n"
-_OUTSIDE = ("OPENAI_", "PYTEST_", "GITHUB_", "LLMEVAL_", "COV_", "CI", "FORCE_COLOR", "PYTHONDONTWRITE")
+_OUTSIDE = (
+    "OPENAI_",
+    "PYTEST_",
+    "GITHUB_",
+    "LLMEVAL_",
+    "COV_",
+    "CI",
+    "FORCE_COLOR",
+    "PYTHONDONTWRITE",
+)
 
 
 def shared_rows(name):

@@ -121,7 +121,7 @@ def _parsed(filename: str) -> ast.Module:
 
 
 def parse_python(source: str) -> ast.Module:
-    """Some releases of Python fail in `ast.parse` if a garbage collection lets another thread into it."""
+    """In some Pythons `ast.parse` fails if a garbage collection lets another thread into it."""
     with _parsing:
         collecting = gc.isenabled()
         gc.disable()

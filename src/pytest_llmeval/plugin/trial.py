@@ -132,7 +132,8 @@ class Attempt:
             usage=total(trial.usage) if trial.usage else None,
             judge_usage=total(trial.judge_usage) if trial.judge_usage else None,
             latency=self.latency,
-            stages={n: None if self.latency is None else s for n, s in trial.stages.items()} or None,
+            stages={n: None if self.latency is None else s for n, s in trial.stages.items()}
+            or None,
             trace=msgspec.Raw(to_json(trial.spans)),
         )
 
