@@ -81,6 +81,11 @@ def test_yaml_is_read_as_people_mean_it():
             ":3: 'hallucination' is no budget",
         ),
         ("models:\n  app: {name: a, api_key_env: sk-abc}", ":2: api_key_env takes the name"),
+        ('timeout: "300"', ":1: timeout: '300' is not of type 'number'. Remove the quotes"),
+        (
+            "```yaml\ncache: all\n```",
+            ":1: is not valid YAML: found character '`' that cannot start any token. Remove the Markdown fence",
+        ),
         ("- a list", ":1: the file"),
     ],
 )

@@ -1,7 +1,10 @@
 """YAML and JSON documents read into typed records, with errors that name the line."""
 
+import ast
+import gc
 import json
 import re
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,6 +16,12 @@ from pytest_llmeval.files import decode
 
 T = TypeVar("T")
 MAX_YAML_ALIASES = 100_000
+_parsing = threading.Lock()
+_YAML_SLIPS = {
+    "\xa0": "Replace the no-break space with an ordinary one.",
+    "```": "Remove the Markdown fence.",
+    "\t": "Indent with spaces, not tabs.",
+}
 
 
 def json_schema(kind: type) -> dict[str, Any]:
@@ -75,11 +84,12 @@ class Yaml:
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
             problem = getattr(error, "problem", None) or str(error).split("\n")[0]
+            line = mark.line if mark else 0
+            near = "\n".join(text.split("\n")[max(line - 2, 0) : line + 1])
+            remedies = (remedy for slip, remedy in _YAML_SLIPS.items() if slip in near)
+            remedy = next(remedies, "Check the indent, and quote text that holds ':' or '#'.")
             raise InputError(
-                f"is not valid YAML: {problem}. Indent with spaces, and quote text that holds "
-                "':' or '#'.",
-                path,
-                first_line + (mark.line if mark else 0),
+                f"is not valid YAML: {problem}. {remedy}", path, first_line + line
             ) from None
 
     def error(self, message: str, *place: str | int) -> InputError:
@@ -122,6 +132,8 @@ class Yaml:
         remedy = "Correct the value."
         if str(error.instance).endswith("%") or schema.get("maximum") == 1:
             remedy = "Write shares as fractions: 0.05 for 5%."
+        if isinstance(error.instance, str) and re.fullmatch(r"\d*\.?\d+", error.instance):
+            remedy = "Remove the quotes around the number."
         name = ".".join(map(str, place)) or "the file"
         return self.error(f"{name}: {error.message[:200]}. {remedy}", *place)
 
@@ -194,3 +206,15 @@ def parse_json(text: str, path: Path | str, first_line: int = 1) -> Any:
 
 
 _json = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
+
+
+def parse_python(source: str) -> ast.Module:
+    """In some Pythons `ast.parse` fails if a garbage collection lets another thread into it."""
+    with _parsing:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return ast.parse(source)
+        finally:
+            if collecting:
+                gc.enable()

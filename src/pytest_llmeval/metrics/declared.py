@@ -26,7 +26,7 @@ class DeclaredEval(Section, frozen=True):
     description: str | None = None
     group: str | None = None
     models: list[str] | None = None
-    columns: dict[str, str] | None = None
+    columns: dict[str, str | None] | None = None
     sample: int | float | None = None
     concurrency: Annotated[int, Meta(ge=1)] | None = None
 

@@ -5,22 +5,20 @@ Layout, comments, docstrings and the version of Python leave it as it is.
 
 import ast
 import functools
-import gc
 import inspect
 import linecache
 import re
-import threading
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
 import msgspec
 
+from pytest_llmeval.documents import parse_python
 from pytest_llmeval.files import digest
 from pytest_llmeval.metrics.base import Metric, Sample
 
 _SCALARS = (str, int, float, bool, re.Pattern)
-_parsing = threading.Lock()
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -118,18 +116,6 @@ def _parsed(filename: str) -> ast.Module:
         return parse_python("".join(linecache.getlines(filename)))
     except SyntaxError:
         return parse_python("")
-
-
-def parse_python(source: str) -> ast.Module:
-    """In some Pythons `ast.parse` fails if a garbage collection lets another thread into it."""
-    with _parsing:
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return ast.parse(source)
-        finally:
-            if collecting:
-                gc.enable()
 
 
 def _top_level(tree: ast.Module) -> dict[str, ast.AST]:

@@ -109,11 +109,11 @@ class Attempt:
             scored = (parts.index(id(o)) for o, metrics, _ in trial.to_score for _ in metrics)
             for score, part in zip(scores, scored, strict=False):
                 score.part = part
-        fields = {}
+        fields, given = {}, {}
         if trial.judge_usage or any(map(awaits_review, scores)):
-            fields = {name: case[name] for name in ("context", "criteria") if name in case}
-            fields |= {name: value for *_, given in trial.to_score for name, value in given.items()}
-            fields.pop("_expected", None)
+            given = {name: value for *_, passed in trial.to_score for name, value in passed.items()}
+            given.pop("_expected", None)
+            fields = {name: case[name] for name in ("context", "criteria") if name in case} | given
         return Result(
             test=trial.test,
             case=case.id,
@@ -125,6 +125,7 @@ class Attempt:
             input=plain(case.input),
             expected=plain(case.expected),
             fields=plain(fields) if fields else {},
+            given=sorted(given),
             metadata=case.labels(),
             must_pass=case.must_pass,
             line=case.line,

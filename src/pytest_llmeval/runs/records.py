@@ -108,6 +108,7 @@ class Result(Record):
     input: Any = None
     expected: Any = None
     fields: dict[str, Any] = {}  # the context and the like, where a judge or a person saw them
+    given: list[str] = []  # which of those came from score(), and not from the case
     metadata: dict[str, Any] = {}
     must_pass: bool = False
     line: int | None = None  # in the dataset

@@ -3,6 +3,7 @@
 import threading
 import warnings
 
+from pytest_llmeval.documents import parse_python
 from pytest_llmeval.files import MAX_DEPTH, excerpt
 from pytest_llmeval.metrics.base import Metric, Sample, Score
 from pytest_llmeval.metrics.rules.common import library, miss, quoted
@@ -89,7 +90,7 @@ class IsPython(_Syntax, frozen=True):
 
         try:
             with _quiet, warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(text)
+                tree = parse_python(text)
                 compile(text, "<output>", "exec", dont_inherit=True)  # a stray `return`, say
         except SyntaxError as error:
             return f"{error.msg} (line {error.lineno})"
