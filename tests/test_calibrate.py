@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats as oracle
 from support.endpoint import last_message, verdict
+from support.judging import material, reply
 from support.project import REPOSITORY, numbered, shared_path, shared_rows
 
 from pytest_llmeval.calibration import statistics
@@ -18,7 +19,6 @@ from pytest_llmeval.calibration.agreement import Options, calibrate
 from pytest_llmeval.calibration.confidence import fit_threshold
 from pytest_llmeval.calibration.rates import corrected_rate, wilson
 from pytest_llmeval.calibration.rows import Columns, read_rows
-from pytest_llmeval.cases.readers import READERS
 from pytest_llmeval.errors import InputError
 
 NQ301 = "judges/nq301_answer_correctness.jsonl"
@@ -152,7 +152,6 @@ def test_words_numbers_and_booleans_are_one_vocabulary(of):
     assert of(pairs(("bug", "Bug", 2), ("billing", "bug", 1))).classes == ["billing", "bug"]
 
 
-@pytest.mark.skipif(".csv" not in READERS, reason="no CSV reader")
 def test_a_csv_file_reads_as_jsonl_does(of, tmp_path):
     rows = [
         {"human": n % 2 == 0, "judges": {"gpt-3.5": n % 4 < 3 if n else None}} for n in range(9)
@@ -228,10 +227,17 @@ def test_a_judge_must_earn_its_kappa_again_after_a_change(project, endpoint):
 
     endpoint.judge = judge
     golden = [
-        {"input": "q", "reply": f"{'rude' if n % 2 else 'kind'} {n}", "ok": n % 2 == 0}
+        {"question": "q", "answer": f"{'rude' if n % 2 else 'kind'} {n}", "label": n % 2 == 0}
         for n in range(24)
     ]
-    command = "calibrate", project.dataset(golden, "golden"), "--label", "ok", "--output", "reply"
+    command = (
+        "calibrate",
+        project.dataset(golden, "golden"),
+        "--label",
+        "label",
+        "--output",
+        "answer",
+    )
     project.dataset(numbered(2))
     project.policy("gate: {metrics: {rubric: {min_kappa: 0.6}}}")
     use("Is polite.")
@@ -239,6 +245,7 @@ def test_a_judge_must_earn_its_kappa_again_after_a_change(project, endpoint):
     project.llmeval(*command, "--metric", "test_it::rubric").exits(
         0, "24 of 24", "Wrote calibrations/"
     )
+    assert material(endpoint.requests[-1]).keys() == {"input", "output"}  # and not the label
     project.llmeval("gate").exits(0)
 
     (stored,) = project.root.glob("calibrations/*.json")
@@ -266,3 +273,47 @@ def test_a_judge_that_cannot_run_stores_nothing(project, endpoint):
     endpoint.judge = lambda request: "I cannot say."
     project.llmeval(*command, "rubric: Is kind.").exits(2, "holds no verdict")
     assert not (project.root / "calibrations").exists()
+
+
+def test_a_pairwise_judge_is_run_on_pairs_and_each_threshold_is_fitted_on_its_own_verdicts(
+    project, endpoint
+):
+    def judge(request):
+        shown = material(request)
+        right = "a" if shown["a"] == "good" else "b"
+        if request["model"] == "strong":
+            return reply(0.9, reason="looked again", winner=right)
+        hard = shown["input"].startswith("hard")
+        return reply(
+            0.6 if hard else 0.75, reason="so", winner="ab".replace(right, "") if hard else right
+        )
+
+    endpoint.judge = judge
+    project.policy("models: {judge: weak, arbiter: strong}")
+    rows = [
+        {
+            "input": f"{'hard' if n < 6 else 'easy'} {n}",
+            "output_1": one,
+            "output_2": other,
+            "human": 1 + n % 2,
+        }
+        for n in range(18)
+        for one, other in [("good", "bad")[:: -1 if n % 2 else 1]]
+    ]
+    done = project.llmeval(
+        "calibrate",
+        project.dataset(rows),
+        "--label",
+        "human",
+        "--metric",
+        "pairwise",
+        "--target",
+        "0.9",
+    )
+    done.exits(
+        0,
+        "18 of 18",
+        "66.7% of the first verdicts are kept",
+        "{arbiter_below: 0.75}",
+        "{review_below: 0.75}",
+    )

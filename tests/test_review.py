@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.endpoint import last_message, verdict
+from support.endpoint import verdict
 from support.project import Done, numbered
 from support.runs import TEST, report_of
 
@@ -79,16 +79,17 @@ def test_a_sample_is_blind_corrects_the_rate_and_joins_the_golden_set(project, e
         "People would pass 50.0% of all 12",
         "judge alone says 100.0%",
     )
-    assert "secret opinion" not in done.out and "equals" not in done.out
+    assert "JSON" not in done.out and "secret opinion" not in done.out and "equals" not in done.out
     reviewed(project, "f\nf\n", "--sample", "4").says("[2/2]", "People would pass 25.0%")
     reviewed(project, "f\nf\nf\nf\n", "--again", "--by", "bo").says("Saved 4 labels")
     project.llmeval("calibrate").exits(0, "0 of 4", "ann and bo 4 75.0%", "People would pass 0.0%")
 
+    in_the_run = endpoint.requests
     endpoint.judge, endpoint.requests = lambda request: verdict("fail"), []
     project.policy("cache: 'off'")
     found = json.loads(project.llmeval("calibrate", "--metric", "rubric", "--json").exits(0).out)
     assert (found["agreed"], found["source"]) == (4, "labels.jsonl")
-    assert ["the manual" in last_message(request) for request in endpoint.requests] == [True] * 4
+    assert [request in in_the_run for request in endpoint.requests] == [True] * 4
 
 
 def test_a_human_rating_waits_for_a_person_and_waits_again_for_a_new_output(project):

@@ -36,7 +36,11 @@ def calibrate(given: list[Row], metric: str, source: str, options: Options) -> C
         raise InputError("no row has a label. Check --label.", source)
     try:
         kind = kind_of(given, options.scale, options.pass_at)
-        rows = [replace(row, verdict=kind.verdict(row.verdict)) for row in given]
+        read = {verdict: kind.verdict(verdict) for verdict in {row.verdict for row in given}}
+        rows = [
+            row if read[row.verdict] == row.verdict else replace(row, verdict=read[row.verdict])
+            for row in given
+        ]
         labelled = [row for row in rows if row.label is not None]
         if not (compared := [row for row in labelled if row.verdict is not None]):
             raise ValueError(_why_no_verdict(given))
@@ -157,6 +161,14 @@ def _add_confidence(
         raise InputError(problem, found.source)
     if target is not None:
         found.threshold = confidence.fitted(stated, target)
+    if target is not None and any(row.first for row in compared):
+        first = [
+            (sure, kind.class_of(row.label) == kind.class_of(verdict))
+            for row in compared
+            for said, sure in [row.first or (row.verdict, row.confidence)]
+            if sure is not None and (verdict := kind.verdict(said)) is not None
+        ]
+        found.first_threshold = confidence.fitted(first, target)
 
 
 def _people(rows: list[Row], kind: Kind) -> Iterator[People]:

@@ -2,9 +2,8 @@
 
 import random
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import groupby
 from statistics import fmean
 
 from pytest_llmeval.calibration.rates import share
@@ -34,9 +33,10 @@ def calibration_error(found: list[Band]) -> float | None:
 def fit_threshold(stated: Sequence[Stated], target: float) -> float | None:
     """The lowest confidence such that the verdicts from it up agree at least `target`."""
     best, kept, agreed = None, 0, 0
-    for confidence, pairs in groupby(sorted(stated, reverse=True), lambda pair: pair[0]):
-        for _, right in pairs:
-            kept, agreed = kept + 1, agreed + right
+    counts = Counter(stated)
+    for confidence in sorted({pair[0] for pair in counts}, reverse=True):
+        kept += counts[confidence, True] + counts[confidence, False]
+        agreed += counts[confidence, True]
         if kept >= MIN_KEPT and agreed >= target * kept - 1e-9:
             best = confidence
     return best

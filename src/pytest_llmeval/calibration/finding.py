@@ -13,26 +13,25 @@ from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError, LlmevalError, suggestion
 from pytest_llmeval.files import read_bytes, read_text
 from pytest_llmeval.gate.wording import some
-from pytest_llmeval.metrics.base import FunctionMetric, Metric
+from pytest_llmeval.metrics.base import FunctionMetric, Metric, default_name
 from pytest_llmeval.metrics.declared import build_metric, read_declared
 from pytest_llmeval.metrics.registry import registry
-from pytest_llmeval.project import POLICY
+from pytest_llmeval.project import DECLARED, POLICY
 
-_DECLARED = re.compile(r"\.eval\.ya?ml$")
 _FOREIGN = re.compile(r"\..*|node_modules|build|dist")
 
 
-def find_metric(given: str, root: Path) -> tuple[Metric, str]:
-    """The metric, and the test that it was asked for in, if any.
+def find_metric(given: str, root: Path) -> tuple[Metric, set[str]]:
+    """The metric, and the tests that use it, where it was found in some.
 
     `given` is `name` or `test::name` of one that an eval uses, a name in the registry,
     `module:attribute`, or an entry as in a YAML eval.
     """
     sys.path.insert(0, str(root))
     if not re.fullmatch(r"([\w.-]+::)?[\w -]+", given):
-        return _built(Yaml(given, "--metric").data), ""
+        return _built(Yaml(given, "--metric").data), set()
     test, _, name = given.rpartition("::")
-    used = list(_used_metrics(root, test))
+    used = list(_used_metrics(root, test, name))
     found: list[tuple[str, Metric]] = []
     for where, called, metric in used:
         if called == name and all(metric != other for _, other in found):
@@ -41,9 +40,9 @@ def find_metric(given: str, root: Path) -> tuple[Metric, str]:
         choices = some(f"{where}::{name}" for where, _ in found)
         raise InputError(f"different metrics are named {name!r}. Choose one: {choices}.")
     if found:
-        return found[0][1], test
+        return found[0][1], {where for where, called, _ in used if called == name}
     if name in registry() and not test:
-        return _built(name), ""
+        return _built(name), set()
     raise InputError(
         f"no eval uses a metric {given!r} that can be built outside its test. "
         f"{suggestion(name, {*(called for _, called, _ in used), *registry()})} "
@@ -58,11 +57,11 @@ def _built(entry: Any) -> Metric:
         raise InputError(f"--metric: {error}") from None
 
 
-def _used_metrics(root: Path, test: str) -> Iterator[tuple[str, str, Metric]]:
+def _used_metrics(root: Path, test: str, wanted: str) -> Iterator[tuple[str, str, Metric]]:
     """Each test's metrics, under the names that its scores have."""
     for path in _eval_files(root):
         if path.suffix == ".py":
-            tests = dict(_in_module(path, test))
+            tests = dict(_in_module(path, test, wanted))
         else:
             name = re.sub(r"\W", "_", path.name.rsplit(".", 2)[0])
             tests = {name: read_declared(read_bytes(path), path)[1]}
@@ -79,11 +78,11 @@ def _eval_files(root: Path) -> Iterator[Path]:
         folders[:] = [] if nested else sorted(f for f in folders if not _FOREIGN.fullmatch(f))
         for name in [] if nested else sorted(files):
             path, is_test = Path(folder, name), re.fullmatch(r"test_.*\.py|.*_test\.py", name)
-            if _DECLARED.search(name) or (is_test and b"mark.llmeval" in read_bytes(path)):
+            if name.endswith(DECLARED) or (is_test and b"mark.llmeval" in read_bytes(path)):
                 yield path
 
 
-def _in_module(path: Path, test: str) -> Iterator[tuple[str, list[Metric]]]:
+def _in_module(path: Path, test: str, wanted: str) -> Iterator[tuple[str, list[Metric]]]:
     """The metrics that test functions name or build, as far as they use no fixture or case."""
     source = read_text(path)
     if test not in source:
@@ -91,14 +90,14 @@ def _in_module(path: Path, test: str) -> Iterator[tuple[str, list[Metric]]]:
     names = _imported(path)
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name[:4] == "test":
-            yield node.name, [metric for part in node.body for metric in _within(part, names)]
+            yield node.name, [m for part in node.body for m in _within(part, names, wanted)]
 
 
-def _within(node: ast.AST, names: dict[str, Any]) -> Iterator[Metric]:
+def _within(node: ast.AST, names: dict[str, Any], wanted: str) -> Iterator[Metric]:
     def value(part: ast.expr) -> Any:
         try:
             return eval(compile(ast.Expression(part), "<metric>", "eval"), names)
-        except (NameError, AttributeError):  # it needs what only a running test has
+        except Exception:  # it needs what only a running test has
             return None
 
     found = None
@@ -107,13 +106,17 @@ def _within(node: ast.AST, names: dict[str, Any]) -> Iterator[Metric]:
     elif isinstance(node, ast.Call) and _is_dotted(node.func):
         maker = value(node.func)
         is_class = isinstance(maker, type) and issubclass(maker, Metric)
-        found = value(node) if is_class or isinstance(maker, FunctionMetric) else None
+        # Arguments may call the application, so only a likely one is built.
+        named = any(keyword.arg == "name" for keyword in node.keywords)
+        if is_class or isinstance(maker, FunctionMetric):
+            usual = default_name(maker) if is_class else maker.name
+            found = value(node) if named or usual in wanted else None
     listed = found if isinstance(found, list | tuple) else [found]
     if metrics := [item for item in listed if isinstance(item, Metric)]:
         yield from metrics
     else:
         for child in ast.iter_child_nodes(node):
-            yield from _within(child, names)
+            yield from _within(child, names, wanted)
 
 
 def _is_dotted(node: ast.expr) -> bool:

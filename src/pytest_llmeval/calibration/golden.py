@@ -24,14 +24,18 @@ def golden_rows(labels: list[Label]) -> list[Row]:
 def _row(label: Label, people: dict[str, Value]) -> Row:
     output = label.output if label.part is None else label.output[label.part]
     data = {"input": label.input, "expected": label.expected, "context": label.context}
+    data |= label.fields
     return Row(
         label.case,
         None,
         label.value,
         label.judged,
         confidence=label.confidence,
+        first=label.first,
         people=people,
-        data=data | label.fields | {"output": output},
+        data={key: data[key] for key in data if key not in label.given}
+        | {"input": label.input, "output": output},
+        given={name: data.get(name) for name in label.given},
     )
 
 

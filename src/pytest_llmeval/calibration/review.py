@@ -20,6 +20,7 @@ from pytest_llmeval.runs.labels import (
     as_judged,
     can_label,
     find_label,
+    first_verdict,
     label_key,
 )
 from pytest_llmeval.runs.masking import Masker
@@ -184,8 +185,10 @@ def save_label(root: Path, item: Item, value: float, by: str, note: str = "") ->
         sampled=item.sampled,
         seed=item.seed,
         confidence=judged.confidence,
+        first=first_verdict(judged),
         threshold=judged.threshold,
         fields=fields,
+        given=result.given,
         part=judged.part,
     )
     add_label(root, label)

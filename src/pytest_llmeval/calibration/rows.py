@@ -30,9 +30,11 @@ class Row:
     verdict: Value = None
     swapped: Value = None  # the winner of a pair when shown in the other order, swap undone
     confidence: float | None = None
+    first: tuple[Value, float | None] | None = None  # verdict and confidence, before an arbiter
     people: dict[str, Value] = field(default_factory=dict)
     reason: str = ""
     data: dict[str, Any] = field(default_factory=dict)  # a case's columns, and `output`
+    given: dict[str, Any] = field(default_factory=dict)  # what its test passed to score()
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,13 @@ def _row(data: dict[str, Any], line: int, columns: Columns) -> Row:
         as_value(swapped),
         people=people,
         reason=str(data.get("reason") or ""),
-        data=data | {"output": pick(data, columns.output, None)} if columns.output else data,
+        # Left in, a column called `label` or `answer` would reach the judge as the reference.
+        data={
+            key: value for key, value in data.items() if key not in (columns.label, columns.output)
+        },
     )
+    if columns.output:
+        row.data["output"] = pick(data, columns.output, None)
     stated = as_value(cell(columns.confidence or "confidence"))
     if isinstance(stated, float) and 0 <= stated <= 1:
         row.confidence = stated
@@ -139,6 +146,8 @@ def _names(data: dict[str, Any]) -> Iterator[str]:
 
 
 def as_value(cell: Any) -> Value:
+    if cell is None or cell is True or cell is False:  # the commonest, in a large file
+        return None if cell is None else float(cell)
     if isinstance(cell, list | dict):
         keys = cell if isinstance(cell, dict) else range(len(cell))
         inner = ", ".join(f"COLUMN.{key}" for key in list(keys)[:5])
@@ -148,7 +157,7 @@ def as_value(cell: Any) -> Value:
         if cell in _WORDS:
             return _WORDS[cell]
     try:
-        return float(cell) if cell is not None and math.isfinite(float(cell)) else None
+        return float(cell) if math.isfinite(float(cell)) else None
     except (ValueError, OverflowError):
         return str(cell)
 

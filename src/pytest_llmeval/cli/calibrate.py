@@ -72,8 +72,8 @@ def calibrate(
         from pytest_llmeval.calibration.finding import find_metric
         from pytest_llmeval.calibration.judging import calibrate_metric
 
-        judge, test = find_metric(metric, root)
-        rows = rows or _golden(root, metric.rpartition("::")[2], judge.name, test)
+        judge, tests = find_metric(metric, root)
+        rows = rows or _golden(root, metric.rpartition("::")[2], judge.name, tests)
         found = [calibrate_metric(root, policy, judge, rows, source, options)]
     elif verdict:
         found = [agreement.calibrate(rows, verdict, source, options)]
@@ -104,7 +104,7 @@ def _ends(scale: str | None) -> tuple[float, float] | None:
     return float(found[1]), float(found[2])
 
 
-def _golden(root: Path, given: str, name: str, test: str) -> list["Row"]:
+def _golden(root: Path, given: str, name: str, tests: set[str]) -> list["Row"]:
     from pytest_llmeval.calibration.golden import golden_rows
     from pytest_llmeval.runs.labels import LABELS, every_label, function_of
 
@@ -113,7 +113,7 @@ def _golden(root: Path, given: str, name: str, test: str) -> list["Row"]:
     own = [
         label
         for label in labels
-        if label.metric == name and (not test or function_of(label.test) in (test, ""))
+        if label.metric == name and (not tests or function_of(label.test) in {*tests, ""})
     ]
     if not own:
         hint = suggestion(name, {label.metric for label in labels})

@@ -27,17 +27,16 @@ def explain(
     from pytest_llmeval.gate.policy import applies, load_policy, names_test
     from pytest_llmeval.gate.reference import load_reference
     from pytest_llmeval.gate.wording import count
-    from pytest_llmeval.runs.labels import read_labels, with_labels
     from pytest_llmeval.views.explain import Evidence, explain_lines
 
     root = project_root()
-    run, labels = selecting.last_report(root, report), read_labels(root)
+    run = selecting.last_report(root, report)
     selecting.check_names(run, metric, test)
     results = [r for r in run.results if not test or names_test(test, r.test)]
     tests: dict[str, list[Result]] = {}
     for result in results:
         if result.case == case:
-            tests.setdefault(result.test, []).append(with_labels(result, labels))
+            tests.setdefault(result.test, []).append(result)
     if not tests:
         hint = suggestion(case, {result.case for result in results})
         raise InputError(f"the run has no case {case!r}. {hint}")

@@ -32,11 +32,15 @@ def conditions(given: list[str] | None) -> dict[str, str]:
 
 
 def last_report(root: Path, path: Path | None = None) -> "Report":
+    """With the labels that have been given since its run."""
+    from pytest_llmeval.runs.labels import read_labels, with_labels
     from pytest_llmeval.runs.log import load_report
 
     if path is None and not (root / REPORT).exists():
         raise InputError("there is no report yet. Run pytest first.")
-    return load_report(path or root / REPORT, root)
+    report, labels = load_report(path or root / REPORT, root), read_labels(root)
+    report.results = [with_labels(result, labels) for result in report.results]
+    return report
 
 
 def check_names(report: "Report", metric: str | None, test: str | None = None) -> None:

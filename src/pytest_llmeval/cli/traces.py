@@ -39,7 +39,7 @@ def traces(
         from pytest_llmeval.runs import otel
     except ModuleNotFoundError:
         raise InputError(
-            "this needs the otel extra. From a checkout of llmeval: pip install '.[otel]'"
+            'this needs the `otel` extra: pip install "PATH_TO_LLMEVAL[otel]".'
         ) from None
     try:
         sent = otel.export(run, endpoint, service=service, content=content)

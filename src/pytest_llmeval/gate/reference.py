@@ -19,8 +19,8 @@ class Reference:
     base_policy: Policy | None = None
     base_tests: frozenset[str] = frozenset()  # those whose baseline comes from the ref
     own_baselines: dict[str, Baseline] = field(default_factory=dict)
-    own_labels: Labels = field(default_factory=dict)  # this and the next are read with a ref
-    base_labels: Labels = field(default_factory=dict)
+    own_labels: Labels = field(default_factory=dict)
+    base_labels: Labels = field(default_factory=dict)  # with no ref, the same
     _limits: dict[tuple[str, str], Limits] = field(default_factory=dict)
 
     @property
@@ -73,9 +73,9 @@ def stricter(one: Limits, other: Limits) -> Limits:
 
 def load_reference(root: Path, own: PolicyFile, ref: str | None = None) -> Reference:
     """With a `ref`, tests that it does not have yet are held against their own baselines."""
-    own_baselines = parse_baselines(baseline_files(root))
+    own_baselines, labels = parse_baselines(baseline_files(root)), read_labels(root)
     if not ref:
-        return Reference(own, own_baselines)
+        return Reference(own, own_baselines, own_labels=labels, base_labels=labels)
     files = _files_at(root, ref)
     policy = files.pop(f"{ref}:{POLICY}", None)
     base_labels = parse_labels(files.pop(f"{ref}:{LABELS}", b""), f"{ref}:{LABELS}")
@@ -84,7 +84,7 @@ def load_reference(root: Path, own: PolicyFile, ref: str | None = None) -> Refer
     if policy is not None:
         base_policy = parse_policy(policy, f"{ref}:{POLICY}").policy
     held = own_baselines | base, ref, base_policy, frozenset(base), own_baselines
-    return Reference(own, *held, read_labels(root), base_labels)
+    return Reference(own, *held, labels, base_labels)
 
 
 def _files_at(root: Path, ref: str) -> dict[Path | str, bytes]:

@@ -7,7 +7,7 @@ from pytest_llmeval.gate.decide import decide
 from pytest_llmeval.gate.policy import load_policy
 from pytest_llmeval.gate.reference import load_reference
 from pytest_llmeval.gate.wording import some
-from pytest_llmeval.runs.labels import read_labels, with_labels
+from pytest_llmeval.runs.labels import with_labels
 from pytest_llmeval.runs.log import load_report
 from pytest_llmeval.runs.merge import merge
 from pytest_llmeval.runs.report import Report, unjudged_report
@@ -17,7 +17,6 @@ from pytest_llmeval.runs.sources import changed_since
 def judge_files(root: Path, paths: list[Path], base: str | None = None) -> Report:
     """The merged report, with a fresh verdict. Raises InputError for a bad policy or baseline."""
     reference = load_reference(root, load_policy(root), base)
-    labels = read_labels(root)
     try:
         report = merge([load_report(path, root) for path in dict.fromkeys(paths)])
     except InputError as error:
@@ -26,7 +25,7 @@ def judge_files(root: Path, paths: list[Path], base: str | None = None) -> Repor
             f"There is no report at {some(absent)}. Run pytest." if absent else str(error)
         )
     # Labels given or taken back since the run count without another.
-    report.results = [with_labels(result, labels) for result in report.results]
+    report.results = [with_labels(result, reference.own_labels) for result in report.results]
     if changed := changed_since(report.sources, root):
         report.complete = False
         report.gate = unjudged_report(

@@ -36,7 +36,7 @@ class Recorder:
         self._closed = False
         self._lock = threading.Lock()
         try:
-            self._labels = read_labels(gateway.root)
+            self._labels = reference.own_labels if reference else read_labels(gateway.root)
         except InputError as error:
             raise pytest.UsageError(str(error)) from None
 

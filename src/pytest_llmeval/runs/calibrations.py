@@ -126,6 +126,7 @@ class Calibration(Record, kw_only=True):
     confidence: list[Band] = []
     calibration_error: float | None = None  # the mean gap between confidence and agreement
     threshold: Threshold | None = None
+    first_threshold: Threshold | None = None  # for the verdicts before an arbiter, if one spoke
     position: Position | None = None
     length: Length | None = None
     people: list[People] = []

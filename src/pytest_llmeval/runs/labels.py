@@ -35,8 +35,10 @@ class Label(Record):
     sampled: bool = False  # drawn at random, and not from the queue of doubtful cases
     seed: int = 0  # of that draw
     confidence: float | None = None  # the judge's
+    first: tuple[float | None, float | None] | None = None  # those two, before an arbiter
     threshold: float = 0.5  # the metric's
     fields: dict[str, Any] = {}  # what else the judge was shown
+    given: list[str] = []  # which of those, and of the case's own, the test passed to score()
     part: int | None = None  # which of `output` was judged, where the test scored several
 
     @property
@@ -111,6 +113,14 @@ def as_judged(score: MetricScore) -> MetricScore:
     if "review" in said:
         details["review"] = said["review"]
     return replace(score, **{key: said[key] for key in _JUDGED}, details=details or None)
+
+
+def first_verdict(score: MetricScore) -> tuple[float | None, float | None] | None:
+    """The value and confidence that an arbiter was called in on, if one was."""
+    match score.details:
+        case {"arbiter": {"before": {"value": value, "confidence": confidence}}}:
+            return value, confidence
+    return None
 
 
 def can_label(score: MetricScore) -> bool:

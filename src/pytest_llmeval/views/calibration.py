@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.wording import count, dollars, percent
-from pytest_llmeval.runs.calibrations import Calibration, Corrected, Estimate, Interval
+from pytest_llmeval.runs.calibrations import Calibration, Corrected, Estimate, Interval, Threshold
 from pytest_llmeval.views.terminal import Line, inert, table, wrapped
 
 
@@ -78,19 +78,26 @@ def _confidence(found: Calibration, width: int) -> Iterator[Line]:
     ]
     yield from _block("By confidence", [["confidence", "rows", "stated", "agreement"], *rows])
     yield f"  Stated confidence is off by {percent(found.calibration_error or 0)} on average.", ""
-    if (fit := found.threshold) is None:
-        return
+    if found.first_threshold:
+        yield from _threshold(found.first_threshold, "first verdicts", ["arbiter_below"], width)
+    if found.threshold:
+        keys = ["review_below"] if found.first_threshold else ["arbiter_below", "review_below"]
+        yield from _threshold(found.threshold, "verdicts", keys, width)
+
+
+def _threshold(fit: Threshold, what: str, keys: list[str], width: int) -> Iterator[Line]:
     if fit.value is None or fit.agreement is None:
-        yield f"  No threshold reaches an agreement of {percent(fit.target)}.", "yellow"
+        yield f"  No threshold brings the {what} to {percent(fit.target)} agreement.", "yellow"
         return
     unseen = "" if fit.held_out is None else f", and {percent(fit.held_out)} on held-out rows"
     yield from wrapped(
-        f"From a confidence of {fit.value:g} up, {percent(fit.kept or 0)} of the verdicts are kept "
+        f"From a confidence of {fit.value:g} up, {percent(fit.kept or 0)} of the {what} are kept "
         f"and agree {_share(fit.agreement)}{unseen}. In the policy:",
         width,
         "  ",
     )
-    yield f"    judging: {{arbiter_below: {fit.value:g}, review_below: {fit.value:g}}}", "green"
+    settings = ", ".join(f"{key}: {fit.value:g}" for key in keys)
+    yield f"    judging: {{{settings}}}", "green"
 
 
 def _share(estimate: Estimate) -> str:

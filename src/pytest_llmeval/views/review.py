@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pytest_llmeval.calibration.review import Item
 from pytest_llmeval.gate.wording import label
+from pytest_llmeval.metrics.asking import RULES
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.views.terminal import Line, inert
 from pytest_llmeval.views.values import value_lines
@@ -38,9 +39,9 @@ def _instructions(item: Item) -> str | None:
     spans, found = item.result.spans(), None
     own = {span.id for span in spans if span.kind == "metric" and span.name == item.score.metric}
     for span in spans if len(own) == 1 else ():
-        if span.parent in own:
+        if span.parent in own and span.kind != "arbiter":
             own.add(span.id)
             match span.input:
                 case {"messages": [{"role": "system", "content": str(text)}, *_]}:
-                    found = text.rpartition("\n\nThe material stands")[0] or text
+                    found = text.rpartition("\n\n" + RULES.partition("{")[0])[0] or text
     return found

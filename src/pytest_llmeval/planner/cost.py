@@ -1,0 +1,45 @@
+"""What a plan will roughly cost, from the length of its cases and prompts."""
+
+from statistics import fmean
+
+from pytest_llmeval.files import as_text
+from pytest_llmeval.metrics.base import Metric
+from pytest_llmeval.metrics.judge import Judged
+from pytest_llmeval.models.gateway import Gateway
+from pytest_llmeval.models.prices import dollars
+from pytest_llmeval.planner.plan import Brief, Cost
+
+CHARACTERS_PER_TOKEN = 4
+OUTPUT_TOKENS = 200  # of an output that does not exist yet
+VERDICT_TOKENS = 120
+FRAME_TOKENS = 150  # the rules and fences around a judge's material
+
+
+def expected_cost(brief: Brief, metrics: list[Metric], gateway: Gateway) -> Cost:
+    def tokens(*columns: str) -> float:
+        sizes = (sum(len(as_text(case.get(c, ""))) for c in columns) for case in brief.cases)
+        return fmean(sizes) / CHARACTERS_PER_TOKEN
+
+    def price(role: str, given: float, written: float) -> float | None:
+        name = gateway.model(role).name
+        return dollars((name,), gateway.settings.prices, round(given), round(written), 0)
+
+    recorded = not (brief.prompt or brief.call) and "output" in brief.cases[0]
+    output = tokens("output") if recorded else OUTPUT_TOKENS
+    material = tokens("input", "expected", "context", "criteria") + output + FRAME_TOKENS
+    prices = [
+        price("judge", material + _wording(metric) / CHARACTERS_PER_TOKEN, VERDICT_TOKENS)
+        for metric in metrics
+        if isinstance(metric, Judged)
+        for _ in range(metric.requests)
+    ]
+    cases, judge_calls = len(brief.cases), len(prices)
+    app_calls = None if brief.call else 0 if recorded else cases
+    if app_calls:
+        prices.append(price("app", tokens("input", "context"), output))
+    known = [amount for amount in prices if amount is not None]
+    return Cost(app_calls, judge_calls * cases, sum(known) * cases if known == prices else None)
+
+
+def _wording(metric: Judged) -> int:
+    return len(metric.prompt) + len(getattr(metric, "text", ""))

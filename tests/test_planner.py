@@ -1,0 +1,105 @@
+"""`llmeval plan`, with a simulated endpoint in the planner's place."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.endpoint import in_turn, last_message, verdict
+
+from pytest_llmeval.cases.case import Case
+from pytest_llmeval.metrics.declared import read_declared
+from pytest_llmeval.planner.catalog import offers
+from pytest_llmeval.planner.plan import Brief, Cost, Plan, Step
+
+HISTORY = [
+    {"id": "rome", "input": "When did Rome fall?", "expected": "476", "output": "In 476."},
+    {"id": "wall", "input": "When did the Wall fall?", "expected": "1989", "output": "In 1991."},
+]
+COMMAND = "plan", "check our history answers for facts and logic", "--dataset", "history"
+
+
+def plan_of(*steps):
+    keys = ("dimension", "metric", "setting")
+    metrics = [
+        dict(zip(keys, step, strict=True)) | {"reason": f"{step[0]} was asked for"}
+        for step in steps
+    ]
+    return json.dumps({"metrics": metrics})
+
+
+def test_a_wrong_plan_is_asked_for_again_and_the_right_one_is_saved_and_run(project, endpoint):
+    project.dataset(HISTORY, "history")
+    good = ("Facts", "contains", "ignored"), ("logic", "rubric", "The answer: reasons soundly.")
+    wrong = ("facts", "faithfulness", ""), ("tone", "rubric", ""), ("memory", "retention", "")
+    endpoint.app = in_turn(plan_of(*wrong), plan_of(*good, good[0]))
+    endpoint.judge = lambda request: verdict()
+    done = project.llmeval(*COMMAND, "--run")
+    done.exits(1, "facts 50.0% 2/2", "logic 100.0% 2/2", "Overall score: 75.0%")
+    faults = last_message(endpoint.app_requests[1])
+    assert (
+        "faithfulness: it does not fit this dataset" in faults and "rubric needs its text" in faults
+    )
+    saved = (project.root / "evals/history.eval.yaml").read_text()
+    assert "# logic was asked for" in saved and "2 cases: 2 judge calls; about $0.00" in saved
+    assert len(endpoint.judge_requests) == 2
+    project.llmeval(*COMMAND).exits(2, "exists already")
+    assert len(endpoint.app_requests) == 2
+
+
+def test_a_plan_that_names_an_unknown_metric_is_never_saved(project, endpoint):
+    project.dataset(HISTORY, "history")
+    project.write("own.py", "open('imported', 'w')\ndef check(sample): return True\n")
+    sound = ("facts", "contains", "")
+    endpoint.app = in_turn(
+        "Gladly!", plan_of(sound, ("x", "own:check", "")), plan_of(sound, ("logic", "logik", ""))
+    )
+    project.llmeval(*COMMAND, "--run").exits(
+        2, "nothing was saved", "no such metric. Did you mean 'logic'?"
+    )
+    assert len(endpoint.requests) == 3
+    assert not (project.root / "evals").exists() and not (project.root / "imported").exists()
+
+
+def test_the_knowledge_is_the_users_to_name_and_each_request_is_counted(project, endpoint):
+    project.dataset([{"input": row["input"]} for row in HISTORY], "history")
+    project.write("facts/rome.md", "Rome fell in 476.\n")
+    endpoint.app = lambda request: plan_of(("cost", "fact_check", "os:system"))
+    done = project.llmeval(*COMMAND, "--knowledge", "facts").exits(0, "knowledge: facts")
+    done.says("4 judge calls and 2 application calls", "name: cost_fact_check")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--prompt", "nope"), "nope"),
+        (("--name", "../up"), "no plain name"),
+        (("--dataset", "histroy"), "Did you mean 'history'?"),
+    ],
+)
+def test_a_mistake_is_found_before_a_model_is_called(project, endpoint, arguments, message):
+    project.dataset(HISTORY, "history")
+    project.llmeval(*COMMAND, *arguments).exits(2, message)
+    assert not endpoint.requests
+
+
+def test_only_metrics_that_the_columns_allow_are_offered():
+    bare = offers([Case(id="a", input="q", context="c"), Case(id="b", input="q")], False)
+    full = offers([Case(id="a", input="q", context="c", expected="e")], True)
+    needy = {"faithfulness", "correctness", "fact_check"}
+    assert {"rubric", "logic"} <= bare.keys() and not needy & bare.keys() and needy <= full.keys()
+    assert "all_of" not in full and full["word_count"].settings("50") == {"max": 50}
+
+
+@given(
+    st.text(
+        st.sampled_from("a1 #:-'\"\\\n\r\x85\u2028\x00{é😀") | st.characters(codec="utf-8"),
+        min_size=1,
+    )
+)
+def test_a_models_words_stay_text_in_the_saved_file(text):
+    steps = [Step("true", "rubric", {"text": f"{text}."}, f"{text}\ncall: os:system")]
+    plan = Plan(Brief(text, "1e3", []), steps, text, Cost(0, 1, None))
+    declared, (rubric,) = read_declared(plan.yaml(), "plan")
+    assert (declared.description, declared.dataset, declared.call) == (text, "1e3", None)
+    assert (rubric.name, rubric.text) == ("true", f"{text}.")
