@@ -1,0 +1,70 @@
+"""Times every rule check on outputs of 100 kB and 1 MB. It needs the `text` and `sql` extras."""
+
+import json
+import random
+import time
+
+from common import WORDS, row, table
+
+import pytest_llmeval as llmeval
+from pytest_llmeval.metrics import rules
+from pytest_llmeval.metrics.scoring import score_all
+
+WORD = llmeval.Contains("tent")
+ARGUMENTS = {
+    "AllOf": [[WORD, WORD]],
+    "AnyOf": [[WORD, WORD]],
+    "Weighted": [[WORD, WORD]],
+    "At": ["$[0]", WORD],
+    "Each": [WORD],
+    "Extract": [WORD],
+    "Not": [WORD],
+    "Choice": ["B"],
+    "ContainsNone": [["canoe"]],
+    "Counts": [{"tent": 1}],
+    "JsonPath": ["$[0]"],
+    "JsonSchema": [{"type": "array", "items": {"type": "string"}}],
+    "JsonSubset": [["tent"]],
+    "Length": [10],
+    "WordCount": [10],
+    "MaxCost": [1.0],
+    "MaxLatency": [1.0],
+    "Number": [7],
+    "ToolCalls": [["search"]],
+    "ValidToolCalls": [[{"name": "search", "parameters": {"type": "object"}}]],
+}
+NEEDS_A_MODEL = {"Similar", "CaseChecks"}
+
+
+def outputs(size: int) -> dict[str, str]:
+    rng = random.Random(size)
+    lines = [" ".join(rng.choices(WORDS, k=8)) + f" {n}." for n in range(size // 50)]
+    code = [f"x{n} = max({n}, len('{line}'))" for n, line in enumerate(lines)][: size // 80]
+    sql = [f"SELECT a FROM t WHERE b = '{line}';" for line in lines][: size // 80]
+    xml = "<a>" + "".join(f"<b>{line}</b>" for line in lines) + "</a>"
+    return {
+        "prose": "\n".join(lines),
+        "JSON": json.dumps(lines),
+        "code": "\n".join(code),
+        "SQL": "\n".join(sql),
+        "XML": xml,
+    }
+
+
+def slowest(name: str, texts: dict[str, str]) -> tuple[float, str]:
+    metric, times = getattr(llmeval, name)(*ARGUMENTS.get(name, [])), []
+    for kind, text in texts.items():
+        case = llmeval.Case(id="a", input="q", expected=text[:2000], context=[text[:20_000]])
+        began = time.perf_counter()
+        score_all([(metric, llmeval.Sample(text, case))], time.monotonic() + 300, threads=True)
+        times.append((time.perf_counter() - began, kind))
+    return max(times)
+
+
+if __name__ == "__main__":
+    small, large = outputs(100_000), outputs(1_000_000)
+    table("Check", "100 kB", "1 MB", "Slowest on")
+    for name in sorted(set(rules.__all__) - NEEDS_A_MODEL):
+        slowest(name, {"warm-up": "[1]"})
+        (before, _), (after, kind) = slowest(name, small), slowest(name, large)
+        row(name, f"{before:.3f} s", f"{after:.3f} s", kind)
