@@ -107,5 +107,6 @@ def test_models_runs_and_files_from_the_command_line(project, endpoint):
     out = project.llmeval("compare", run[-8:], "latest", ".llmeval/report.json", "--format", "json")
     assert [side["run"] for side in json.loads(out.exits(0).out)["sides"]] == [run] * 3
     project.llmeval("compare", "gpt-4o", "gpt4o-mini").exits(2, "Did you mean 'gpt-4o-mini'?")
+    project.llmeval("compare", "--csv", ".llmeval/report.json").exits(2, "is one of the reports")
     write_report(report_of({"other": [[1]]}), project.root / "other.json")
     project.llmeval("compare", "latest", "other.json").exits(2, "shares no eval and metric")

@@ -120,7 +120,7 @@ def test_from_run_all_to_the_judges_reply_a_comparison_and_a_label(page, server)
     expect(page.locator("[data-chart] canvas")).to_have_count(3)
     assert "test_no_eval" not in (server.project.root / ".llmeval/dashboard-pytest.log").read_text()
 
-    page.locator(".tile", has_text="Broke").click()
+    page.locator(".tile", has_text="broken").click()
     expect(page.locator(".case-line")).to_have_count(9)
     page.get_by_role("searchbox").fill("NOT</i> q3")
     expect(page.locator(".case-id b")).to_have_text(["c3"])
@@ -242,6 +242,31 @@ def test_the_api_has_the_pages_data_and_explains_mistakes(server, blocked):
         reply = server.ask(method, path, json=body)
         assert (reply.status_code, words in reply.json()["error"]) == (status, True), reply.text
     assert "&lt;b&gt;" in server.ask("GET", "/runs/<b>").text
+
+
+def test_an_archived_trace_opens_and_another_project_can_be_tidied(page, server, blocked):
+    server.project.llmeval("history", "archive", "--older-than", "0").exits(0, "of 2 runs")
+    server.project.llmeval("history", "import", ".llmeval/report.json", "--project", "ci ü").exits(
+        0
+    )
+    page.goto(server.home)
+    expect(page.locator("[data-chart] canvas")).to_have_count(3)
+    page.locator("[data-chart]").first.press("ArrowLeft")
+    page.keyboard.press("Enter")
+    expect(page.locator(".crumbs")).to_contain_text("traces archived")
+    page.goto(f"{server.home}/runs/{blocked}/case?eval={TEST}&id=c0&outcome=broke")
+    page.keyboard.press("j")
+    expect(page.locator("h1")).to_contain_text("c1")
+    page.get_by_role("link", name="Judge's reply").click()
+    expect(page.locator(".raw .text:visible")).to_have_text(UNKIND)
+
+    with page.expect_navigation():
+        page.get_by_label("Project").select_option("ci ü")
+    page.goto(f"{server.home}/runs/{blocked}")
+    page.get_by_role("button", name="Delete").click()
+    page.get_by_role("dialog").get_by_role("button", name="Delete").click()
+    expect(page.locator(".empty")).to_contain_text("No runs yet")
+    assert server.get("runs/latest")["run"] == blocked
 
 
 def test_only_the_token_and_the_dashboards_own_pages_get_in(server):

@@ -323,6 +323,7 @@ def test_from_the_command_line(project, endpoint):
     assert again.gate == first.gate and sorted(map(to_json, again.results)) == sorted(
         map(to_json, first.results)
     )
+    history("backup", ".llmeval/history.db").exits(2, "is the history itself")
     history("delete", run).exits(0)
     listed = history("list").exits(0, "baseline 3 100.0%")
     assert run not in listed.out  # though its log is still there

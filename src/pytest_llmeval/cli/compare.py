@@ -46,6 +46,10 @@ def compare(
     from pytest_llmeval.views.versus import versus_csv, versus_lines, versus_markdown
 
     root = project_root()
+    reports = {Path(name).resolve() for name in (*(names or ()), run or root / REPORT)}
+    for file in (csv, html):
+        if file and file.resolve() in reports:
+            raise InputError("is one of the reports. Write to another file.", file)
     stored = location.in_use(root, url or project, names or [])
 
     def find(name: str) -> versus.Side | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+import signal
 import socket
 from collections.abc import AsyncIterator, Callable
 
@@ -86,6 +87,8 @@ def serve(site: Site, listener: socket.socket, announce: Callable[[str], None]) 
     )
     # Accepted connections inherit it. Without it, each reply's body waits for a delayed ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if hasattr(signal, "SIGHUP"):  # a closed terminal must not leave a run spending money
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     announce(f"http://{HOST}:{listener.getsockname()[1]}/?token={token}")
     with contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(settings).run([listener])

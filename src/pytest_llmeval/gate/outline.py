@@ -89,6 +89,7 @@ class RunSummary(Record):
     counts: dict[str, int]  # cases in each of STATES, and "all"
     slices: list[str]
     tallies: list[Tally]
+    order: list[str] = []  # of the tests, as they were collected
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,7 @@ def outline(report: Report) -> Outline:
         {state: counts[state] for state in ("all", *STATES)},
         sorted({name for row in rows for name in row.slices}),
         _tallies(cases),
+        list(report.tests),
     )
     return Outline(summary, sheets, [rows[n] for n in order], [cases[n] for n in order])
 

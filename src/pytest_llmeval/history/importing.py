@@ -91,6 +91,10 @@ def write_run(
             connection.execute(table.delete().where(table.c.run_id == id))
     if action != "unchanged":
         _insert(connection, id, packed.parts(name))
+        if len(packed.report.results) > _BATCH and not history.database.is_sqlite:
+            # Until autovacuum comes by, the planner would take this run for a small one.
+            tables = ", ".join(table.name for table in (runs, *schema.PARTS))
+            connection.exec_driver_sql(f"ANALYZE {tables}")
     return name, action
 
 

@@ -38,7 +38,8 @@ def board(summary: RunSummary) -> Board:
     sections = cells.sections(summary.gate)
     names = cells.test_names({*summary.tests, *sections, *(t.test for t in summary.tallies)})
     groups: dict[str, list[Test]] = {}
-    for id, entries in sections.items():
+    for id in filter(sections.__contains__, dict.fromkeys([*summary.order, *sections])):
+        entries = sections[id]
         test = Test(id, names[id], summary.tests.get(id) or Eval("", []))
         test.metrics = [entry for entry in entries if isinstance(entry, Comparison)]
         test.budgets = [entry for entry in entries if isinstance(entry, Budget)]

@@ -7,7 +7,6 @@ from pytest_llmeval.gate.versus import Versus
 from pytest_llmeval.gate.wording import dollars
 from pytest_llmeval.views import cells
 from pytest_llmeval.views.html.board import reach
-from pytest_llmeval.views.html.engine import duration
 
 Tick = tuple[float, str]  # a percentage along the axis, and its label
 
@@ -42,7 +41,7 @@ def layout(versus: Versus) -> Layout:
 
 
 def _plot(versus: Versus) -> Plot | None:
-    labels = {"cost": _money, "tokens": "{:,g}".format, "latency": duration}
+    labels = {"cost": _money, "tokens": "{:,g}".format, "latency": _time}
     figures = [side.figures for side in versus.sides]
     usable = (
         name
@@ -80,6 +79,10 @@ def _plot(versus: Versus) -> Plot | None:
 
 def _money(amount: float) -> str:
     return dollars(amount) if amount >= 0.01 else f"${amount:.10f}".rstrip("0")
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds * 1000:g} ms" if seconds < 1 else f"{seconds:g} s"
 
 
 def _ticks(low: float, high: float) -> list[float]:

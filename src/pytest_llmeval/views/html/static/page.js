@@ -43,6 +43,17 @@ function localiseTimes() {
 }
 ready(localiseTimes);
 
+/** A long text scrolls in its own box, which should start at its first change. */
+function showChanges(within) {
+  for (const box of all(".before .text, .after .text", within)) {
+    const first = box.querySelector("del, ins")?.getBoundingClientRect();
+    const below = first ? first.top - box.getBoundingClientRect().top : 0;
+    if (below > box.clientHeight - 40) box.scrollTop += below - 60;
+  }
+}
+ready(() => all("main > .evidence").forEach(showChanges));
+addEventListener("toggle", ({ target }) => target.matches(".case[open]") && showChanges(target), true);
+
 function unfold(hash) {
   const target = document.getElementById(hash.slice(1));
   if (!target?.matches("details")) return;

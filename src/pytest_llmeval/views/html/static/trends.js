@@ -71,7 +71,7 @@ function chart(box, runs) {
   const settings = {
     width: box.clientWidth,
     height: box.clientHeight,
-    padding: [14, 10, 0, 0],
+    padding: [14, runs.length < 8 ? 26 : 10, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, sync: { key: "trends" }, points: { size: 9, fill: colours.bar } },
     scales: { x: { time: false }, y: { range } },
