@@ -7,7 +7,7 @@ import time
 from common import WORDS, row, table
 
 import pytest_llmeval as llmeval
-from pytest_llmeval.metrics import rules
+from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.metrics.scoring import score_all
 
 WORD = llmeval.Contains("tent")
@@ -64,7 +64,8 @@ def slowest(name: str, texts: dict[str, str]) -> tuple[float, str]:
 if __name__ == "__main__":
     small, large = outputs(100_000), outputs(1_000_000)
     table("Check", "100 kB", "1 MB", "Slowest on")
-    for name in sorted(set(rules.__all__) - NEEDS_A_MODEL):
+    checks = {kind.__name__ for kind in registry().values() if ".rules." in kind.__module__}
+    for name in sorted(checks - NEEDS_A_MODEL):
         slowest(name, {"warm-up": "[1]"})
         (before, _), (after, kind) = slowest(name, small), slowest(name, large)
         row(name, f"{before:.3f} s", f"{after:.3f} s", kind)

@@ -1,14 +1,13 @@
 """What the application uses per case, against its ceilings and its baseline."""
 
 import math
-import statistics
 from collections.abc import Callable, Iterator, Sequence
 
 from pytest_llmeval.gate.baseline import BaselineCase, Pace
 from pytest_llmeval.gate.looks import Look
 from pytest_llmeval.gate.policy import BUDGETS, Limits
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import Table
+from pytest_llmeval.gate.table import Table, average
 from pytest_llmeval.gate.wording import amount, chance, count
 from pytest_llmeval.runs.records import Result, Usage
 from pytest_llmeval.runs.verdict import Budget
@@ -64,7 +63,11 @@ def figure(name: str, rows: Sequence[Row]) -> float | None:
     known = [value for value in values if value is not None]
     if not known or (len(known) < len(values) and name in ("cost", "tokens")):
         return None
-    return _SUMMARIES.get(name.partition(":")[0], statistics.fmean)(known)
+    return _SUMMARIES.get(name.partition(":")[0], average)(known)
+
+
+def _median(values: list[float]) -> float:
+    return average(sorted(values)[(len(values) - 1) // 2 : len(values) // 2 + 1])
 
 
 def _p95(values: list[float]) -> float:
@@ -72,7 +75,7 @@ def _p95(values: list[float]) -> float:
 
 
 _SUMMARIES: dict[str, Callable[[list[float]], float]] = {
-    "latency": statistics.median,
+    "latency": _median,
     "latency_p95": _p95,
 }
 

@@ -1,11 +1,10 @@
 """Figures of a whole dataset, for metrics that predict a label: macro F1 and the confusion."""
 
-import statistics
 from collections import Counter
 from collections.abc import Iterable
 
 from pytest_llmeval.gate.looks import Look
-from pytest_llmeval.gate.table import MACRO_F1, Table
+from pytest_llmeval.gate.table import MACRO_F1, Table, average
 from pytest_llmeval.runs.records import NO_LABEL, labels_of
 from pytest_llmeval.runs.verdict import Comparison
 
@@ -14,7 +13,7 @@ Rows = list[list[Pair]]  # a pair for each trial of each case
 
 
 def macro_f1(pairs: Iterable[Pair]) -> float:
-    return statistics.fmean(f1 for f1, _ in _classes(pairs).values())
+    return average([f1 for f1, _ in _classes(pairs).values()])
 
 
 def _classes(pairs: Iterable[Pair]) -> dict[str, tuple[float, int]]:

@@ -1,7 +1,5 @@
 """One test's metrics against their floors and baseline."""
 
-import math
-import statistics
 from dataclasses import dataclass, field
 
 from pytest_llmeval.gate.changes import case_change
@@ -9,7 +7,7 @@ from pytest_llmeval.gate.figures import figure
 from pytest_llmeval.gate.looks import Look
 from pytest_llmeval.gate.policy import applies
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import ERROR, MACRO_F1, Table, mean
+from pytest_llmeval.gate.table import ERROR, MACRO_F1, Table, average, mean
 from pytest_llmeval.gate.wording import count, label, percent, some
 from pytest_llmeval.runs.verdict import CaseChange, Comparison
 
@@ -110,7 +108,7 @@ def _case_means(table: Table, metric: str) -> list[float]:
 def _alone(table: Table, metric: str) -> Comparison:
     means, cells = _case_means(table, metric), table.columns[metric].cells
     errors = len({cell // table.trials for cell, value in enumerate(cells) if value == ERROR})
-    now = statistics.fmean(means) if means else None
+    now = average(means) if means else None
     return Comparison(
         table.test, metric, "new", now, len(means) - errors, len(table.rows), table.trials
     )
@@ -141,7 +139,7 @@ def _hold_to_floor(
     level = made.now
     if unrun:  # a floor is for the whole dataset, so the baseline stands in for what did not run
         before = [
-            statistics.fmean(values)
+            average(values)
             for case in unrun & table.known.keys()
             if (
                 values := [
@@ -150,7 +148,7 @@ def _hold_to_floor(
             )
         ]
         means = _case_means(table, made.metric)
-        level = math.fsum(means + before) / len(means + before)
+        level = average(means + before)
     if level >= floor - _SLACK:
         made.standing = "pass" if made.standing == "new" else made.standing
         return False

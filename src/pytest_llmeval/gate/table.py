@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from pytest_llmeval.gate.baseline import Baseline, BaselineCase
@@ -113,7 +114,12 @@ def _all_skipped(results: list[Result]) -> bool:
 def mean(cells: list[float]) -> float | None:
     """Errors count as 0, and skips do not count."""
     counted = [max(cell, 0.0) for cell in cells if cell >= ERROR]
-    return math.fsum(counted) / len(counted) if counted else None
+    return average(counted) if counted else None
+
+
+def average(values: Collection[float]) -> float:
+    # The statistics module takes longer to import than a small run takes to decide.
+    return math.fsum(values) / len(values)
 
 
 def by_test_and_case(report: Report) -> dict[str, dict[str, list[Result]]]:

@@ -17,9 +17,7 @@ def registry() -> dict[str, type[Metric]]:
 @cache
 def _load() -> None:
     # A class registers itself when it is defined.
-    import_module("pytest_llmeval.metrics.rules")
-    import_module("pytest_llmeval.metrics.judged")
-    import_module("pytest_llmeval.metrics.human")
+    import_module("pytest_llmeval.api")
     for entry in metadata.entry_points(group=ENTRY_POINTS):
         try:
             entry.load()

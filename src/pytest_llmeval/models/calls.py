@@ -113,7 +113,7 @@ class _Call(Generic[T]):
                 answer = self.request.read(reply, asks <= 0)
             except BadReply as bad:
                 # It was paid for, but it is not what the application costs.
-                self._add(Usage(spend=usage.spend))
+                self._add(Usage(spend=usage.spend) if asks > 0 else usage)
                 if asks <= 0:
                     raise UnusableReply(f"{self.name}: {bad}", reply) from None
                 self._note_retry(str(bad), counts=True)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.gate.policy import BUDGETS
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.metrics.base import REGISTRY
 from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.plugin.collect import Collector
 from pytest_llmeval.project import DECLARED, PROMPTS
@@ -32,7 +31,7 @@ def problems(reference: Reference, collector: Collector, report: Report) -> Iter
                 yield str(error)
     if report.narrowed or report.stopped:
         return
-    if not _COMPUTED_NAME.search(code):
+    if gate.metrics and not _COMPUTED_NAME.search(code):
         yield from _unknown_metrics(reference, code)
     labels = {
         label for job in collector.jobs.values() if gate.slices for label in job.case.labels()
@@ -48,7 +47,9 @@ def _unknown_metrics(reference: Reference, code: str) -> Iterator[str]:
     one that does."""
     import difflib
 
-    known = {*REGISTRY, *(name for b in reference.baselines.values() for name in b.metrics)}
+    from pytest_llmeval.metrics.registry import registry
+
+    known = {*registry(), *(name for b in reference.baselines.values() for name in b.metrics)}
     known |= set(re.findall(r"@metric\b.*\n\s*(?:async )?def (\w+)", code))
     known |= set(re.findall(r"""\bname\s*=\s*["']([^"']+)["']""", code))
     for key in reference.own.policy.gate.metrics:
