@@ -227,6 +227,9 @@ def test_recordings_replay_with_no_key_and_no_connection(project, endpoint):
     project.update("--llmeval-replay", OPENAI_API_KEY=None, OPENAI_BASE_URL=closed_port())
     project.pytest("--llmeval-replay", ASK="other").exits(1, "no recording of this request")
     assert endpoint.requests == []
+    project.dataset(numbered(4))
+    project.pytest("--llmeval-replay", "--llmeval-record", "--llmeval-trials=1").exits(0)
+    assert len(endpoint.requests) == 2
 
 
 def test_no_key_reaches_a_file(project, endpoint):

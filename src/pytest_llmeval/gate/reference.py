@@ -21,6 +21,7 @@ class Reference:
     own_baselines: dict[str, Baseline] = field(default_factory=dict)
     own_labels: Labels = field(default_factory=dict)
     base_labels: Labels = field(default_factory=dict)  # with no ref, the same
+    updating: bool = False  # the run is to become the baseline
     _limits: dict[tuple[str, str], Limits] = field(default_factory=dict)
 
     @property
@@ -53,7 +54,7 @@ class Reference:
     def guards(self, test: str, metric: str) -> bool:
         """Whether the gate decides on this metric's misses. If not, each one fails its test."""
         baseline = self.baselines.get(test)
-        if baseline is not None and metric in baseline.metrics:
+        if self.updating or (baseline is not None and metric in baseline.metrics):
             return True
         return self.limits(test, metric).floor is not None
 

@@ -40,7 +40,7 @@ def amount(budget: str, value: float | None) -> str:
         return dollars(value)
     if budget == "tokens":
         return f"{value:,.0f}"
-    return percent(value) if budget == "retry_rate" else f"{value:.3f} s"
+    return percent(value) if budget == "retry_rate" else f"{value:.{3 if value < 10 else 0}f} s"
 
 
 def chance(p_value: float) -> str:

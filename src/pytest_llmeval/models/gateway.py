@@ -45,7 +45,8 @@ class Gateway:
         record: bool = False,
         ledger: Ledger | None = None,
     ) -> None:
-        self.root, self.settings, self.replay = root, settings, replay
+        self.root, self.settings = root, settings
+        self.replay = replay and not record  # with both, only what is missing is asked for
         self.prompts = Prompts(root / PROMPTS)
         self.ledger = ledger or Ledger()
         self.masker = Masker()
@@ -53,7 +54,7 @@ class Gateway:
         self.stopped: str | None = None  # why no more calls are made
         self.calls: set[asyncio.Task[Any]] = set()
         self._endpoints: dict[tuple[str, str | None], Endpoint] = {}
-        self._log, self._record = log, record
+        self._log, self._record, self._recorded = log, record, replay
         self._store: Store | None = None
         for name in settings.models:
             if variable := self.model("app", name).api_key_env:
@@ -77,7 +78,7 @@ class Gateway:
             from pytest_llmeval.models.store import Store
 
             place = (self.root, self.settings.cache, self.masker, self._log)
-            self._store = Store(*place, replay=self.replay, record=self._record)
+            self._store = Store(*place, replay=self._recorded, record=self._record)
         return self._store
 
     @property

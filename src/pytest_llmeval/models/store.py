@@ -37,7 +37,7 @@ class Store:
         record: bool = False,
     ) -> None:
         self.cache = Cache(root)
-        self.replay = replay
+        self._offline = replay and not record
         self._mode, self._masker, self._record = mode, masker, record
         self._journal = Appender(log.folder / f"replies-{log.writer}.jsonl") if log else None
         self._known: dict[tuple[str, ...], Any] = {}
@@ -55,7 +55,7 @@ class Store:
             test, case = trial.test, trial.case.id
             number, repeat = trial.case.trial, trial.repeats(asked)
         key = f"{asked}-{number}-{repeat}"
-        cached = self.replay or self._mode == "all" or (self._mode == "judges" and judging.get())
+        cached = self._offline or self._mode == "all" or (self._mode == "judges" and judging.get())
         return Slot(test, case, number, key, f"{key}-{digest(url.encode())}" if cached else None)
 
     def find(self, slot: Slot) -> Any:
@@ -65,8 +65,8 @@ class Store:
                 reply = json.loads(data)
             except ValueError:
                 return None
-            if self._record:
-                self._write_down(slot, reply)
+        if self._record and reply is not None:
+            self._write_down(slot, reply)
         return reply
 
     def keep(self, slot: Slot, reply: Any) -> None:

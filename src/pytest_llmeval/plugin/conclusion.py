@@ -3,13 +3,13 @@
 import contextlib
 import time
 from collections.abc import Generator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.decide import decide
-from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.wording import count, some
 from pytest_llmeval.models.recordings import delete_journal, read_journal, save_recordings
 from pytest_llmeval.plugin import reporting, summary
@@ -122,7 +122,9 @@ class Conclusion:
     def _decide(self) -> Verdict:
         run, report = self.run, self.report
         report.complete = not (report.stopped or self._interrupted or missing(report))
-        reference = Reference(run.reference.own) if run.option.llmeval_update else run.reference
+        reference = (
+            replace(run.reference, baselines={}) if run.reference.updating else run.reference
+        )
         try:
             return decide(report, reference, run.root, running=True)
         except InputError as error:

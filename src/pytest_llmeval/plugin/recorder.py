@@ -13,7 +13,7 @@ from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.plugin.collect import Job
 from pytest_llmeval.plugin.progress import Progress, tally
 from pytest_llmeval.plugin.trial import Attempt
-from pytest_llmeval.runs.labels import read_labels, with_labels
+from pytest_llmeval.runs.labels import with_labels
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import share
 from pytest_llmeval.runs.records import MetricScore, Result, Status
@@ -26,19 +26,15 @@ class Recorder:
         jobs: dict[pytest.Item, Job],
         log: RunLog,
         gateway: Gateway,
-        reference: Reference | None,
+        reference: Reference,
     ) -> None:
-        """With no `reference` a baseline is being written, and only must_pass misses are hard."""
         self.jobs, self.log, self.gateway, self._reference = jobs, log, gateway, reference
         self.results: dict[tuple[str, str, int], Result] = {}
         self.progress = Progress()
         self.cut_short = False  # whether a stop kept a case from its result
         self._closed = False
         self._lock = threading.Lock()
-        try:
-            self._labels = reference.own_labels if reference else read_labels(gateway.root)
-        except InputError as error:
-            raise pytest.UsageError(str(error)) from None
+        self._labels = reference.own_labels
 
     def expect(self, report: Report, resumed: list[Result]) -> None:
         cases = {test: set(share(report, test, info)) for test, info in report.tests.items()}
@@ -102,14 +98,11 @@ class Recorder:
                 )
 
     def hard_misses(self, result: Result) -> list[MetricScore]:
-        reference = self._reference
         return [
             score
             for score in result.scores
             if score.outcome == "miss"
-            and (
-                result.must_pass or (reference and not reference.guards(result.test, score.metric))
-            )
+            and (result.must_pass or not self._reference.guards(result.test, score.metric))
         ]
 
     def close(self) -> None:

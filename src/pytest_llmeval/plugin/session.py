@@ -33,6 +33,7 @@ from pytest_llmeval.plugin.runner import Runner
 from pytest_llmeval.plugin.stages import StageRunner
 from pytest_llmeval.project import REPORT, find_root
 from pytest_llmeval.runs.context import follow_threads
+from pytest_llmeval.runs.labels import read_labels
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import absorb, case_key, shard_of
 from pytest_llmeval.runs.report import Report, unjudged_report, write_report
@@ -80,13 +81,12 @@ class EvalSession:
 
     def _read_inputs(self) -> None:
         option, own = self.option, load_policy(self.root)
-        if option.llmeval_replay and option.llmeval_record:
-            raise InputError("--llmeval-replay calls no model, so it cannot record. Choose one.")
         if option.llmeval_update and option.llmeval_shard:
             raise InputError("one shard is no baseline. Give --llmeval-resume each shard's report.")
         if option.llmeval_update:
+            old, labels = readable_baselines(self.root).values(), read_labels(self.root)
             self.reference = Reference(
-                own, {b.test: b for b in readable_baselines(self.root).values()}
+                own, {b.test: b for b in old}, own_labels=labels, base_labels=labels, updating=True
             )
         else:
             base = None if option.llmeval_accept else option.llmeval_base
@@ -185,8 +185,7 @@ class EvalSession:
         self._open_recorder()
 
     def _open_recorder(self) -> Recorder:
-        reference = None if self.option.llmeval_update else self.reference
-        self.recorder = Recorder(self.collector.jobs, self.log, self.open_gateway(), reference)
+        self.recorder = Recorder(self.collector.jobs, self.log, self.open_gateway(), self.reference)
         self.recorder.expect(self.report, self.log.carried_over())
         self.cleanup.callback(self.recorder.close)
         return self.recorder

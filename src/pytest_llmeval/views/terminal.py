@@ -15,6 +15,7 @@ from pytest_llmeval.views.breakdowns import breakdowns
 Colour = Literal["", "red", "green", "yellow", "bold"]
 Line = tuple[str, Colour]
 SHOWN_CASES = 10
+_CRITERION = 48  # characters
 _VERDICTS: dict[str, Colour] = {"pass": "green", "blocked": "red", "unjudged": "yellow"}
 _STANDINGS: dict[str, Colour] = {"blocked": "red", "open": "yellow", "undecided": "yellow"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -41,34 +42,37 @@ def verdict_lines(
 
 
 def _figures(report: Report) -> Iterator[Line]:
-    verdict, blank = report.gate, Eval("", [])
+    verdict = report.gate
     tests = cells.sections(verdict)
     names = cells.test_names(tests)
-    rows = [cells.cells(entry, verdict) for entries in tests.values() for entry in entries]
-    header, *body = table([cells.COLUMNS, *rows]) if rows else [""]
-    lines = iter(body)
-    blocks = {test: [(next(lines), e.standing) for e in entries] for test, entries in tests.items()}
-    groups: dict[str, list[str]] = {}
+    # Each heading's rows. A group has one table, in which a test of one metric takes one row.
+    blocks: dict[tuple[str, str], list[tuple[list[str], str]]] = {}
     for test in (test for test in dict.fromkeys([*report.tests, *tests]) if test in tests):
-        groups.setdefault(report.tests.get(test, blank).group or "", []).append(test)
-    for group, members in sorted(groups.items()):
-        if group:
-            yield from ((group, "bold"), (header, ""))
-        for test in members:
-            criterion = report.tests.get(test, blank).description
-            title = cells.heading(names[test], tests[test]) + (
-                f": {criterion}" if criterion else ""
-            )
-            yield (f" {title}", "") if group else (title, "bold")
-            if not group:
-                yield header, ""
-            for line, standing in blocks[test]:
-                yield line, _STANDINGS.get(standing, "") if verdict.verdict != "unjudged" else ""
-            if not group or test == members[-1]:
-                yield "", ""
-    for title, rows in breakdowns(report):
+        info, entries = report.tests.get(test, Eval("", [])), tests[test]
+        rows = [(cells.cells(entry, verdict), str(entry.standing)) for entry in entries]
+        title = cells.heading(names[test], entries)
+        if not info.group:
+            blocks["", title + (f": {info.description}" if info.description else "")] = rows
+            continue
+        criterion = excerpt(info.description or names[test], _CRITERION)
+        if len(rows) == 1:
+            rows[0][0][0] = criterion
+        else:
+            rows = [([criterion, *[""] * (len(cells.COLUMNS) - 1)], "")] + [
+                ([f"  {row[0]}", *row[1:]], standing) for row, standing in rows
+            ]
+        blocks.setdefault((info.group, info.group), []).extend(rows)
+    ordered = sorted(blocks.items(), key=lambda block: block[0][0])
+    lines = iter(table([cells.COLUMNS, *(row for _, rows in ordered for row, _ in rows)]))
+    header = next(lines, "")
+    for (_, title), rows in ordered:
+        yield from ((title, "bold"), (header, ""))
+        for _, standing in rows:
+            yield next(lines), _STANDINGS.get(standing, "") if verdict.verdict != "unjudged" else ""
+        yield "", ""
+    for title, small in breakdowns(report):
         yield title, "bold"
-        yield from ((line, "") for line in [*table(rows), ""])
+        yield from ((line, "") for line in [*table(small), ""])
 
 
 def _cases(report: Report, width: int, most: int | None) -> Iterator[Line]:

@@ -16,8 +16,8 @@ class Logic(Judged, frozen=True):
     prompt = """\
 Find where the assistant contradicts itself, within one message or between them: two statements \
 that cannot both hold, or a conclusion that its own premises rule out. An open correction is no \
-contradiction, and whether a statement is true does not matter. Quote both sides of each word for \
-word. Then give your reason in one sentence, and the verdict: pass if there is none."""
+contradiction, and whether a statement is true does not matter. Quote both sides of up to three, \
+word for word. Then give your reason in one sentence, and the verdict: pass if there is none."""
 
     def question(self, sample: Sample) -> Question | Score:
         messages = conversation(sample)
@@ -38,8 +38,9 @@ word. Then give your reason in one sentence, and the verdict: pass if there is n
                 details["review"] = "the judge's quotes do not bear out its verdict"
             return Score(float(passed and not items), reason=answer["reason"], details=details)
 
+        pair = fields(first=TEXT, second=TEXT, reason=TEXT)
         reply = {
-            "contradictions": list_of(fields(first=TEXT, second=TEXT, reason=TEXT)),
+            "contradictions": list_of(pair) | {"maxItems": 3},  # a weak judge would never stop
             "reason": TEXT,
             "verdict": one_of("pass", "fail"),
         }
