@@ -1,5 +1,6 @@
 """Reading, writing, encoding and hashing, done one way throughout."""
 
+import copy
 import hashlib
 import os
 import re
@@ -76,6 +77,19 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, set | frozenset):
         return sorted((plain(item, depth + 1) for item in value), key=repr)
     return plain(_fields(value), depth + 1)
+
+
+def snapshot(value: Any, copies: dict[int, Any] | None = None) -> Any:
+    """A copy of the lists, dicts and sets in `value`. Everything else is shared."""
+    if not isinstance(value, list | dict | set):
+        return value
+    copies = {} if copies is None else copies
+    if id(value) not in copies:
+        made = copies[id(value)] = copy.copy(value)
+        if not isinstance(made, set):
+            for key in list(made) if isinstance(made, dict) else range(len(made)):
+                made[key] = snapshot(made[key], copies)
+    return copies[id(value)]
 
 
 def _fields(value: Any) -> Any:

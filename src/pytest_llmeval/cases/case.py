@@ -1,13 +1,12 @@
 """One row of a dataset."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
 from pytest_llmeval.errors import InputError, suggestion
-from pytest_llmeval.files import digest, plain
+from pytest_llmeval.files import digest, plain, snapshot
 
 FIELDS = ("id", "input", "expected", "context", "criteria", "metadata", "must_pass")
 # An `output` column is what gets tested, not part of the specification.
@@ -59,7 +58,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     def for_trial(self, trial: int) -> "Case":
         """A copy of its own, so that a test that edits a list cannot affect another trial."""
         copies = {
-            name: _copied(value)
+            name: snapshot(value)
             for name in (*FIELDS, "columns")
             if isinstance(value := getattr(self, name), list | dict)
         }
@@ -99,14 +98,6 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
 
 def _is_empty(value: Any) -> bool:
     return value is None or (isinstance(value, dict) and not value)
-
-
-def _copied(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
-    if type(value) is list:
-        return [_copied(item) for item in value]
-    return copy.copy(value) if isinstance(value, list | dict | set) else value
 
 
 def to_case(row: Any, source: Any, line: int, aliases: dict[str, str] | None = None) -> Case:

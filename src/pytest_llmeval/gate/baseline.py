@@ -29,7 +29,7 @@ class Pace(Record):
 
 class BaselineCase(Record):
     id: str
-    scores: dict[str, PerTrial]  # null where the metric was skipped or gave an error
+    scores: dict[str, PerTrial]  # null for a skip; an allowed error is 0, as in a run
     fingerprint: str
     excerpt: str = ""
     must_pass: bool = False
@@ -128,7 +128,7 @@ def _case(results: list[Result], usual: dict[str, str]) -> BaselineCase:
     for trial, result in enumerate(results):
         for score in result.scores:
             values = case.scores.setdefault(score.metric, [None] * len(results))
-            values[trial] = _short(score.value, 12)
+            values[trial] = 0 if score.outcome == "error" else _short(score.value, 12)
             if pair := labels_of(score):
                 case.predicted.setdefault(score.metric, []).append(pair[1])
             passes[score.metric] += score.outcome == "pass"

@@ -87,10 +87,10 @@ def _budget(table: Table, name: str, limits: Limits, look: Look) -> Budget:
     trials = table.baseline.trials if table.baseline else 0
     old = [values_before(name, case, trials) for case in table.pairs if case]
     new = [row for row, case in zip(rows, table.pairs, strict=True) if case]
-    made.baseline, after = (
-        figure(name, old),
-        made.now if len(new) == len(rows) else figure(name, new),
-    )
+    after = made.now if len(new) == len(rows) else figure(name, new)
+    # An application that memoises is dearest in its first trials, which are all that a run has.
+    whole, alike = figure(name, old), figure(name, [row[: table.trials] for row in old])
+    made.baseline = None if whole is None else max(whole, alike or 0)
     if made.baseline is not None and after is not None:
         made.standing = "pass"
         made.rise = after / made.baseline - 1 if made.baseline else None if after else 0.0
@@ -107,6 +107,7 @@ def _budget(table: Table, name: str, limits: Limits, look: Look) -> Budget:
 
 def _judge_rise(made: Budget, after: float, old: list[Row], new: list[Row], look: Look) -> None:
     """Usage varies between trials as scores do, so a rise faces the same test as a drop."""
+    from pytest_llmeval.gate import rule
     from pytest_llmeval.gate import statistics as stats
     from pytest_llmeval.gate.comparing import grid
 
@@ -119,7 +120,7 @@ def _judge_rise(made: Budget, after: float, old: list[Row], new: list[Row], look
     quiet = not stats.varies(was) and not stats.varies(now)
     # Permuting a handful of cases cannot give a small p-value, however far the usage rose.
     clear = p_value <= look.alpha / 2 or stats.beyond_spread(was, now, look.alpha / 2)
-    if clear or (quiet and (look.last or not look.can_rerun)):
+    if clear or (quiet and rule.settled_by_quiet(p_value, look)):
         made.standing = "blocked"
     else:
         made.standing = "undecided" if look.last else "open"

@@ -41,6 +41,8 @@ def decide(
     unjudged = [*_incomplete(report, verdict), *_errors(tables, reference, verdict)]
     blocked = list(_failures(tables))
     removed = weakening.removed_tests(report, reference.baselines, root)
+    if not (report.tests or removed or unjudged):
+        unjudged.append("The report holds no eval test.")
     left_out = _left_out(report, reference, removed)
     if left_out and running:
         verdict.notes.append(
@@ -63,7 +65,7 @@ def decide(
         gate, info = reference.gate, report.tests.get(table.test)
         look = look_at(table.trials, gate.trials, gate.false_alarms, fixed=bool(report.trials))
         look = replace(look, can_rerun=running)
-        unrun = table.known.keys() - {*table.ids, *table.skipped}
+        unrun = set(info.cases if info else ()) - {*table.ids, *table.skipped}
         found = quality(table, reference, look.share(shares[0]), look.share(shares[1]), unrun)
         used = list(budgets(table, reference, look.share(shares[2])))
         verdict.comparisons += found.comparisons
@@ -72,7 +74,7 @@ def decide(
         verdict.fixed += found.fixed
         blocked += found.hard_misses
         if info:
-            verdict.weakened += weakening.in_test(table, info)
+            verdict.weakened += weakening.in_test(table, info, gate.false_alarms)
             verdict.notes += _context(table, info.prompts, info.models)
         if found.unguarded and _BASELINE_STEP not in verdict.next_steps:
             verdict.next_steps.append(_BASELINE_STEP)
@@ -87,7 +89,7 @@ def decide(
     ]
     blocked += judges.check_calibrations(tables, reference, root, verdict) if root else ()
     verdict.notes += judges.review_notes(report)
-    unjudged += _unmeasured(verdict, reference)
+    unjudged += _unmeasured(verdict, reference, whole=not (unjudged or left_out or report.narrowed))
     verdict.broke.sort(
         key=lambda change: change.after - (1 if change.before is None else change.before)
     )
@@ -171,8 +173,6 @@ def _incomplete(report: Report, verdict: Verdict) -> Iterator[str]:
         yield f"The run stopped: {report.stopped}"
     elif lacking or not report.complete:
         yield f"The run is incomplete: {'; '.join(lacking) or 'it did not reach its end'}."
-    elif not report.tests:
-        yield "The report holds no eval test."
     if report.results and (lacking or not report.complete):
         verdict.next_steps.append("`pytest --llmeval-resume REPORT` runs only what is missing.")
     shards = report.shard_count or 0
@@ -234,22 +234,28 @@ def _left_out(report: Report, reference: Reference, removed: list[str]) -> str:
     return some(parts, 3)
 
 
-def _unmeasured(verdict: Verdict, reference: Reference) -> Iterator[str]:
+def _unmeasured(verdict: Verdict, reference: Reference, *, whole: bool) -> Iterator[str]:
     """A limit that was asked for and could not be checked is not a limit kept."""
     asked = {key.rpartition("::")[2] for key in reference.gate.metrics}
+    untimed = []
+    seen = verdict.usage and verdict.usage.calls
     for budget in verdict.budgets:
         name, limited = budget.name, budget.ceiling is not None or budget.max_rise is not None
+        what = label(budget.test, name)
+        if whole and budget.ceiling is not None and name in ("cost", "tokens") and not seen:
+            yield f"{what} has a ceiling, but no model call was seen. Use record_usage()."
         if budget.now is not None or not limited:
             continue
-        what = label(budget.test, name)
         if name not in ("cost", "tokens"):
-            verdict.notes.append(f"{what} was not checked: no live call measured it.")
+            untimed.append(what)
             continue
         problem = f"{what} is unknown: a model has no entry under `prices`, or reports no usage."
         if budget.ceiling is not None or (name in asked and budget.baseline is not None):
             yield problem
         elif budget.baseline is not None or name in asked:
             verdict.notes.append(f"{problem} Its rise was not checked.")
+    if untimed:
+        verdict.notes.append(f"Not checked, since no live call measured it: {some(untimed)}.")
 
 
 def _context(table: Table, prompts: dict[str, str], models: dict[str, str]) -> Iterator[str]:

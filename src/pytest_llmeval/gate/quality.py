@@ -137,18 +137,13 @@ def _hold_to_floor(
         made.standing, made.why = "blocked", "has a floor, but was skipped on every case."
         return False
     level = made.now
-    if unrun:  # a floor is for the whole dataset, so the baseline stands in for what did not run
-        before = [
-            average(values)
-            for case in unrun & table.known.keys()
-            if (
-                values := [
-                    v for v in table.known[case].scores.get(made.metric, ()) if v is not None
-                ]
-            )
-        ]
-        means = _case_means(table, made.metric)
-        level = average(means + before)
+    if unrun:
+        # A floor is for the whole dataset. What did not run counts as in the baseline, or as 1.
+        before = (
+            table.known[c].scores.get(made.metric, []) if c in table.known else [1] for c in unrun
+        )
+        values = ([value for value in scores if value is not None] for scores in before)
+        level = average([*_case_means(table, made.metric), *map(average, filter(None, values))])
     if level >= floor - _SLACK:
         made.standing = "pass" if made.standing == "new" else made.standing
         return False
@@ -162,6 +157,6 @@ def _hold_to_floor(
     if made.standing == "blocked":
         made.why += f" It {under}"
     else:
-        made.standing = "open" if noisy and reachable and look.can_rerun else "blocked"
+        made.standing = "open" if noisy and reachable else "blocked"
         made.why = under
     return True

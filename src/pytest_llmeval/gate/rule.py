@@ -12,6 +12,8 @@ from pytest_llmeval.runs.verdict import Standing
 SLACK = 1e-9  # a drop of exactly the tolerance is accepted, whatever floating point makes of it
 RULED_OUT = 2.5  # tolerances, under which a pass must stay by a standard error
 _HINT, _HINT_AT_LAST = 0.2, 0.05  # p-values
+# Two cases against five steady trials. Flakes of any rarity give that in under 1% of runs.
+_QUIET_ENOUGH = 0.03
 _Z_POWER = 0.84  # an 80% chance of detection
 Ground = Literal["within", "unresolved", "beyond noise", "no noise", "interval", "maybe noise"]
 
@@ -63,7 +65,7 @@ def assess(
             return finding("blocked", "interval")
         return finding("undecided" if quiet else unsettled, "maybe noise")
     p_value = stats.p_value(old, new)
-    if quiet and (p_value <= look.alpha or look.last or not look.can_rerun):
+    if quiet and (p_value <= look.alpha or settled_by_quiet(p_value, look)):
         return finding("blocked", "no noise", p_value)
     if p_value <= look.alpha:
         return finding("blocked", "beyond noise", p_value)
@@ -71,6 +73,14 @@ def assess(
     if not rule_out and p_value > (_HINT_AT_LAST if look.last else _HINT):
         return finding("pass", "within", p_value)
     return finding(unsettled, "maybe noise", p_value)
+
+
+def settled_by_quiet(p_value: float, look: Look) -> bool:
+    """Whether a change counts, given that nothing varies between trials.
+
+    Where no more trials can be run, it takes more than one case to rule out a rare flake.
+    """
+    return look.last or (not look.can_rerun and p_value <= _QUIET_ENOUGH)
 
 
 def error(old: Trials, trials: int) -> float:

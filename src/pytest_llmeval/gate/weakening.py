@@ -21,7 +21,7 @@ def removed_tests(report: Report, baselines: dict[str, Baseline], root: Path | N
     ]
 
 
-def in_test(table: Table, info: Eval) -> Iterator[str]:
+def in_test(table: Table, info: Eval, false_alarms: float) -> Iterator[str]:
     if table.baseline is None:
         return
     name, known = short_name(table.test), table.known
@@ -49,7 +49,7 @@ def in_test(table: Table, info: Eval) -> Iterator[str]:
         ]
         if lost and column is None:
             yield f"{label(table.test, metric)} was removed."
-        elif lost:
+        elif lost and not _skips_by_chance(table, metric, false_alarms):
             yield f"{label(table.test, metric)} was skipped on {some(lost)}."
         if column and column.changed:
             ids = [table.ids[row] for row in sorted(column.changed)]
@@ -58,6 +58,19 @@ def in_test(table: Table, info: Eval) -> Iterator[str]:
                 f"{label(table.test, metric)} was changed{where}: its code, settings, rubric or "
                 "judge differ from the baseline's."
             )
+
+
+def _skips_by_chance(table: Table, metric: str, false_alarms: float) -> bool:
+    """Where the output decides whether a metric applies, skips vary as scores do."""
+    from pytest_llmeval.gate import statistics as stats
+    from pytest_llmeval.gate.comparing import grid
+
+    pairs = [(row, pair.scores.get(metric)) for row, pair in enumerate(table.pairs) if pair]
+    old = grid([[value is not None for value in scores] for _, scores in pairs if scores])
+    new = grid(
+        [[cell >= ERROR for cell in table.cells(metric, r)] for r, scores in pairs if scores]
+    )
+    return stats.varies(old) and stats.p_value(old, new) > false_alarms / 10
 
 
 def in_policy(reference: Reference, tables: list[Table]) -> Iterator[str]:

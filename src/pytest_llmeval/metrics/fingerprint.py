@@ -1,32 +1,27 @@
-"""A metric's fingerprint: it changes when the metric would score differently.
+"""A metric's fingerprint: it changes when the metric would score differently."""
 
-Layout, comments, docstrings and the version of Python leave it as it is.
-"""
-
-import ast
 import functools
 import inspect
-import linecache
 import re
-from collections.abc import Callable
-from types import CodeType
+import sysconfig
 from typing import Any
 
 import msgspec
 
-from pytest_llmeval.documents import parse_python
 from pytest_llmeval.files import digest
 from pytest_llmeval.metrics.base import Metric, Sample
+from pytest_llmeval.metrics.source import source_of
 
-_SCALARS = (str, int, float, bool, re.Pattern)
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_DATA = (str, int, float, re.Pattern, list, tuple, set, frozenset, dict, Metric)
 
 
 def fingerprint(metric: Metric, sample: Sample) -> str:
     # What a test passes as the answer is as much the bar as the metric's own settings.
     # One that a function works out, from another stage's output say, goes by that function.
     given = {
-        key: _describe(sample.fields.get(f"_{key}", sample.fields[key]))
+        key: source_of(derive.__code__)[0]
+        if (derive := sample.fields.get(f"_{key}"))
+        else _describe(sample.fields[key])
         for key in ("expected", "criteria")
         if key in sample.fields
     }
@@ -49,7 +44,11 @@ def _describe(value: Any) -> Any:
     if isinstance(value, functools.partial):
         return [_describe(value.func), _describe(value.args), value.keywords]
     if inspect.ismethod(value) or inspect.isfunction(value):
-        return _function(inspect.unwrap(value))
+        function = inspect.unwrap(value)
+        return _function(function) if hasattr(function, "__code__") else function
+    kind: Any = type(value)
+    if callable(value) and not isinstance(value, type) and (methods := _kind(kind)):
+        return [methods, _settings(_attributes(value))]
     if isinstance(value, type) and hasattr(value, "model_json_schema"):
         return value.model_json_schema()
     return value
@@ -73,74 +72,47 @@ def _defaults(kind: type[Metric]) -> list[tuple[str, Any]]:
 
 
 @functools.cache
-def _kind(kind: type[Metric]) -> Any:
+def _kind(kind: type) -> Any:
+    """A built-in metric goes by its name, and any other class by its methods and its parents'."""
     if kind.__module__.startswith("pytest_llmeval."):
         return kind.__name__
-    return [_code(m.__code__) for _, m in sorted(vars(kind).items()) if inspect.isfunction(m)]
+    parents = (k for k in kind.__mro__ if not k.__module__.startswith("pytest_llmeval."))
+    members = (member for parent in parents for _, member in sorted(vars(parent).items()))
+    return [source_of(m.__code__)[0] for m in members if inspect.isfunction(m) and _is_written(m)]
 
 
-def _function(function: Callable[..., Any]) -> Any:
-    captured = [cell.cell_contents for cell in getattr(function, "__closure__", None) or ()]
-    values = [*captured, *(getattr(function, "__defaults__", None) or ())]
-    return [_code(function.__code__), [v for v in values if isinstance(v, _SCALARS)]]
+def _is_written(function: Any) -> bool:
+    # Libraries and generated methods change with their own releases.
+    file = function.__code__.co_filename
+    return not file.startswith(("<", sysconfig.get_path("stdlib"))) and "site-packages" not in file
 
 
-@functools.cache
-def _code(code: CodeType) -> str:
-    """A hash of the function's syntax, and of what it uses from the top of its file."""
-    tree = _parsed(code.co_filename)
-    own = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
-        and getattr(node, "name", "<lambda>") == code.co_name
-        and min(n.lineno for n in [node, *getattr(node, "decorator_list", [])])
-        == code.co_firstlineno
-    ]
-    used: list[ast.AST] = [*own]
-    top = _top_level(tree)
-    for node in used:
-        names = [child for child in ast.walk(node) if isinstance(child, ast.Name)]
-        local = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-        local |= {child.arg for child in ast.walk(node) if isinstance(child, ast.arg)}
-        for name in names:
-            if name.id not in local and name.id in top and top[name.id] not in used:
-                used.append(top[name.id])
-    return digest([_syntax(node) for node in used] or code.co_name)
-
-
-@functools.cache
-def _parsed(filename: str) -> ast.Module:
-    linecache.checkcache(filename)
-    try:
-        return parse_python("".join(linecache.getlines(filename)))
-    except SyntaxError:
-        return parse_python("")
-
-
-def _top_level(tree: ast.Module) -> dict[str, ast.AST]:
-    found: dict[str, ast.AST] = {}
-    for node in tree.body:
-        if isinstance(node, _DEFINITIONS):
-            found[node.name] = node
-        elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            found |= {t.id: node.value for t in targets if isinstance(t, ast.Name)}
-    return found
-
-
-def _syntax(node: Any) -> Any:
-    if isinstance(node, list):
-        return [_syntax(child) for child in node if not _is_docstring(child)]
-    if not isinstance(node, ast.AST):
-        return repr(node)
-    # Later versions of Python add fields, which are empty in code that older ones accept.
-    return [type(node).__name__] + [
-        _syntax(value)
-        for name, value in ast.iter_fields(node)
-        if value not in (None, []) and name not in ("annotation", "returns", "kind")
+def _function(function: Any) -> Any:
+    source, covered = source_of(function.__code__)
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    # What a factory was given is a setting. What a test's body holds is the run's own data.
+    in_a_test = re.search(r"(^|\.)test\w*\.<locals>", function.__qualname__)
+    captured = [] if in_a_test else [c.cell_contents for name, c in cells if name not in covered]
+    defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    return [
+        source,
+        _settings(
+            [
+                *captured,
+                *defaults,
+                *_attributes(function.__self__ if inspect.ismethod(function) else None),
+            ]
+        ),
     ]
 
 
-def _is_docstring(node: Any) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+def _attributes(instance: Any) -> list[Any]:
+    fields = (
+        sorted(getattr(instance, "__dict__", {}).items()) if not isinstance(instance, type) else []
+    )
+    return [value for name, value in fields if not name.startswith("_")]
+
+
+def _settings(values: list[Any]) -> list[Any]:
+    """Those that are plain data, or metrics. A client or a connection says nothing of the bar."""
+    return [_describe(v) if isinstance(v, Metric) else v for v in values if isinstance(v, _DATA)]

@@ -120,7 +120,7 @@ class Gateway:
 
     def check_running(self) -> None:
         trial = current()
-        if self.stopped or (trial and trial.closed):
+        if self.stopped or (trial and trial.abandoned):
             raise RunStopped(self.stopped or "the case has ended")
 
     def before_paying(self, model: str) -> None:

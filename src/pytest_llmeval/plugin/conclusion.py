@@ -1,21 +1,16 @@
-"""The end of a run: further trials, the verdict, the report and the summary."""
+"""The end of a run: its verdict, its exit code, the files that it leaves and its summary."""
 
 import contextlib
 import time
 from collections.abc import Generator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.gate.decide import decide
-from pytest_llmeval.gate.wording import count, some
 from pytest_llmeval.models.recordings import delete_journal, read_journal, save_recordings
-from pytest_llmeval.plugin import reporting, summary
-from pytest_llmeval.plugin.describe import settle
+from pytest_llmeval.plugin import reporting, rounds, summary
 from pytest_llmeval.project import POLICY, RECORDINGS, relative
-from pytest_llmeval.runs.merge import absorb, missing
 from pytest_llmeval.runs.report import run_id_in, short_name, write_report
 from pytest_llmeval.runs.threads import forsake_pools
 from pytest_llmeval.runs.verdict import Verdict
@@ -39,7 +34,7 @@ class Conclusion:
         try:
             outcome = yield
             if self.run.recorder and not (session.shouldfail or session.shouldstop):
-                self._further_trials(session)
+                self._verdict = rounds.further_trials(self.run, self.run.recorder, session)
             return outcome
         except KeyboardInterrupt as error:
             self._interrupted = not isinstance(error, session.Interrupted)
@@ -50,91 +45,11 @@ class Conclusion:
             if self.run.recorder:
                 self.run.recorder.progress.close()
 
-    def _further_trials(self, session: pytest.Session) -> None:
-        """Those fixed beforehand, those that a resumed run had begun, then those the gate wants."""
-        run, report = self.run, self.report
-        assert run.recorder is not None
-        self._gather()
-        if run.worker:
-            ran = run.runner.ran if run.runner else []
-            return self._run_up_to(session, dict.fromkeys(report.tests, report.trials or 1), ran)
-        goal = dict.fromkeys(report.tests, report.trials or 1)
-        for result in report.results:
-            goal[result.test] = max(goal[result.test], result.trial + 1)
-        if report.stopped or missing(report, trials=1):
-            return None
-        while goal and not report.stopped:
-            if missing(report, trials=goal):
-                self._run_up_to(session, goal, None)
-                self._gather()
-                if missing(report, trials=goal):
-                    return None
-            self._verdict = self._decide()
-            goal = {}
-            for test, trials in self._verdict.wanted.items():
-                while reader := report.tests[test].reader:  # a stage runs when a test calls it
-                    test = reader
-                goal[test] = max(goal.get(test, 0), trials)
-            if not missing(report, trials=goal):
-                return None
-        return None
-
-    def _run_up_to(self, session: pytest.Session, goal: dict[str, int], items: Any) -> None:
-        run = self.run
-        assert run.recorder is not None
-        self._verdict = None
-        if run.runner is None:  # xdist's controller collects only when it has to
-            with reporting.quiet_collection(self.config):
-                session.perform_collect()
-        runner = run.runner or run.open_runner(session)
-        attempts = [
-            attempt
-            for number in range(1, max(goal.values(), default=1))
-            for item in (session.items if items is None else items)
-            if (attempt := run.recorder.attempt(item, number))
-            and number < goal.get(attempt.job.test.id, 1)
-            and attempt.result is None
-        ]
-        if attempts and (terminal := self.config.pluginmanager.get_plugin("terminalreporter")):
-            tests = sorted({attempt.job.test.id for attempt in attempts})
-            run.recorder.progress.clear()
-            most, names = max(goal[test] for test in tests), some(map(short_name, tests), 3)
-            terminal.ensure_newline()
-            terminal.write_line(f"llmeval: running {names} up to {count(most, 'trial')}")
-        runner.run_quietly(attempts)
-
-    def _gather(self) -> None:
-        """Bring the report up to date with what has run, here and in the workers."""
-        run, report = self.run, self.report
-        if (recorder := run.recorder) is None:
-            return
-        if not run.worker and (headers := run.log.headers("gw*")):
-            recorder.results = {result.key: result for result in run.log.results()}
-            for header in headers:
-                absorb(report, header)
-                report.stopped = report.stopped or header.stopped
-        settle(report, run.reference.baselines)
-        report.results = recorder.in_order(report)
-        # A cap that the very last call reached has cost the run nothing.
-        if recorder.cut_short:
-            report.stopped = report.stopped or recorder.gateway.stopped
-
-    def _decide(self) -> Verdict:
-        run, report = self.run, self.report
-        report.complete = not (report.stopped or self._interrupted or missing(report))
-        reference = (
-            replace(run.reference, baselines={}) if run.reference.updating else run.reference
-        )
-        try:
-            return decide(report, reference, run.root, running=True)
-        except InputError as error:
-            return Verdict("unjudged", [str(error)])
-
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         run = self.run
         if run.started and run.worker:
-            self._gather()
+            rounds.gather(run)
             run.log.write_header(self.report)
         elif (
             run.started
@@ -157,8 +72,8 @@ class Conclusion:
         if self._interrupted:
             report.stopped = "it was interrupted."
         if self._verdict is None or self._interrupted:
-            self._gather()
-            self._verdict = self._decide()
+            rounds.gather(run)
+            self._verdict = rounds.verdict_now(run)
         verdict = report.gate = self._verdict
         verdict.notes += self._hints()
         if verdict.verdict == "unjudged":

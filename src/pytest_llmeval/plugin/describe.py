@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from pytest_llmeval.gate.baseline import Baseline
+from pytest_llmeval.gate.policy import Policy
 from pytest_llmeval.plugin.collect import Collector
 from pytest_llmeval.plugin.entry import COLLECTED
 from pytest_llmeval.plugin.stages import declared_stages
@@ -16,8 +17,10 @@ from pytest_llmeval.runs import sources
 from pytest_llmeval.runs.report import Report
 
 
-def describe(report: Report, collector: Collector, config: pytest.Config, *, rules: bool) -> None:
-    """`rules` says that the policy names metrics, which only a whole run can check."""
+def describe(report: Report, collector: Collector, config: pytest.Config, policy: Policy) -> None:
+    rules = bool(
+        policy.gate.metrics or policy.gate.slices
+    )  # only a whole run can check their names
     root = collector.root
     outcomes = {
         relative(path, root): outcome
@@ -30,13 +33,16 @@ def describe(report: Report, collector: Collector, config: pytest.Config, *, rul
     report.collected = [] if by_id else sorted(f for f, how in outcomes.items() if how != "failed")
     report.narrowed = by_id or (rules and any(f not in outcomes for f in _eval_files(root, config)))
     used = {*collector.files, *sources.project_modules(root), *(root / PROMPTS).rglob("[!.]*")}
+    used |= {root / POLICY} if policy.models else set()
     report.sources = sources.hash_files((p for p in used if "__pycache__" not in p.parts), root)
     if failed := [file for file, how in config.stash[COLLECTED].items() if how == "failed"]:
         report.stopped = f"pytest could not collect {failed[0]}."
 
 
-def settle(report: Report, baselines: dict[str, Baseline]) -> None:
-    """Put in order what only running has shown."""
+def settle(report: Report, baselines: dict[str, Baseline], root: Path) -> None:
+    """Add what only running has shown."""
+    late = (p for p in sources.project_modules(root) if relative(p, root) not in report.sources)
+    report.sources |= sources.hash_files(late, root)
     for test, info in report.tests.items():
         if info.shared:
             # A stage's calls follow from the evals that ran, so one that is absent was not removed.

@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_llmeval.project import DECLARED, REPORT, RUNS, find_root, new_run_id
+from pytest_llmeval.project import (
+    BASELINES,
+    DECLARED,
+    REPORT,
+    RUNS,
+    find_root,
+    new_run_id,
+    relative,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -18,6 +26,7 @@ if TYPE_CHECKING:
     from pytest_llmeval.plugin.session import EvalSession
 
 SESSION = pytest.StashKey["EvalSession"]()
+_ASKING = ("resume", "shard", "update", "base")  # options that call for a verdict in any case
 RUN_ID = pytest.StashKey[str]()
 COLLECTED = pytest.StashKey[dict[str, str]]()  # the outcome of collecting each test file
 
@@ -136,6 +145,12 @@ def _retire_report(config: pytest.Config, files: list[str] | None) -> None:
         retire(path, root, [config.rootpath / file for file in files or [""]])
 
 
+def _has_baseline(top: Path, file: str) -> bool:
+    root = find_root(top)
+    start = f'"test": "{relative(top / file, root)}::'.encode()
+    return any(start in path.read_bytes()[:1000] for path in (root / BASELINES).glob("*.json"))
+
+
 class _Watcher:
     """The few hooks that must see a run before its first eval."""
 
@@ -144,12 +159,13 @@ class _Watcher:
         self.collected = config.stash[COLLECTED] = {}
 
     def pytest_sessionstart(self) -> None:
-        option = self.config.option
-        if option.llmeval_resume or option.llmeval_shard or option.llmeval_update:
-            session_for(self.config)
+        if any(self.config.getoption(f"llmeval_{name}") for name in _ASKING):
+            session_for(self.config).asked = True
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         file = report.nodeid.partition("::")[0]
+        if report.skipped and _has_baseline(self.config.rootpath, file):
+            session_for(self.config).asked = True  # skipping the last eval must not end the gate
         if file == report.nodeid or report.failed:
             self.collected[file] = (
                 "failed" if self.collected.get(file) == "failed" else report.outcome
@@ -160,8 +176,12 @@ class _Watcher:
         if hasattr(config, "workerinput") or config.option.collectonly:
             return
         lost = [file for file, outcome in self.collected.items() if outcome != "passed"]
-        if lost and not (SESSION in config.stash and config.stash[SESSION].started):
-            _retire_report(config, lost)
+        empty = session.exitstatus in (
+            pytest.ExitCode.USAGE_ERROR,
+            pytest.ExitCode.NO_TESTS_COLLECTED,
+        )
+        if (lost or empty) and not (SESSION in config.stash and config.stash[SESSION].started):
+            _retire_report(config, None if empty else lost)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -11,18 +11,24 @@ import pytest
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.records import Result
-from pytest_llmeval.runs.report import Report, read_report, unjudged_report, write_report
+from pytest_llmeval.runs.report import Report, read_report, write_report
+from pytest_llmeval.runs.verdict import Verdict
 from pytest_llmeval.views.cells import HEADLINES
 from pytest_llmeval.views.terminal import inert, verdict_lines
 
 
 def retire(path: Path, root: Path, failed: list[Path]) -> None:
-    """Replace the report at `path` if its evals are in files that could not be collected."""
+    """Void the report at `path` if its evals are under those that this run could not collect.
+
+    Its run's log still has the results, for --llmeval-resume.
+    """
     with contextlib.suppress(InputError):
-        files = [root / test.partition("::")[0] for test in read_report(path).tests]
-        if any(file.is_relative_to(top) for file in files for top in failed):
-            report = unjudged_report("The last run could not collect its evals.")
-            report.stopped = "pytest could not collect the evals, or skipped their file."
+        report = read_report(path)
+        files = [root / test.partition("::")[0] for test in report.tests]
+        if report.complete and any(file.is_relative_to(top) for file in files for top in failed):
+            report.stopped = "a later run of pytest could not collect the evals, or ran no test."
+            report.complete, report.results = False, []
+            report.gate = Verdict("unjudged", [f"The run stopped: {report.stopped}"])
             write_report(report, path)
 
 

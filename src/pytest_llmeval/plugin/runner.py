@@ -139,7 +139,9 @@ class Runner:
         elif place is None and attempt.result is None:
             self._run_alone(attempt, original)
         for name, parts in attempt.printed.items():
-            attempt.item.add_report_section("call", name, "".join(parts))
+            attempt.item.add_report_section(
+                "call", name, self.recorder.gateway.masker.text("".join(parts))
+            )
         if failure := self._failure(attempt):
             raise failure
 
@@ -273,8 +275,14 @@ class Runner:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, Any]:
         report = yield
-        attempt = self._current
-        if attempt and attempt.item is item and attempt.result and call.when == "call":
+        attempt, mask = self._current, self.recorder.gateway.masker.text
+        if attempt is None or attempt.item is not item:
+            return report
+        # JUnit XML and pytest-json-report store these.
+        report.sections = [(title, mask(text)) for title, text in report.sections]
+        if report.failed and (masked := mask(report.longreprtext)) != report.longreprtext:
+            report.longrepr = masked
+        if attempt.result and call.when == "call":
             report.llmeval, report.duration = tally(attempt.result), attempt.seconds
         return report
 

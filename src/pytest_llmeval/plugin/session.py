@@ -56,6 +56,7 @@ class EvalSession:
         given = self.option.llmeval_report
         self.path: Path = config.invocation_params.dir / given if given else self.root / REPORT
         self.report = unjudged_report("The run has not finished.", run_id(config))
+        self.asked = False  # whether there must be a verdict even with no eval to run
         self.started = False  # whether there is a report to finish
         self.recorder: Recorder | None = None
         self.runner: Runner | None = None
@@ -130,13 +131,11 @@ class EvalSession:
             self._keep_shard(items, *self.option.llmeval_shard)
         if self.started:
             return  # the controller is collecting, to run further trials
-        gate = self.reference.own.policy.gate
-        describe(self.report, collector, self.config, rules=bool(gate.metrics or gate.slices))
+        describe(self.report, collector, self.config, self.reference.own.policy)
         if not collector.problems:
             collector.problems += preflight.problems(self.reference, collector, self.report)
-        asked = self.option.llmeval_update or self.option.llmeval_shard
         chosen = any(test.info.expected for test in collector.tests.values())
-        if (chosen or asked or collector.problems) and self._runs_tests:
+        if (chosen or self.asked or collector.problems) and self._runs_tests:
             if collector.problems:
                 self.report.stopped = collector.problems[0]
                 items.clear()

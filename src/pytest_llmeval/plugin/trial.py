@@ -11,7 +11,7 @@ import msgspec
 import pytest
 
 from pytest_llmeval.errors import LlmevalError, RunStopped, TimedOut
-from pytest_llmeval.files import excerpt, plain, to_json
+from pytest_llmeval.files import excerpt, plain, snapshot, to_json
 from pytest_llmeval.metrics.base import Sample, as_metric
 from pytest_llmeval.metrics.scoring import score_all
 from pytest_llmeval.plugin.collect import Job
@@ -32,7 +32,8 @@ def score(output: Any, /, *metrics: Any, **fields: Any) -> None:
     given = [m for item in metrics for m in (item if isinstance(item, list | tuple) else [item])]
     if inspect.isfunction(derive := fields.get("expected")):
         fields |= {"expected": derive(), "_expected": derive}
-    trial.to_score.append((output, tuple(map(as_metric, given)), fields))
+    # The metrics run later, and the test may go on to extend its list of messages.
+    trial.to_score.append((snapshot(output), tuple(map(as_metric, given)), snapshot(fields)))
 
 
 class NothingChecked(LlmevalError):
@@ -101,12 +102,13 @@ class Attempt:
 
     def record(self, status: Status, error: str | None, scores: list[MetricScore]) -> Result:
         case, trial = self.job.case, self.trial or self.begin()
-        trial.closed = True
+        trial.abandoned = status == "error"
         self.seconds = time.monotonic() - (self.started or time.monotonic())
-        outputs = list({id(output): output for output, *_ in trial.to_score}.values())
+        each = [plain(output) for output, *_ in trial.to_score]
+        outputs = [output for n, output in enumerate(each) if output not in each[:n]]
         if len(outputs) > 1:
-            parts = [id(output) for output in outputs]
-            scored = (parts.index(id(o)) for o, metrics, _ in trial.to_score for _ in metrics)
+            calls = zip(each, trial.to_score, strict=False)
+            scored = (outputs.index(output) for output, (_, metrics, _) in calls for _ in metrics)
             for score, part in zip(scores, scored, strict=False):
                 score.part = part
         fields, given = {}, {}
@@ -118,7 +120,7 @@ class Attempt:
             test=trial.test,
             case=case.id,
             trial=self.number,
-            output=plain(outputs[0] if len(outputs) == 1 else outputs or None),
+            output=outputs[0] if len(outputs) == 1 else outputs or None,
             scores=scores,
             status=status,
             error=error,

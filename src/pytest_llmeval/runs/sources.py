@@ -5,8 +5,9 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from pytest_llmeval.documents import Yaml
 from pytest_llmeval.files import digest
-from pytest_llmeval.project import relative
+from pytest_llmeval.project import POLICY, relative
 
 
 def project_modules(root: Path) -> list[Path]:
@@ -33,6 +34,8 @@ def hash_files(paths: Iterable[Path], root: Path) -> dict[str, str]:
 
 
 def _hash(path: Path) -> str:
+    if path.name == POLICY:  # its other settings apply to a finished run as well
+        return digest((Yaml(path.read_bytes(), path).data or {}).get("models"))
     return digest(path.read_bytes().replace(b"\r\n", b"\n"))
 
 
