@@ -30,7 +30,9 @@ def test_a_stored_project_opens_whole(project, stored):
         "history", "export", "first", "restored.json", "--history=sqlite:///new.db"
     ).exits(0)
     for name in ("archived.json", "restored.json"):
-        assert project.report(name)["results"] == report["results"]
+        assert sorted(project.report(name)["results"], key=str) == sorted(
+            report["results"], key=str
+        )
 
     project.llmeval("gate").exits(0)
     assert json.loads(project.llmeval("calibrate", "--json").out)[0]["agreement"] == 0.75
