@@ -68,15 +68,21 @@ class _Call(Generic[T]):
             if (stored := gateway.store.find(slot)) is not None:
                 try:
                     answer = request.read(stored, True)
-                except BadReply:
-                    pass
+                except BadReply as bad:
+                    if gateway.replay:
+                        self.step.output = stored
+                        raise UnusableReply(f"{self.name}: {bad}", stored) from None
                 else:
                     self.step.output = stored
                     self.usage = gateway.meter(self.name, stored, live=False)
                     return answer, self.usage
             if gateway.replay:
                 raise gateway.not_recorded(self.name)
-            answer = await self._ask(gateway.endpoint(request.model))
+            try:
+                answer = await self._ask(gateway.endpoint(request.model))
+            except UnusableReply as failure:
+                gateway.store.keep_failure(slot, failure.raw)
+                raise
             gateway.store.keep(slot, self.step.output)
             return answer, self.usage
         finally:

@@ -77,6 +77,11 @@ class Store:
         if self._record or (not slot.cache_key and masked == reply):
             self._write_down(slot, masked)
 
+    def keep_failure(self, slot: Slot, reply: Any) -> None:
+        """Only a recording holds a reply that was of no use, so that a replay fails alike."""
+        if self._record:
+            self._write_down(slot, self._masker.record(reply)[0])
+
     def _write_down(self, slot: Slot, reply: Any) -> None:
         if self._journal:
             self._journal.append(to_json(Recorded(FORMAT, *slot[:4], reply)))
