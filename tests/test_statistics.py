@@ -87,7 +87,7 @@ def test_larger_p_values_agree_with_scipys_sampling(cases, before, after):
 @given(st.lists(st.floats(-1, 1), min_size=2, max_size=300), st.sampled_from([0.95, 0.999]))
 def test_the_interval_is_students(changes, level):
     margin = oracle.t.ppf((1 + level) / 2, len(changes) - 1) * oracle.sem(changes)
-    expected = (np.mean(changes) - margin, np.mean(changes) + margin)
+    expected = (max(np.mean(changes) - margin, -1), min(np.mean(changes) + margin, 1))
     assert statistics.interval(np.array(changes), level) == pytest.approx(
         expected, rel=1e-3, abs=1e-4
     )

@@ -41,8 +41,7 @@ def assess(
     changes = stats.case_means(new) - stats.case_means(old)
     drop = -(float(changes.mean()) if change is None else change)
     level = 1 - 2 * look.alpha if evidence == "cases" else 0.95
-    if interval := stats.interval(changes, level):
-        interval = max(interval[0], -1.0), min(interval[1], 1.0)  # no score can move further
+    interval = stats.interval(changes, level)
     unsettled: Standing = "undecided" if look.last else "open"
 
     def finding(standing: Standing, ground: Ground, p_value: float | None = None) -> Finding:

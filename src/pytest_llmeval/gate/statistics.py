@@ -152,7 +152,7 @@ def interval(changes: Trials, level: float = 0.95) -> tuple[float, float] | None
         return None
     error = float(changes.std(ddof=1)) / math.sqrt(len(changes))
     margin, mean = t_quantile((1 + level) / 2, len(changes) - 1) * error, float(changes.mean())
-    return mean - margin, mean + margin
+    return max(mean - margin, -1.0), min(mean + margin, 1.0)  # no score can move further
 
 
 @cache

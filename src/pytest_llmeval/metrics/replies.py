@@ -43,7 +43,7 @@ def shape(schema: Schema, name: str = "") -> str:
         inner = (f'"{key}": {shape(part, key)}' for key, part in schema["properties"].items())
         return "{" + ", ".join(inner) + "}"
     if schema["type"] == "array":
-        more = f"{schema['maxItems']} in all" if "maxItems" in schema else "..."
+        more = f"{schema['minItems']} in all" if "minItems" in schema else "..."
         return f"[{shape(schema['items'])}, {more}]"
     return "number from 0 to 1" if name == "confidence" else str(schema["type"])
 
@@ -108,7 +108,7 @@ def _conformed(value: Any, schema: Schema, name: str) -> Any:
             key: _conformed(value[key], part, key) for key, part in schema["properties"].items()
         }
     if kind == "array" and isinstance(value, list):
-        if len(value) != (count := schema.get("maxItems", len(value))):
+        if len(value) != (count := schema.get("minItems", len(value))):
             raise BadReply(f"the judge gave {len(value)} {name}, and was asked for {count}")
         return [_conformed(item, schema["items"], name) for item in value]
     allowed_types = {

@@ -43,6 +43,7 @@ class StageRunner:
         self._lock = threading.Lock()
 
     def __call__(self, stage: Stage, reader: context.Trial, args: Any, kwargs: Any) -> Any:
+        reader.read_stage = True
         bound = inspect.signature(stage.function).bind(*args, **kwargs)
         given = plain(dict(bound.arguments) | ({"model": reader.model} if reader.model else {}))
         words = " ".join(map(str, given.values())) or "run"

@@ -74,7 +74,8 @@ class Attempt:
             if time.monotonic() - started > timeout:
                 raise TimedOut
             self.scoring = True
-            live = not any(usage.cached for usage in trial.usage)
+            # A body that only reads a stage's value has no latency of its own.
+            live = not any(u.cached for u in trial.usage) and (trial.usage or not trial.read_stage)
             self.latency = round(max(trial.clock() - clock, 0), 6) if live else None
             scores = self._scores(trial, started + timeout, threads)
             if not self.job.test.info.shared and all(map(_says_nothing, scores)):

@@ -49,6 +49,7 @@ class Trial:
         self.prompts: dict[str, str] = {}
         self.models: dict[str, str] = {}
         self.printed: dict[str, list[str]] | None = None  # by stream, while cases overlap
+        self.read_stage = False  # whether it called a @per_trial function
         self.abandoned = False  # it timed out, and what is left of it must call no more
         self._asked: Counter[str] | None = None
         self.stopwatch = Stopwatch()

@@ -72,7 +72,7 @@ def cells(entry: Entry, verdict: Verdict) -> list[str]:
         "" if entry.baseline is None else percent(entry.baseline),
         ("" if entry.awaiting else "skipped") if entry.now is None else percent(entry.now),
         "" if entry.change is None else signed(entry.change),
-        f"{signed(low)} to {signed(high)}" if low != high else "",
+        f"{signed(low)} to {signed(high)}" if signed(low) != signed(high) else "",
         f"{entry.scored}/{entry.cases}",
         ", ".join(filter(None, [standing, *extras])),
     ]

@@ -1,0 +1,1 @@
+"""App-store reviews in, a competitor report out: three agents, each reading the one before."""
