@@ -171,7 +171,7 @@ def test_deleting_the_baseline_or_a_floor_does_not_help(gated):
 
 
 def test_a_stricter_policy_applies_at_once(branch):
-    branch.policy("gate: {trials: 3, metrics: {tokens: {ceiling: 5}, equals: {floor: 1}}}")
+    branch.policy("gate: {trials: 3, metrics: {latency: {ceiling: 60}, equals: {floor: 1}}}")
     branch.pytest("--llmeval-base=main").exits(0)
     branch.pytest("--llmeval-base=main", BROKEN="c1").exits(1, "under its floor")
 

@@ -32,7 +32,7 @@ def test_policies_and_python_are_valid_and_links_resolve(page):
     for language, text in blocks(page):
         if language == "yaml" and POLICY_KEYS.search(text) and "dataset:" not in text:
             parse_policy(text.encode(), page)
-        elif language == "python" and not text.startswith("@"):  # that is a lone marker
+        elif language == "python" and not re.search(r"^@.*\s*\Z", text, re.M):  # a lone marker
             compile(text, page.name, "exec")
     prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"`[^`\n]*`", "", prose))

@@ -39,7 +39,7 @@ def test_the_page_holds_the_verdict_and_leads_to_the_evidence(project):
         expect(page.locator("h1")).to_have_text("Quality gate blocked")
         row = page.locator("tr.metric").first
         expect(row).to_contain_text("33.3%")
-        expect(row).to_contain_text("−100.8 to −15.9")
+        expect(row).to_contain_text("−100.0 to −15.9")
         expect(page.locator(".node.root")).to_contain_text("contains")
         shown = page.locator(".case:visible")
         row.get_by_role("link", name="−58.3").click()

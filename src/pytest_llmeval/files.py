@@ -1,6 +1,5 @@
 """Reading, writing, encoding and hashing, done one way throughout."""
 
-import copy
 import hashlib
 import os
 import re
@@ -14,6 +13,7 @@ from pytest_llmeval.errors import InputError
 
 MAX_FILE_BYTES = 2 << 30
 MAX_DEPTH = 100
+_MUTABLE = (list, dict, set)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -81,11 +81,11 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 def snapshot(value: Any, copies: dict[int, Any] | None = None) -> Any:
     """A copy of the lists, dicts and sets in `value`. Everything else is shared."""
-    if not isinstance(value, list | dict | set):
+    if not isinstance(value, _MUTABLE):
         return value
     copies = {} if copies is None else copies
     if id(value) not in copies:
-        made = copies[id(value)] = copy.copy(value)
+        made = copies[id(value)] = value.copy()
         if not isinstance(made, set):
             for key in list(made) if isinstance(made, dict) else range(len(made)):
                 made[key] = snapshot(made[key], copies)

@@ -60,7 +60,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
         copies = {
             name: snapshot(value)
             for name in (*FIELDS, "columns")
-            if isinstance(value := getattr(self, name), list | dict)
+            if isinstance(value := getattr(self, name), (list, dict))
         }
         return msgspec.structs.replace(self, trial=trial, **copies)
 

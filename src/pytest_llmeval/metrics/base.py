@@ -1,5 +1,6 @@
 """What a metric is: an immutable value with one scoring method."""
 
+import functools
 import inspect
 import re
 from collections.abc import Awaitable, Callable
@@ -101,7 +102,7 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         raise NotImplementedError(f"{type(self).__name__} needs a measure(self, sample) method.")
 
     def is_async(self) -> bool:
-        return inspect.iscoroutinefunction(self.measure)
+        return _is_async(type(self).measure)
 
     def is_ours(self) -> bool:
         """Built-in metrics never block, so they need no thread of their own."""
@@ -123,8 +124,12 @@ def with_details(score: Score, **details: Any) -> Score:
     return msgspec.structs.replace(score, details=(score.details or {}) | details)
 
 
+@functools.cache
 def default_name(kind: type) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", kind.__name__).lower()
+
+
+_is_async = functools.cache(inspect.iscoroutinefunction)
 
 
 class FunctionMetric(Metric, frozen=True):

@@ -29,21 +29,21 @@ class Conclusion:
         self._red = self._failed_eval = self._interrupted = False
         self._lines: list[Line] | None = None
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
+    def after_tests(self, session: pytest.Session, error: BaseException | None) -> None:
+        """pytest's own loop over the tests has ended, by `error` if there is one."""
+        recorder = self.run.recorder
         try:
-            outcome = yield
-            if self.run.recorder and not (session.shouldfail or session.shouldstop):
-                self._verdict = rounds.further_trials(self.run, self.run.recorder, session)
-            return outcome
-        except KeyboardInterrupt as error:
-            self._interrupted = not isinstance(error, session.Interrupted)
+            if recorder and not (error or session.shouldfail or session.shouldstop):
+                self._verdict = rounds.further_trials(self.run, recorder, session)
+        except KeyboardInterrupt as interrupt:
+            error = interrupt
             raise
         finally:
+            self._interrupted = type(error) is KeyboardInterrupt  # pytest has subclasses of its own
             if runner := self.run.runner:
                 runner.drain(wait=not self._interrupted)
-            if self.run.recorder:
-                self.run.recorder.progress.close()
+            if recorder:
+                recorder.progress.close()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:

@@ -171,6 +171,19 @@ class _Watcher:
                 "failed" if self.collected.get(file) == "failed" else report.outcome
             )
 
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, Any]:
+        # It is here because xdist's controller first hears of evals inside this very loop.
+        failure = None
+        try:
+            return (yield)
+        except BaseException as error:
+            failure = error
+            raise
+        finally:
+            if SESSION in self.config.stash:
+                self.config.stash[SESSION].conclusion.after_tests(session, failure)
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         config = self.config
         if hasattr(config, "workerinput") or config.option.collectonly:

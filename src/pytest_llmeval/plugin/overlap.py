@@ -34,6 +34,7 @@ class Batch:
         self._room = threading.Semaphore(window) if window else None
         self._changed = threading.Condition(threading.Lock())
         self._awaited: Attempt | None = None
+        self._counted: Attempt | None = None  # the last one to make room for another
         self._threads = 0
         self._add_thread()
 
@@ -52,7 +53,8 @@ class Batch:
             if not ended:
                 self._expire_hung(timeout, expire)
                 tick()
-        if self._room and attempt.started is not None:
+        if self._room and attempt.started is not None and attempt is not self._counted:
+            self._counted = attempt
             self._room.release()
 
     def cancel(self) -> None:

@@ -4,6 +4,7 @@ import inspect
 import itertools
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -46,6 +47,7 @@ class Runner:
         self.config.add_cleanup(self._watchdog.close)
         self._order: list[Attempt | None] = []  # None stands for a test that is no eval
         self._places: dict[pytest.Item, int] = {}
+        self._coming: deque[pytest.Item] = deque()  # while `run_all` has the loop
         self._batch: Batch | None = None
         self._current: Attempt | None = None
         self._set_up: Any = None  # the parent whose fixtures pytest has in place
@@ -82,6 +84,42 @@ class Runner:
         if self.recorder.gateway.stopped and attempt.result is None:
             self.recorder.cut_short = True
             self.session.shouldfail = "llmeval stopped the run"
+        while len(self._coming) > 1 and self._batch and not self.session.shouldfail:
+            attempt = self._order[self._places[self._coming[0]]]
+            if attempt is None:
+                break
+            self._wait(attempt)
+            if not self._pass_quickly(attempt, self._coming[1], log=True):
+                break
+            self._coming.popleft()
+        return True
+
+    def run_all(self) -> bool | None:
+        """pytest's own loop, but a stretch of passing cases shares one call of its protocol."""
+        session = self.session
+        if not self._shortcut.bare or session.testsfailed:
+            return None
+        self._coming = coming = deque(session.items)
+        while coming:
+            item = coming.popleft()
+            self.config.hook.pytest_runtest_protocol(
+                item=item, nextitem=coming[0] if coming else None
+            )
+            if session.shouldfail:
+                raise session.Failed(session.shouldfail)
+            if session.shouldstop:
+                raise session.Interrupted(session.shouldstop)
+        return True
+
+    def _pass_quickly(self, attempt: Attempt, nextitem: Any, *, log: bool) -> bool:
+        """Report a finished case by the shortcut, unless pytest has work to do for it."""
+        inside = attempt.item.parent is self._set_up is getattr(nextitem, "parent", None)
+        hooked = self._needs_of(attempt).hooked or not self._shortcut.allowed
+        if not inside or hooked or self._failure(attempt):
+            return False
+        if log:
+            self._shortcut.report_pass(attempt)
+        self._leave(attempt)
         return True
 
     def _run(self, attempt: Attempt, place: int | None, nextitem: Any, *, log: bool) -> None:
@@ -92,16 +130,8 @@ class Runner:
             self._wait(attempt)
             if attempt.result is None:
                 return self.drain()
-            inside = item.parent is self._set_up is getattr(nextitem, "parent", None)
-            if (
-                inside
-                and self._shortcut.allowed
-                and not needs.hooked
-                and not self._failure(attempt)
-            ):
-                if log:
-                    self._shortcut.report_pass(attempt)
-                return self._leave(attempt)
+            if self._pass_quickly(attempt, nextitem, log=log):
+                return None
         elif self.recorder.gateway.stopped and attempt.result is None:
             return None
         self._current = attempt

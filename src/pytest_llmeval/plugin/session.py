@@ -78,7 +78,8 @@ class EvalSession:
         full = self.option.llmeval_full
         self.collector = Collector(self.root, self.reference.baselines, full, problems)
         config.pluginmanager.register(self, "llmeval-session")
-        config.pluginmanager.register(Conclusion(self), "llmeval-conclusion")
+        self.conclusion = Conclusion(self)
+        config.pluginmanager.register(self.conclusion, "llmeval-conclusion")
 
     def _read_inputs(self) -> None:
         option, own = self.option, load_policy(self.root)
@@ -206,7 +207,9 @@ class EvalSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
-        if self.started:
-            places = self._share if self.worker else range(len(session.items))
-            self.open_runner(session).expect([session.items[place] for place in places])
-        return self.option.llmeval_dry_run or None
+        if not self.started:
+            return self.option.llmeval_dry_run or None
+        places = self._share if self.worker else range(len(session.items))
+        runner = self.open_runner(session)
+        runner.expect([session.items[place] for place in places])
+        return None if self.worker else runner.run_all()

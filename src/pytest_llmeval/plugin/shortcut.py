@@ -18,8 +18,16 @@ _KNOWN = {
     "pytest_asyncio",
     "_hypothesis_pytestplugin",
 }
-# Listeners that ignore the reports of a setup or teardown that passed.
-_ONLY_CALLS = {"_pytest.terminal", "_pytest.main", "_pytest.cacheprovider", "_pytest.logging"}
+_LISTENERS = ("protocol", "logstart", "logreport", "logfinish")
+_OWN = ["assertion", "cacheprovider", "faulthandler", "logging", "main", "runner", "terminal"]
+_ONLY_CALLS = {f"_pytest.{name}" for name in (*_OWN, "unittest", "warnings")}
+
+
+def _needs_more(config: pytest.Config) -> bool:
+    loaded = config.pluginmanager.has_plugin
+    timed = loaded("faulthandler") and float(config.getini("faulthandler_timeout") or 0)
+    live_logs = loaded("logging") and (config.getini("log_cli") or config.option.log_cli_level)
+    return bool(timed or live_logs or config.get_verbosity("test_cases") > 0)
 
 
 def _plugins_in(hook: Any) -> set[str]:
@@ -32,9 +40,11 @@ class Shortcut:
         packages = {module.partition(".")[0] for hook in hooks for module in _plugins_in(hook)}
         # Where any other plugin or conftest takes part in the phases, every case goes through them.
         self.allowed = packages <= _KNOWN and not config.getoption("setupshow", False)
-        listeners = _plugins_in(config.hook.pytest_runtest_logreport)
-        quiet = all(name in _ONLY_CALLS or name.startswith("pytest_llmeval.") for name in listeners)
-        self.phases = ("call",) if quiet else ("setup", "call", "teardown")
+        listeners = (getattr(config.hook, f"pytest_runtest_{name}") for name in _LISTENERS)
+        modules = {module for hook in listeners for module in _plugins_in(hook)}
+        others = {module for module in modules if not module.startswith("pytest_llmeval.")}
+        # With only pytest's dots listening, a case needs no more than the report of its call.
+        self.bare = self.allowed and others <= _ONLY_CALLS and not _needs_more(config)
         self._places: dict[str, tuple[Any, str, int | None, str]] = {}
 
     def report_pass(self, attempt: Attempt) -> None:
@@ -50,9 +60,10 @@ class Shortcut:
         ]
         keywords: Any = dict.fromkeys(item.keywords, 1)
         now = time.time()
-        hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
+        if not self.bare:
+            hook.pytest_runtest_logstart(nodeid=nodeid, location=location)
         when: Any
-        for when in self.phases:
+        for when in ("call",) if self.bare else ("setup", "call", "teardown"):
             report = pytest.TestReport(
                 nodeid, location, keywords, "passed", None, when, sections, start=now, stop=now
             )

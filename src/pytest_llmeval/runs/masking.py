@@ -61,7 +61,7 @@ class Masker:
     def record(self, record: T) -> tuple[T, bytes]:
         """A masked record and its JSON."""
         data = to_json(record)
-        if self._patterns or any(needle in data for needle in self._needles):
+        if self._patterns or any(map(data.__contains__, self._needles)):
             data = to_json(self._walk(msgspec.json.decode(data)))
             record = msgspec.json.decode(data, type=type(record))
         return record, data
