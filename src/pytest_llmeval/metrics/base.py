@@ -124,9 +124,13 @@ def with_details(score: Score, **details: Any) -> Score:
     return msgspec.structs.replace(score, details=(score.details or {}) | details)
 
 
-@functools.cache
 def default_name(kind: type) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", kind.__name__).lower()
+    return _snake_case(kind.__name__)
+
+
+@functools.cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 _is_async = functools.cache(inspect.iscoroutinefunction)
