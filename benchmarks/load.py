@@ -8,7 +8,7 @@ import random
 import sqlite3
 import sys
 import time
-from collections import Counter
+from collections import Counter, deque
 from contextlib import closing
 from pathlib import Path
 
@@ -29,6 +29,7 @@ from pytest_llmeval import Contains, Matches, Rubric
 def test_it(case, llm, score):
     {}
 """
+JUDGED = 'score(llm.chat(case.input), Contains(), Rubric("Is on topic."))'
 POLICY = """
 models: {app: gpt-4o-mini}
 concurrency: 16
@@ -49,7 +50,7 @@ def exactly_once(path: Path, count: int) -> None:
 
 
 def large(count: int) -> None:
-    body = 'score(case["output"], Contains(), Matches("[a-z]+ "), Matches("e"))'
+    body = 'score(case["output"], Contains(), Matches("[a-z]+ "), Matches("[aeo]"))'
     with scratch(
         test_it__py=TEST.format(body), quality_gate__yaml=POLICY, cases__jsonl=jsonl(rows(count))
     ) as root:
@@ -75,6 +76,17 @@ def large(count: int) -> None:
     )
 
 
+def large_and_judged(count: int) -> None:
+    endpoint = Endpoint()
+    endpoint.requests = endpoint.headers = deque(maxlen=1)
+    files = {"test_it__py": TEST.format(JUDGED), "cases__jsonl": jsonl(rows(count))}
+    with scratch(quality_gate__yaml=POLICY, **files) as root:
+        run = timed(root, PYTEST, OPENAI_BASE_URL=endpoint.url, OPENAI_API_KEY="unused")
+        exactly_once(root / ".llmeval/report.json", count)
+    endpoint.close()
+    row("The same with a call and a judge for each", f"{run.seconds:.0f} s, {run.megabytes} MB")
+
+
 def scores(root: Path) -> list:
     report = read_report(root / ".llmeval/report.json")
     return [(result.key, result.output, result.scores) for result in report.results]
@@ -82,14 +94,13 @@ def scores(root: Path) -> list:
 
 def kills(times: int) -> None:
     """Each kill hits a recording baseline update or, one time in five, an import into history."""
-    body = 'score(llm.chat(case.input), Contains(), Rubric("Is on topic."))'
     endpoint, rng, landed = Endpoint(), random.Random(0), Counter()
     endpoint.latency = 0.02
     env = {"OPENAI_BASE_URL": endpoint.url, "OPENAI_API_KEY": "unused"}
     update = [*PYTEST, "--llmeval-update", "--llmeval-record"]
     importing = [*LLMEVAL, "history", "import", ".llmeval/report.json"]
     with scratch(
-        test_it__py=TEST.format(body), quality_gate__yaml=POLICY, cases__jsonl=jsonl(rows(100))
+        test_it__py=TEST.format(JUDGED), quality_gate__yaml=POLICY, cases__jsonl=jsonl(rows(100))
     ) as root:
         timed(root, update, **env)
         lengths = {
@@ -132,5 +143,6 @@ if __name__ == "__main__":
     table("Load", "Outcome")
     if options.cases:
         large(options.cases)
+        large_and_judged(options.cases)
     if options.kills:
         kills(options.kills)

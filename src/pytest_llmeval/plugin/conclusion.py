@@ -126,7 +126,7 @@ class Conclusion:
                 )
             )
             run.path = run.log.folder / "report.json"
-        write_report(report, run.path)
+        (run.recorder.write_report if run.recorder else write_report)(report, run.path)
         run.log.write_header(report)
         if report.complete and sound:
             delete_journal(run.log.folder)

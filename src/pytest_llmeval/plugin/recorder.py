@@ -2,6 +2,7 @@
 
 import math
 import threading
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -17,7 +18,9 @@ from pytest_llmeval.runs.labels import with_labels
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import share
 from pytest_llmeval.runs.records import MetricScore, Result, Status
-from pytest_llmeval.runs.report import Report
+from pytest_llmeval.runs.report import Report, write_report
+
+_NO_TRACE = msgspec.Raw(b"[]")
 
 
 class Recorder:
@@ -32,7 +35,8 @@ class Recorder:
         self.results: dict[tuple[str, str, int], Result] = {}
         self.progress = Progress()
         self.cut_short = False  # whether a stop kept a case from its result
-        self._closed = False
+        self._closed = self._log_failed = False
+        self._logged: dict[tuple[str, str, int], tuple[int, int]] = {}
         self._lock = threading.Lock()
         self._labels = reference.own_labels
 
@@ -105,19 +109,36 @@ class Recorder:
             and (result.must_pass or not self._reference.guards(result.test, score.metric))
         ]
 
+    def write_report(self, report: Report, path: Path) -> None:
+        def encode(result: Result) -> bytes:
+            place = self._logged.get(result.key)
+            return line_at(*place) if place else to_json(result)
+
+        try:
+            with self.log.reader() as line_at:
+                write_report(report, path, encode)
+        except OSError as error:
+            raise InputError(
+                f"the run's log is gone ({error.strerror}). Run again.", self.log.folder
+            ) from None
+
     def close(self) -> None:
         with self._lock:
             self._closed = True
             self.log.close()
 
     def _store(self, attempt: Attempt, result: Result) -> None:
+        self._logged.pop(result.key, None)
         result, line = self.gateway.masker.record(result)
         # After masking, since a label is keyed on the output as a person saw it.
         if self._labels and (labelled := with_labels(result, self._labels)) is not result:
             result, line = labelled, to_json(labelled)
         try:
-            self.log.append(line)
+            if not self._log_failed:
+                # The trace is most of a result, and waits in the log until the report is written.
+                self._logged[result.key] = self.log.append(line)
+                result.trace = _NO_TRACE
         except InputError as error:
             self.gateway.shut(str(error))
-            self.cut_short = True
+            self.cut_short = self._log_failed = True
         attempt.result = self.results[result.key] = result

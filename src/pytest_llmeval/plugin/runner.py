@@ -119,6 +119,7 @@ class Runner:
             return False
         if log:
             self._shortcut.report_pass(attempt)
+            attempt.item._request, attempt.item.funcargs = False, None  # as pytest frees them
         self._leave(attempt)
         return True
 

@@ -1,8 +1,10 @@
 """A run's folder under .llmeval/runs/: what was planned, and each result as it came."""
 
+import io
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -61,6 +63,7 @@ class RunLog:
         self.root, self.writer = root, writer
         self.folder = root / RUNS / run
         self._results = Appender(self.folder / f"results-{writer}.jsonl")
+        self._size = 0
 
     def open(self) -> None:
         try:
@@ -69,8 +72,22 @@ class RunLog:
         except OSError as error:
             raise unwritable(self.folder, error) from None
 
-    def append(self, line: bytes) -> None:
+    def append(self, line: bytes) -> tuple[int, int]:
+        """Returns where the line stands, for `reader`. The caller keeps threads apart."""
         self._results.append(line)
+        start, self._size = self._size, self._size + len(line) + 1
+        return start, len(line)
+
+    @contextmanager
+    def reader(self) -> Iterator[Callable[[int, int], bytes]]:
+        """A function that reads back a line that `append` wrote."""
+        with self._results.path.open("rb") if self._size else io.BytesIO() as file:
+
+            def line_at(start: int, length: int) -> bytes:
+                file.seek(start)
+                return file.read(length)
+
+            yield line_at
 
     def close(self) -> None:
         self._results.close()

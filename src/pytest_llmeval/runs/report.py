@@ -2,9 +2,10 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -14,6 +15,7 @@ from pytest_llmeval.runs.records import Record, Result
 from pytest_llmeval.runs.verdict import Verdict
 
 FORMAT = 1
+Encoder = Callable[[Any], bytes]
 
 
 class Eval(Record):
@@ -69,16 +71,18 @@ def unjudged_report(reason: str, run: str = "") -> Report:
     return Report(format=FORMAT, run=run, created=now, complete=False, gate=gate, results=[])
 
 
-def write_report(report: Report, path: Path) -> None:
-    write_atomic(path, json_with_rows(report, "results"))
+def write_report(report: Report, path: Path, encode: Encoder = to_json) -> None:
+    write_atomic(path, json_with_rows(report, "results", encode))
 
 
-def json_with_rows(record: msgspec.Struct, field: str) -> Iterator[bytes]:
+def json_with_rows(
+    record: msgspec.Struct, field: str, encode: Encoder = to_json
+) -> Iterator[bytes]:
     """Indented JSON whose last field, a long list, has a line per item."""
     head = to_json(msgspec.structs.replace(record, **{field: []}))
     yield msgspec.json.format(head).removesuffix(b"]\n}")
     for number, row in enumerate(getattr(record, field)):
-        yield (b",\n" if number else b"\n") + to_json(row)
+        yield (b",\n" if number else b"\n") + encode(row)
     yield b"\n]\n}\n"
 
 

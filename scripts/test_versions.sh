@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Runs the plugin's tests on the oldest Python and libraries that we declare, then on the newest
+# libraries with the Python that the argument names.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+check() { # Python, and uv's resolution
+  uv venv --quiet --clear --python "$1" "$scratch/env"
+  uv pip install --quiet --compile-bytecode --python "$scratch/env" --resolution "$2" .
+  uv pip install --quiet --python "$scratch/env" hypothesis pytest-asyncio pytest-cov \
+    pytest-randomly pytest-rerunfailures pytest-timeout pytest-xdist
+  "$scratch/env/bin/python" -m pytest -n auto \
+    tests/test_{declared,distributed,example,faults,main_path,own_clients,running}.py
+}
+
+check 3.11 lowest-direct
+check "${1:-3.14}" highest
