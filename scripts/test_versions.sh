@@ -16,4 +16,4 @@ check() { # Python, and uv's resolution
 }
 
 check 3.11 lowest-direct
-check "${1:-3.14}" highest
+check "${1:-3.15}" highest

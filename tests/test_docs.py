@@ -10,7 +10,7 @@ from pytest_llmeval.gate.policy import parse_policy
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)
 # An example whose first line is a comment with a path is that file.
-NAMED = re.compile(r"(?:#|//|<!--) ([\w./]+\.\w+)(?: -->)?\n(.*)", re.S)
+NAMED = re.compile(r"\{?# ([\w./]+\.\w+)(?: #\})?\n(.*)", re.S)
 POLICY_KEYS = re.compile(r"^(models|gate|judging|ci|alerts|mask):", re.M)
 
 
@@ -18,13 +18,24 @@ def blocks(page):
     return BLOCK.findall(page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize(("page", "passed"), [("docs/evals.md", 4), ("README.md", 1)])
-def test_the_examples_of_a_page_make_a_project_that_passes(project, page, passed):
-    for _, text in blocks(REPOSITORY / "docs/evals.md") + blocks(REPOSITORY / page):
-        named = NAMED.match(text)
-        if named and (not named[1].startswith("evals/") or text in (REPOSITORY / page).read_text()):
-            project.write(named[1], named[2])
-    project.pytest().exits(0, f"{passed} passed")
+def save_examples(project, page):
+    for language, text in blocks(REPOSITORY / page):
+        if named := NAMED.match(text):
+            project.write(named[1], text)
+        elif language == "json":
+            project.write("datasets/support.jsonl", text)
+
+
+def test_the_examples_for_writing_evals_make_a_project_that_passes(project):
+    save_examples(project, "docs/evals.md")
+    project.pytest().exits(0, "4 passed")
+
+
+def test_the_readmes_eval_runs_after_init(project):
+    (project.root / "quality_gate.yaml").unlink()
+    project.llmeval("init", "--source", "git+https://example.invalid/llmeval").exits(0)
+    save_examples(project, "README.md")
+    project.update("evals/test_reply.py").says("Wrote baselines/evals.test_reply.test_reply.json")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -39,6 +39,7 @@ def test_a_stage_runs_once_per_trial_and_has_its_own_budget(project, endpoint, c
     project.evals(EVALS)
     project.update().says("baselines/test_evals.stage.json (1 case, 5 trials)")
     assert len(endpoint.app_requests) == 5
+    project.pytest("--llmeval-dry-run").exits(0, "stage 1 1 0")
     project.pytest("-k", "c1").exits(0)
     project.pytest(ASK="long").exits(1, "stage::cost rose 10")
     assert [r["test"] for r in project.report()["results"] if "usage" in r] == [

@@ -45,7 +45,7 @@ def report(
                 if run := history.find(name):
                     return cases.load(history, run)
         if (found := find_report(root, name)) is None:
-            raise InputError("is no report file or run. Run pytest, or check the name.", Path(name))
+            raise InputError(f"{name} is no report file or run. Run pytest, or check the name.")
         return found
 
     shown, other = load(source or str(root / REPORT)), load(against) if against else None

@@ -15,6 +15,7 @@ from pytest_llmeval.gate.quality import compared_metrics, gated_figures, quality
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.table import ERROR, Table, by_test_and_case
 from pytest_llmeval.gate.wording import count, label, percent, sentences, some
+from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.merge import missing
 from pytest_llmeval.runs.records import total
 from pytest_llmeval.runs.report import Report, short_name
@@ -94,7 +95,7 @@ def decide(
         key=lambda change: change.after - (1 if change.before is None else change.before)
     )
     verdict.fixed.sort(key=lambda change: (change.before or 0) - change.after)
-    _conclude(verdict, reference, unjudged, blocked, wanted)
+    _conclude(verdict, reference, unjudged, blocked, wanted, running=running)
     return verdict
 
 
@@ -107,6 +108,8 @@ def _conclude(
     unjudged: list[str],
     blocked: list[str],
     wanted: dict[str, int],
+    *,
+    running: bool,
 ) -> None:
     fell = sentences(verdict, "blocked")
     undecided = [f"Undecided: {sentence}" for sentence in sentences(verdict, "undecided")]
@@ -120,16 +123,10 @@ def _conclude(
         verdict.next_steps = [step for step in verdict.next_steps if step != _BASELINE_STEP]
     elif reasons := fell + blocked + verdict.weakened:
         verdict.verdict, verdict.reasons = "blocked", reasons
-        accept = "run `llmeval baseline update` and commit baselines/"
-        if reference.ref:
-            accept += f", then have it accepted against {reference.ref} (--accept; a label in CI)"
-        if any(
-            entry.standing == "blocked" and entry.baseline is not None
-            for entry in _entries(verdict)
-        ):
-            verdict.next_steps.append(f"Fix what broke. If the change is intended, {accept}.")
-        elif verdict.weakened:
-            verdict.next_steps.append(f"If these changes are intended, {accept}.")
+        steps = list(_steps_after_block(verdict, reference.ref, running=running))
+        if any("baseline update" in step for step in steps):
+            verdict.next_steps = [step for step in verdict.next_steps if step != _BASELINE_STEP]
+        verdict.next_steps[:0] = steps
     elif wanted:
         verdict.verdict, verdict.wanted = "unjudged", wanted
         verdict.reasons = [f"More trials are needed: {s}" for s in sentences(verdict, "open")]
@@ -138,8 +135,22 @@ def _conclude(
         )
 
 
-def _entries(verdict: Verdict) -> list[Comparison | Budget]:
-    return [*verdict.comparisons, *verdict.budgets]
+def _steps_after_block(verdict: Verdict, ref: str | None, *, running: bool) -> Iterator[str]:
+    accept = "run `llmeval baseline update` and commit baselines/"
+    if ref:
+        option = "--llmeval-accept" if running else "--accept"
+        accept += f", then have it accepted against {ref} ({option}; a label in CI)"
+    metrics = [c for c in verdict.comparisons if c.standing == "blocked"]
+    used = [b for b in verdict.budgets if b.standing == "blocked"]
+    # No baseline lifts a floor or a ceiling.
+    hard = sum(c.floor is not None and (c.now or 0) < c.floor for c in metrics)
+    hard += sum(b.ceiling is not None and (b.now or 0) > b.ceiling for b in used)
+    if hard:
+        yield f"Bring it back within its floor or ceiling, or change that limit in {POLICY}."
+    if len(metrics) + len(used) > hard:
+        yield f"Fix what broke. If the change is intended, {accept}."
+    elif verdict.weakened:
+        yield f"If these changes are intended, {accept}."
 
 
 def _shares(tables: list[Table], reference: Reference) -> tuple[float, float, float]:

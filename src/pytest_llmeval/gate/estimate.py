@@ -25,7 +25,9 @@ def estimates(
     """`cases` counts those that each test would run. The last run is newer than the baseline."""
     known = dict(baselines)
     for test, trials in by_test_and_case(last).items() if last else ():
-        first = {case: results[:1] for case, results in trials.items() if results[0].scores}
+        first = {
+            case: results[:1] for case, results in trials.items() if results[0].status == "ran"
+        }
         if last and first and test in last.tests:
             known[test] = build_baseline(test, last.tests[test], first)
     return [_estimate(test, count, known.get(test)) for test, count in cases.items()]

@@ -108,11 +108,14 @@ class Conclusion:
         sound = verdict.verdict != "unjudged"
         self._red = verdict.verdict != "pass"
         closing: list[Line] = []
+        conclude = not run.option.llmeval_update
         if run.option.llmeval_update:
             self._red, closing = summary.update_baselines(run.root, report, run.reference.gate)
             report.wrote_baseline = not self._red
         elif report.shard_count and report.shard_count > 1 and report.complete:
-            self._red = False  # a shard alone decides nothing
+            self._red = conclude = False
+            shard = f"Shard {report.shards[0]}/{report.shard_count} is done."
+            closing.append((f"{shard} `llmeval gate` decides, given every shard's report.", ""))
         if run.option.llmeval_record and (
             saved := save_recordings(run.root, read_journal(run.log.folder))
         ):
@@ -136,7 +139,7 @@ class Conclusion:
             else 100
         )
         most = None if self.config.get_verbosity() > 0 else SHOWN_CASES
-        lines = verdict_lines(report, width, most, conclude=not run.option.llmeval_update)
+        lines = verdict_lines(report, width, most, conclude=conclude)
         return [
             *lines,
             *closing,

@@ -39,5 +39,10 @@ def dry_run_lines(run: "EvalSession") -> list[Line]:
     with contextlib.suppress(InputError):
         last = read_report(run.path)
     cases = {test: len(share(report, test, info)) for test, info in report.tests.items()}
+    cases |= {
+        t: len(b.cases)
+        for t, b in run.reference.baselines.items()
+        if t in cases and report.tests[t].shared
+    }
     found = estimates({test: n for test, n in cases.items() if n}, run.reference.baselines, last)
     return list(estimate_lines(found, report.trials, run.reference.gate.trials)) if found else []

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.wording import count, some
-from pytest_llmeval.runs.report import Eval, Report
+from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import CaseChange, Verdict
 from pytest_llmeval.views import cells
 from pytest_llmeval.views.breakdowns import breakdowns
@@ -103,7 +103,9 @@ def _case(changes: list[CaseChange], report: Report, width: int) -> Iterator[Lin
     first = changes[0]
     info = report.tests.get(first.test)
     place = f"  ({info.path}:{first.line})" if info and info.path and first.line else ""
-    yield f"  {first.case}{place}", "red"
+    several = sum(not info.shared for info in report.tests.values()) > 1
+    name = f"{short_name(first.test)}[{first.case}]" if several else first.case
+    yield f"  {name}{place}", "red"
     for change in changes:
         reason = f": {change.reason}" if change.reason else ""
         yield from wrapped(f"{change.metric} {cells.movement(change)}{reason}", width, "    ")
