@@ -100,7 +100,7 @@ def test_deepeval_runs_through_our_client_32_cases_at_once(project, endpoint):
     project.dataset([row(mark, mark) for mark in ("NONE", "FEW", "JUNK")], "broken")
     project.evals(EVALS)
     quiet = {"DEEPEVAL_TELEMETRY_OPT_OUT": 1, "DEEPEVAL_DISABLE_DOTENV": 1, "HOME": project.root}
-    done = project.run(PYTHON, "-m", "pytest", "--tb=line", **quiet)
+    done = project.run(PYTHON, "-m", "pytest", "--tb=line", "-p", "deepeval", **quiet)
     results = {}
     for result in project.report()["results"]:
         results.setdefault(result["test"].partition("::")[2], {})[result["case"]] = result

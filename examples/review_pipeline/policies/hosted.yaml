@@ -15,7 +15,7 @@ gate:
     actionable: {floor: 0.70}
     consistent: {floor: 0.90}
     "pipeline::tokens": {max_rise: 0.10}
-    "pipeline::cost": {max_rise: 0.10, ceiling: 1.00}
+    "pipeline::cost": {max_rise: 0.10}
     "pipeline::retry_rate": {ceiling: 0.05}
     "pipeline::latency": {ceiling: 120}
     "pipeline::latency:monthly": {ceiling: 60}
