@@ -10,6 +10,7 @@ from pytest_llmeval.gate.baseline import Baseline
 from pytest_llmeval.gate.comparing import grid
 from pytest_llmeval.gate.looks import look_at
 from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.gate.table import SLACK
 from pytest_llmeval.runs.records import Record
 
 _FLOOR_ERRORS = 3  # a suggested floor lies this many standard errors of one trial under the mean
@@ -50,7 +51,7 @@ def _advice(baseline: Baseline, metric: str, reference: Reference, alpha: float)
     mean = float(stats.case_means(values).mean())
     least = rule.detectable(values, reference.gate.trials, tolerance, alpha)
     if set(np.unique(values[~np.isnan(values)])) <= {0, 1}:  # it moves by whole cases
-        least = max(least, (math.floor(tolerance * len(cases) + rule.SLACK) + 1) / len(cases))
+        least = max(least, (math.floor(tolerance * len(cases) + SLACK) + 1) / len(cases))
     floor = mean - max(_FLOOR_ERRORS * rule.error(values, 1), tolerance)
     return Advice(
         baseline.test,
@@ -59,7 +60,7 @@ def _advice(baseline: Baseline, metric: str, reference: Reference, alpha: float)
         trials,
         mean,
         least,
-        1.0 if mean == 1 else max(math.floor(floor * 100 + rule.SLACK) / 100, 0.0),
+        1.0 if mean == 1 else max(math.floor(floor * 100 + SLACK) / 100, 0.0),
         [case.id for case, n, of in zip(cases, passes, scored, strict=True) if 0 < n < of],
         [case.id for case, n in zip(cases, passes, strict=True) if n == 0],
         [any_of for any_of, _ in rates],

@@ -12,7 +12,7 @@ from pytest_llmeval.gate import statistics as stats
 from pytest_llmeval.gate.changes import case_change
 from pytest_llmeval.gate.looks import Look
 from pytest_llmeval.gate.statistics import Trials
-from pytest_llmeval.gate.table import ERROR, SKIP, Table
+from pytest_llmeval.gate.table import ERROR, SKIP, SLACK, Table
 from pytest_llmeval.gate.wording import chance, count, percent, points
 from pytest_llmeval.runs.verdict import CaseChange, Comparison
 
@@ -116,11 +116,11 @@ def comparison(
 def moved(old: Trials, new: Trials, cells: Trials) -> tuple[Mask, Mask]:
     """The rows that clearly fell, and those that clearly rose."""
     moves = np.where((cells == ERROR).any(1), 0, stats.case_means(new) - stats.case_means(old))
-    below = np.fmax.reduce(new, 1) < np.fmin.reduce(old, 1) - rule.SLACK
-    above = np.fmin.reduce(new, 1) > np.fmax.reduce(old, 1) + rule.SLACK
+    below = np.fmax.reduce(new, 1) < np.fmin.reduce(old, 1) - SLACK
+    above = np.fmin.reduce(new, 1) > np.fmax.reduce(old, 1) + SLACK
     fell = (moves < 0) & below | (moves <= -CLEAR_MOVE)
-    if not fell.any() and np.nansum(moves) < -rule.SLACK:
-        fell = moves < -rule.SLACK  # a drop is never shown without its cases
+    if not fell.any() and np.nansum(moves) < -SLACK:
+        fell = moves < -SLACK  # a drop is never shown without its cases
     return fell, (moves > 0) & above | (moves >= CLEAR_MOVE)
 
 

@@ -7,11 +7,9 @@ from pytest_llmeval.gate.figures import figure
 from pytest_llmeval.gate.looks import Look
 from pytest_llmeval.gate.policy import applies
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import ERROR, MACRO_F1, Table, average, mean
+from pytest_llmeval.gate.table import ERROR, MACRO_F1, SLACK, Table, average, mean
 from pytest_llmeval.gate.wording import count, label, percent, some
 from pytest_llmeval.runs.verdict import CaseChange, Comparison
-
-_SLACK = 1e-9
 
 
 @dataclass
@@ -144,7 +142,7 @@ def _hold_to_floor(
         )
         values = ([value for value in scores if value is not None] for scores in before)
         level = average([*_case_means(table, made.metric), *map(average, filter(None, values))])
-    if level >= floor - _SLACK:
+    if level >= floor - SLACK:
         made.standing = "pass" if made.standing == "new" else made.standing
         return False
     under = f"is {percent(level)}, under its floor of {percent(floor)}."

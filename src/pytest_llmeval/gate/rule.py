@@ -7,9 +7,9 @@ from typing import Literal
 from pytest_llmeval.gate import statistics as stats
 from pytest_llmeval.gate.looks import Look
 from pytest_llmeval.gate.statistics import Trials
+from pytest_llmeval.gate.table import SLACK
 from pytest_llmeval.runs.verdict import Standing
 
-SLACK = 1e-9  # a drop of exactly the tolerance is accepted, whatever floating point makes of it
 RULED_OUT = 2.5  # tolerances, under which a pass must stay by a standard error
 _HINT, _HINT_AT_LAST = 0.2, 0.05  # p-values
 # Two cases against five steady trials. Flakes of any rarity give that in under 1% of runs.

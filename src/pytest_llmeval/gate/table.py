@@ -11,6 +11,7 @@ from pytest_llmeval.runs.report import Report
 
 # What a column's cell holds in place of a value.
 ERROR, SKIP, ABSENT = -1.0, -2.0, -3.0
+SLACK = 1e-9  # a mean exactly at its limit is accepted, whatever floating point makes of it
 MACRO_F1 = ":macro_f1"  # after the name of a metric that predicts a label
 
 

@@ -13,7 +13,7 @@ from pytest_llmeval.gate.comparing import moved
 from pytest_llmeval.gate.looks import Look
 from pytest_llmeval.gate.policy import Gate
 from pytest_llmeval.gate.sheets import Figures, Sheet, overall
-from pytest_llmeval.gate.table import ERROR, SKIP
+from pytest_llmeval.gate.table import ERROR, SKIP, SLACK
 from pytest_llmeval.gate.wording import chance, count, label, points, some
 from pytest_llmeval.runs.records import Record
 from pytest_llmeval.runs.report import short_name
@@ -169,7 +169,7 @@ def _assess(
     found = rule.assess(old, new, tolerance, look, evidence=gate.evidence)
     cell.paired, cell.change = len(old), found.change
     cell.interval = stats.interval(stats.case_means(new) - stats.case_means(old))
-    if found.change > tolerance + rule.SLACK:
+    if found.change > tolerance + SLACK:
         found = rule.assess(new, old, tolerance, look, evidence=gate.evidence)
     cell.p_value = found.p_value
     odds = f"chance alone does that in {chance(found.p_value)}" if found.p_value else ""

@@ -10,10 +10,9 @@ import msgspec
 from pytest_llmeval.documents import read_stored
 from pytest_llmeval.files import file_stem, read_bytes, to_json, write_atomic
 from pytest_llmeval.project import RECORDINGS
-from pytest_llmeval.runs.log import read_lines
+from pytest_llmeval.runs.log import JOURNALS, read_lines
 
 FORMAT = 1
-JOURNALS = "replies-*.jsonl"
 
 
 class Recorded(msgspec.Struct):

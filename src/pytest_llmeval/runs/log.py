@@ -16,6 +16,7 @@ from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.report import Report, read_report, write_report
 
 T = TypeVar("T")
+JOURNALS = "replies-*.jsonl"  # the replies that a run has paid for
 
 
 class Appender:

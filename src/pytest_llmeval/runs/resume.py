@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.runs.log import RunLog, load_report
+from pytest_llmeval.runs.log import JOURNALS, RunLog, load_report
 from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.sources import changed_since
@@ -30,7 +30,7 @@ def take_over(reports: list[Report], log: RunLog) -> None:
                 kept.setdefault(result.key, result)
         # The journal holds the replies that unfinished cases have already paid for.
         if report.run and (folder := RunLog(log.root, report.run).folder) != log.folder:
-            for index, journal in enumerate(sorted(folder.glob("replies-*.jsonl"))):
+            for index, journal in enumerate(sorted(folder.glob(JOURNALS))):
                 shutil.copyfile(journal, log.folder / f"replies-{number}-{index}.jsonl")
     log.carry_over(list(kept.values()))
 
