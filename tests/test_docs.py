@@ -3,27 +3,13 @@
 import re
 
 import pytest
+from support.docs import BLOCK, blocks, save_examples
 from support.project import REPOSITORY
 
 from pytest_llmeval.gate.policy import parse_policy
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)
-# An example whose first line is a comment with a path is that file.
-NAMED = re.compile(r"\{?# ([\w./]+\.\w+)(?: #\})?\n(.*)", re.S)
 POLICY_KEYS = re.compile(r"^(models|gate|judging|ci|alerts|mask):", re.M)
-
-
-def blocks(page):
-    return BLOCK.findall(page.read_text(encoding="utf-8"))
-
-
-def save_examples(project, page):
-    for language, text in blocks(REPOSITORY / page):
-        if named := NAMED.match(text):
-            project.write(named[1], text)
-        elif language == "json":
-            project.write("datasets/support.jsonl", text)
 
 
 def test_the_examples_for_writing_evals_make_a_project_that_passes(project):
