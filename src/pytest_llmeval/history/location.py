@@ -1,6 +1,8 @@
 """Which database and which project a checkout uses."""
 
 import os
+import zlib
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,6 +19,18 @@ MODULES = ("sqlalchemy", "alembic", "fsspec")
 def own_project(root: Path, url: str | None) -> str:
     """The project that the checkout's own runs go to."""
     return os.environ.get(PROJECT_VARIABLE) or (root.resolve().name if url else DEFAULT_PROJECT)
+
+
+def mark(folder: Path) -> None:
+    """Note in a starting run's folder that the run is meant for the history now set."""
+    if url := os.environ.get(URL_VARIABLE):
+        with suppress(OSError):  # the run's log, which is written next, reports it
+            mark_file(folder, url).touch()
+
+
+def mark_file(folder: Path, url: str) -> Path:
+    # The number is too short to give a password away.
+    return folder / f".for-{zlib.crc32(os.fsencode(url)) >> 8:06x}"
 
 
 def installed(modules: tuple[str, ...] = MODULES) -> bool:
