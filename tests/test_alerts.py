@@ -160,6 +160,14 @@ def test_a_models_text_stays_text_in_slack_and_mail(webhook, mailbox, tmp_path, 
     assert [part.get_content_type() for part in mailbox[0].walk()] == ["text/plain"]
 
 
+@pytest.mark.parametrize("password", ["a/b#c", "p@ss:w?rd", "a%41 b,json://c", "é$HOME"])
+def test_a_password_in_a_variable_arrives_as_it_is(monkeypatch, password):
+    monkeypatch.setenv("SMTP_PASSWORD", password)
+    url = "mailtos://gate:${SMTP_PASSWORD}@127.0.0.1?from=gate@shop.example&to=team@shop.example"
+    (target,) = delivery.targets(AlertSettings(to=[url]))
+    assert (target.service.host, target.service.password) == ("127.0.0.1", password)
+
+
 def test_drift_is_told_once_though_the_gate_passes(webhook, tmp_path):
     old = f"{OLD_CALIBRATION} test_it::rubric is {{}} days old (calibration_days: 90)."
     moved = "test_it: the served model has changed: m-1 → m-{}."

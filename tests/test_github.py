@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import textwrap
 import time
 
 import pytest
 from support.actions import Actions
+from support.docs import blocks
 from support.endpoint import Endpoint, Http, completion, last_message
 from support.github import BOT, FORBIDDEN, Api, Server
 from support.project import Project, numbered
@@ -33,7 +35,7 @@ from app import answer
 def test_it(case, score):
     score(answer(case), Equals())
 """
-POLICY = "gate: {metrics: {equals: {floor: 0.1}}}\nci: {paths: [app.py]}"
+POLICY = "gate: {metrics: {equals: {floor: 0.1}}}\nci: {paths: []}"
 MANY = " ".join(f"c{n}" for n in range(12))
 
 
@@ -136,7 +138,8 @@ def test_a_label_accepts_one_commit_and_pays_for_nothing_twice(hub, project, api
     hub.pull_request("labeled", LABEL).ends("success", "pass", "Accepted by the label")
     hub.pull_request("labeled", "docs").ends("success", "pass", "Accepted by the label")
     assert calls(hub) == 0
-    hub.merge_group().ends("success", "pass", "Accepted by the label")
+    queued = hub.merge_group().ends("success", "pass", "Accepted by the label")
+    assert queued.names["gate"] == "Quality gate"
 
     push(project, "prompts/app.md", "Pushed after the acceptance.")
     hub.pull_request("synchronize").ends("failure", "blocked", "was not given to this commit")
@@ -145,6 +148,47 @@ def test_a_label_accepts_one_commit_and_pays_for_nothing_twice(hub, project, api
     hub.labels.append({"name": LABEL})
     hub.pull_request("unlabeled", "docs").ends("failure", "blocked", "5 cases removed")
     assert len(api.comments) == 1
+
+
+def test_by_default_a_change_to_the_application_runs_the_evals(hub, project):
+    push(project, "app.py", APP.replace("if case.id in wrong", "if case.id < 'c5'"))
+    run = hub.pull_request().ends("failure", "blocked")
+    ruleset = json.loads((project.root / ".github/rulesets/llmeval.json").read_text())
+    (required,) = ruleset["rules"][1]["parameters"]["required_status_checks"]
+    assert run.names["gate"] == required["context"]
+
+
+def test_a_pass_holds_only_for_the_branch_and_commit_that_were_judged(hub, project):
+    project.git("checkout", "-q", "-b", "team/stack")
+    push(project, "prompts/app.md", MANY)
+    project.git("checkout", "-q", "-B", "topic")
+    push(project, "README.md", "words")
+    hub.target = "team/stack"
+    run = hub.pull_request("labeled", LABEL).ends("success", "pass", "The evals did not run")
+    assert run.names["gate"] == "Quality gate for refs/heads/team/stack"
+
+    hub.stale_merge, hub.target = hub.merge(), "main"
+    hub.pull_request("edited").ends("failure", "unjudged", "made for another branch than main")
+    hub.stale_merge = None
+    hub.pull_request("edited").ends("failure", "blocked", "was not given to this commit")
+    calls(hub)
+    hub.pull_request("edited").ends("failure", "blocked")  # a new title
+    assert calls(hub) == 0
+
+    hub.stale_merge = hub.merge()
+    push(project, "app.py", APP + "# not in the merge commit")
+    hub.pull_request("synchronize").ends("failure", "unjudged", f"it lacks {hub.sha('HEAD')[:7]}")
+
+
+def test_pytests_own_settings_cannot_lower_the_bar(hub, project):
+    source = EVAL.replace("score):", "llm, score):").replace("answer(case)", "llm.chat(case.input)")
+    project.evals(source, "evals/test_app.py")
+    project.update("evals", "--llmeval-record", "--llmeval-trials=1")
+    project.commit()
+    project.git("branch", "-f", "main")
+    push(project, "pytest.ini", "[pytest]\naddopts = --llmeval-trials=1 --llmeval-replay")
+    run = hub.pull_request().ends("failure", "unjudged", "fewer trials", "Stored replies stood in")
+    assert run.results["evals"] == "success"
 
 
 def test_nothing_relevant_changed_costs_nothing_and_still_reports(hub, project, api):
@@ -164,14 +208,12 @@ def test_nothing_relevant_changed_costs_nothing_and_still_reports(hub, project, 
 
 
 def test_a_pull_request_cannot_loosen_the_terms_of_ci(hub, project):
-    push(project, "app.py", APP + "# changed")
-    edit(project, "quality_gate.yaml", "paths: [app.py]", "paths: [scr], accept_label: bug")
+    edit(project, "quality_gate.yaml", "paths: []", "paths: [evals], accept_label: bug")
     hub.pull_request("labeled", "bug").ends(
         "failure",
         "blocked",
-        "a change to app.py no longer runs the evals",
+        "app.py no longer runs the evals",
         "names another label",
-        "No file matches scr",
         "The evals use app.py, but a change there alone would not run them",
     )
 
@@ -252,15 +294,8 @@ def test_a_fork_replays_where_main_allows_it_but_not_its_own_recordings(hub, pro
 
 
 def test_a_broken_base_can_be_mended_in_a_job_of_one_step(hub, project):
-    workflow = """
-    on: {pull_request: , pull_request_target: }
-    jobs:
-      gate:
-        permissions: {pull-requests: write}
-        steps:
-          - {uses: actions/checkout@v7, with: {fetch-depth: 2}}
-          - uses: ./.github/actions/llmeval
-    """
+    job = textwrap.indent(blocks("docs/github.md", "yaml")[-1], "    ")
+    workflow = "on: {pull_request: , pull_request_target: }\njobs:\n  gate:\n" + job
     project.write(".github/workflows/llmeval.yml", workflow)
     project.commit()
     change_main(project, lambda: project.policy("gate: {tolerence: 0.1}"))
@@ -314,3 +349,14 @@ def test_the_count_of_failures_survives_between_nightly_runs(hub, project):
     ]
     assert received[0]["title"].startswith("acme/shop main ")
     assert received[1]["message"].endswith(f"/actions/runs/{run.id}")
+
+
+def test_evals_with_a_baseline_run_wherever_they_are(hub, project):
+    def move():
+        project.git("mv", "evals", "tests")
+        project.git("rm", "-rq", "baselines")
+        project.update("tests", "--llmeval-trials=1")
+
+    change_main(project, move)
+    push(project, "prompts/app.md", "Be right, please.")
+    hub.pull_request().ends("success", "pass", "20/20")

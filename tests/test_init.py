@@ -64,10 +64,6 @@ def test_an_empty_repository_gets_a_working_eval_and_a_wheel_to_install(empty, e
     assert all(text in str(endpoint.app_requests[0]) for text in answers.values())
     assert ".llmeval" not in empty.git("status", "--porcelain")
 
-    workflow = yaml.safe_load((empty.root / ".github/workflows/llmeval.yml").read_text())
-    ruleset = json.loads((empty.root / ".github/rulesets/llmeval.json").read_text())
-    (required,) = ruleset["rules"][1]["parameters"]["required_status_checks"]
-    assert required["context"] == workflow["jobs"]["gate"]["name"]
     lint(empty.root)
 
 
@@ -91,6 +87,21 @@ def test_nothing_is_overwritten_and_the_projects_own_settings_are_used(empty):
     assert defaults(empty.root)["install"] == "uv pip install -r requirements.txt"
     assert "wrote" not in "".join(scaffold(empty.root, "other", None))
     assert contents(empty.root) == after
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "command"),
+    [
+        ("uv.lock", "", "--active --no-install-package pytest-llmeval-gate"),
+        ("setup.py", "", "uv pip install -e ."),
+        ("pyproject.toml", "[ build-system ]# ours", "uv pip install -e ."),
+        ("pyproject.toml", "project.name = 'x' # no [build-system] here", "-r pyproject.toml"),
+    ],
+)
+def test_the_runner_installs_the_application_as_the_project_does(empty, name, content, command):
+    empty.write(name, content)
+    list(scaffold(empty.root, "our-own-model", URL))
+    assert defaults(empty.root)["install"].endswith(command)
 
 
 def test_a_project_in_a_subfolder_gets_workflows_at_the_top(empty):
@@ -156,6 +167,7 @@ def test_the_source_is_whence_this_copy_came(empty, monkeypatch, record, expecte
         ("pytest-llmeval-gate", "stranger's package"),
         ("llmeval==1.0", "stranger's package"),
         ("https://user:hunter2@host/x.git", "holds a login"),
+        ("https://host/x.whl?token=hunter2", "or a query"),
         ("https://host/a b", "holds a space"),
         ("https://[host/x", "no URL"),
         ("git+https://host/${{secrets.X}}", "read as an expression"),

@@ -65,20 +65,26 @@ def test_the_knowledge_is_the_users_to_name_and_each_request_is_counted(project,
     project.dataset([{"input": row["input"]} for row in HISTORY], "history")
     project.write("facts/rome.md", "Rome fell in 476.\n")
     endpoint.app = lambda request: plan_of(("cost", "fact_check", "os:system"))
-    done = project.llmeval(*COMMAND, "--knowledge", "facts").exits(0, "knowledge: facts")
-    done.says("4 judge calls and 2 application calls", "name: cost_fact_check")
+    project.write("prompts/long.md", "word " * 800_000 + "{{ input }}")
+    project.policy("ci: {evals: [tests/llm]}")
+    done = project.llmeval(*COMMAND, "--knowledge", "facts", "--prompt", "long")
+    done.exits(0, "knowledge: facts", "name: cost_fact_check", "Wrote tests/llm/history.eval.yaml")
+    done.says("4 judge calls and 2 application calls; about $0.3")
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (("--prompt", "nope"), "nope"),
+        (("--prompt", "ask"), "'question' is undefined"),
+        (("--call", "os:sep"), "no function"),
         (("--name", "../up"), "no plain name"),
         (("--dataset", "histroy"), "Did you mean 'history'?"),
     ],
 )
 def test_a_mistake_is_found_before_a_model_is_called(project, endpoint, arguments, message):
     project.dataset(HISTORY, "history")
+    project.write("prompts/ask.md", "{{ question }}")
     project.llmeval(*COMMAND, *arguments).exits(2, message)
     assert not endpoint.requests
 

@@ -1,17 +1,18 @@
 name: llmeval
 
 # No `paths:` here: a required check that never starts leaves a pull request waiting for ever.
-# The action skips the evals itself, going by `ci.paths` in quality_gate.yaml.
+# The action skips the evals itself, going by `ci` in quality_gate.yaml.
 on:
   pull_request:
-    types: [opened, synchronize, reopened, labeled, unlabeled]
+    # `edited` is how GitHub tells of a new base branch.
+    types: [opened, synchronize, reopened, labeled, unlabeled, edited]
   merge_group:
 
 permissions: {}
 
 concurrency:
   group: llmeval-${{ github.event.pull_request.number || github.sha }}
-  # A label waits for the run under way, and reuses its results.
+  # A label or an edit waits for the run under way, and reuses its results.
   cancel-in-progress: ${{ github.event.action == 'synchronize' }}
 
 jobs:
@@ -44,7 +45,12 @@ jobs:
 
   # The one check to require. It runs always, because GitHub counts a skipped job as passed.
   gate:
-    name: Quality gate
+    # A check belongs to the commit, so a pass for another branch must go by another name.
+    name: >-
+      Quality gate${{ github.base_ref != github.event.repository.default_branch
+      && github.event.merge_group.base_ref != format('refs/heads/{0}', github.event.repository.default_branch)
+      && format(' for {0}', github.event.merge_group.base_ref || format('refs/heads/{0}', github.base_ref))
+      || '' }}
     needs: [evals]
     if: always()
     runs-on: ubuntu-latest

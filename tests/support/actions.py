@@ -78,6 +78,7 @@ def holds(condition, context, succeeded):
 class Run:
     id: int
     results: dict = field(default_factory=dict)  # of each job
+    names: dict = field(default_factory=dict)  # of each job's check
     outputs: dict = field(default_factory=dict)  # of the last action that had any
     log: str = ""
     summary: str = ""
@@ -114,7 +115,9 @@ class Actions:
         self.env = {}  # more for every step
         self.before_job = lambda name, matrix, run: None  # may return a result in its place
         self.left_out = {"Make the report's page"}  # steps that are slow and decide nothing
-        self.labels, self.fork = [], False
+        self.labels, self.fork, self.target = [], False, "main"
+        self.stale_merge = None  # a merge commit that GitHub has not made anew
+        api.compare = self._compare
         self._caches, self._numbers = [], itertools.count(1)
         (folder / "bin").mkdir(parents=True)
         (folder / "bin/uv").write_text(f'#!/bin/sh\necho "$@" >> "{folder}/uv.log"\n')
@@ -126,13 +129,18 @@ class Actions:
     def artifacts(self, run):
         return self.folder / f"artifacts-{run.id}"
 
+    def _compare(self, base, head):
+        counts = self.project.git("rev-list", "--left-right", "--count", f"{base}...{head}")
+        behind, ahead = (count != "0" for count in counts.split())
+        return [["identical", "behind"], ["ahead", "diverged"]][ahead][behind]
+
     def merge(self):
         """The commit that GitHub makes for a pull request."""
-        tree = self.project.git("merge-tree", "--write-tree", "main", "HEAD").strip()
-        parents = ("-p", "main", "-p", "HEAD", "-m", f"merge {next(self._numbers)}")
+        tree = self.project.git("merge-tree", "--write-tree", self.target, "HEAD").strip()
+        parents = ("-p", self.target, "-p", "HEAD", "-m", f"merge {next(self._numbers)}")
         return self.project.git("commit-tree", tree, *parents).strip()
 
-    def pull_request(self, action="opened", label=None, base="main", event="pull_request"):
+    def pull_request(self, action="opened", label=None, base=None, event="pull_request"):
         if label:
             self.labels.append({"name": label}) if action == "labeled" else self.labels.remove(
                 {"name": label}
@@ -144,11 +152,12 @@ class Actions:
             "number": 7,
             "labels": self.labels,
             "head": head | {"repo": repository},
-            "base": {"sha": self.sha(base), "ref": "main"},
+            "base": {"sha": self.sha(base or self.target), "ref": self.target},
         }
         payload = {"action": action, "number": 7, "pull_request": self.api.pull}
         payload |= {"label": {"name": label}} if label else {}
-        return self.run("llmeval.yml", event, payload, self.merge(), "refs/pull/7/merge")
+        merged = self.stale_merge or self.merge()
+        return self.run("llmeval.yml", event, payload, merged, "refs/pull/7/merge")
 
     def merge_group(self):
         base, head = self.sha("main"), self.merge()
@@ -184,8 +193,10 @@ class Actions:
         self.artifacts(run).mkdir()
         self.project.git("update-ref", "refs/run", sha)
         forked = self.fork and event == "pull_request"
+        payload["repository"] = {"default_branch": "main"}
         github = {"event_name": event, "event": payload, "sha": sha, "ref": ref}
         github |= {"repository": REPOSITORY, "run_id": run.id, "run_attempt": 1}
+        github["base_ref"] = self.target if "pull_request" in payload else ""
         for name, job in workflow["jobs"].items():
             needs = {n: {"result": run.results[n], "outputs": {}} for n in job.get("needs", ())}
             writes = job["permissions"].get("pull-requests") == "write" and not forked
@@ -195,6 +206,7 @@ class Actions:
                 "secrets": {} if forked else self.secrets,
                 "vars": self.vars,
             }
+            run.names[name] = expand(job.get("name", name), context)
             ready = all(need["result"] == "success" for need in needs.values())
             shards = job.get("strategy", {}).get("matrix", {}).get("shard", [None])
             context["strategy"] = {"job-total": len(shards)}

@@ -54,6 +54,7 @@ class Api(Server):
         self.url = f"http://{self.address}"
         self.pull, self.comments, self.calls = {}, [], []
         self.interfere = lambda method, path: None  # may return an Http to answer with instead
+        self.compare = None  # gives the status of a comparison of two refs
 
     def add_comment(self, body, user=BOT):
         self.comments.append({"id": 1000 + len(self.comments), "body": body, "user": user})
@@ -77,6 +78,9 @@ class Api(Server):
         match method, *path.split("/"):
             case "GET", "pulls", "7":
                 return Http(200, self.pull)
+            case "GET", "compare", *_:
+                refs = unquote(path).removeprefix("compare/").split("...")
+                return Http(200, {"status": self.compare(*refs)})
             case "GET", "pulls":
                 found = [self.pull] if self.pull["head"]["label"] == query["head"] else []
                 return self._page(found, url.path, query)

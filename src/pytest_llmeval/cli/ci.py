@@ -30,7 +30,7 @@ def run(
 @app.command()
 def gate(
     folder: Folder,
-    needs: Annotated[str, typer.Option(help="The earlier jobs' results: toJSON(needs).")] = "{}",
+    needs: Annotated[str, typer.Option(help="The earlier jobs' results: toJSON(needs).")],
     name: Name = "llmeval",
     comment: Annotated[bool, typer.Option(help="Comment on the pull request.")] = True,
 ) -> None:

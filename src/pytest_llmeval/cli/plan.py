@@ -3,14 +3,17 @@ import subprocess
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pytest_llmeval.cli.output import print_lines, project_root
 from pytest_llmeval.cli.selecting import last_report
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.project import PROMPTS, relative
+from pytest_llmeval.project import relative
+
+if TYPE_CHECKING:
+    from pytest_llmeval.cases.case import Case
 
 CONCURRENCY = 8  # for an eval in which none of the project's own code runs
 MAX_REQUEST = 4000
@@ -30,7 +33,7 @@ def plan(
         typer.Option(exists=True, file_okay=False, help="A folder of documents to check facts in."),
     ] = None,
     name: Annotated[
-        str | None, typer.Option(help="Save as evals/NAME.eval.yaml. [default: the dataset's]")
+        str | None, typer.Option(help="Save as NAME.eval.yaml. [default: the dataset's]")
     ] = None,
     model: Annotated[
         str | None, typer.Option(help="Who plans. [default: models.planner, or else the judge]")
@@ -51,10 +54,12 @@ def plan(
         raise InputError(f"say what to check, in at most {MAX_REQUEST:,} characters.")
     if name is not None and not re.fullmatch(r"\w[\w-]*", name):
         raise InputError(f"--name {name} is no plain name. Use letters, digits, - and _.")
-    _check_source(root, prompt, call)
     policy, data = load_policy(root).policy, load(dataset, root, Path.cwd())
+    _check_source(root, prompt, call, data.cases)
     name = name or re.sub(r"[^\w-]+", "_", Path(data.name.partition("@")[0]).stem)
-    if (path := root / "evals" / f"{name}.eval.yaml").exists() and not force:
+    # Anywhere else, CI would not run it.
+    folder = next((given for given in policy.ci.evals if not (root / given).is_file()), "evals")
+    if (path := root / folder / f"{name}.eval.yaml").exists() and not force:
         raise InputError("exists already. Choose another --name, or replace it with --force.", path)
     brief = Brief(
         request,
@@ -75,25 +80,26 @@ def plan(
         _run(root, path, [step.dimension for step in made.steps])
 
 
-def _check_source(root: Path, prompt: str | None, call: str | None) -> None:
+def _check_source(root: Path, prompt: str | None, call: str | None, cases: list["Case"]) -> None:
     """Before a model is paid to plan an eval that could not run."""
     from pytest_llmeval.metrics.declared import imported
-    from pytest_llmeval.models.prompts import Prompts
+    from pytest_llmeval.planner.catalog import prompted
 
     if prompt and call:
         raise InputError("outputs come from --prompt or from --call, not both. Choose one.")
     if prompt:
-        Prompts(root / PROMPTS).get(prompt)
+        prompted(root, prompt, cases)
     if call:
         sys.path.insert(0, str(root))
         try:
-            imported(call)
+            if not callable(imported(call)):
+                raise ValueError(f"{call} is no function. Name one that takes the input.")
         except ValueError as error:
             raise InputError(f"--call: {error}") from None
 
 
 def _run(root: Path, path: Path, dimensions: list[str]) -> None:
-    from pytest_llmeval.views.plans import dimension_lines
+    from pytest_llmeval.views.dimensions import dimension_lines
 
     command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", relative(path, root)]
     began = datetime.now(UTC)

@@ -25,10 +25,14 @@ Where = Annotated[
 
 
 def conditions(given: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
     for text in given or ():
-        if "=" not in text:
+        key, equals, value = text.partition("=")
+        if not (key and equals):
             raise InputError(f"--where {text} is not KEY=VALUE. Write it as in topic=tax.")
-    return dict(text.split("=", 1) for text in given or ())
+        if found.setdefault(key, value) != value:
+            raise InputError(f"--where gives {key} two values, and no row has both. Keep one.")
+    return found
 
 
 def last_report(root: Path, path: Path | None = None) -> "Report":

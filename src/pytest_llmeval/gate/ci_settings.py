@@ -15,7 +15,8 @@ class CiSettings(Section, frozen=True):
     """How the GitHub action runs the evals."""
 
     evals: Annotated[tuple[ProjectPath, ...], Meta(min_length=1)] = ("evals",)  # given to pytest
-    paths: list[ProjectPath] = []  # more files whose change calls for a run
+    paths: list[ProjectPath] = []  # the application's files; if empty, the whole repository
+    ignore: list[ProjectPath] = []  # those of them whose change calls for no run
     accept_label: Annotated[str, Meta(min_length=1, max_length=50)] = "llmeval-accept"
     replay: Literal["never", "forks", "always"] = "never"  # when recordings stand in for models
 

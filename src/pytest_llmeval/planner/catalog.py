@@ -3,6 +3,7 @@
 import inspect
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,6 +13,8 @@ from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.metrics.base import Metric, Sample
 from pytest_llmeval.metrics.judge import Judged
 from pytest_llmeval.metrics.registry import registry
+from pytest_llmeval.models.prompts import Prompts
+from pytest_llmeval.project import PROMPTS
 
 KNOWLEDGE = "knowledge"  # the one setting that is the user's to give, and never a model's
 PROBED_CASES = 200
@@ -45,8 +48,9 @@ def offers(cases: list[Case], has_knowledge: bool) -> dict[str, Offer]:
         fields = msgspec.structs.fields(kind)
         needed = [field for field in fields if field.required]
         needed = needed or ([] if _stands_alone(kind) else [fields[0]])
-        if has_knowledge:
-            needed = [field for field in needed if field.name != KNOWLEDGE]
+        if KNOWLEDGE in kind.__struct_fields__ and not has_knowledge:
+            continue
+        needed = [field for field in needed if field.name != KNOWLEDGE]
         # A reply is text, so it cannot hold other metrics or code.
         written = not any(w in str(field.type) for field in needed for w in ("Metric", "Callable"))
         # What else is async calls models in ways whose cost cannot be told.
@@ -71,6 +75,13 @@ def shared_columns(cases: list[Case]) -> set[str]:
     """Those that every case has."""
     names = {"input", "expected", "context", "criteria", *cases[0].columns}
     return {name for name in names if all(case.get(name) not in (None, "", []) for case in cases)}
+
+
+def prompted(root: Path, name: str, cases: list[Case]) -> list[str]:
+    """The prompt's text for each of the first cases. Raises InputError if one lacks a variable."""
+    prompt = Prompts(root / PROMPTS).get(name)
+    messages = (prompt.messages(case.variables()) for case in cases[:PROBED_CASES])
+    return ["".join(message["content"] for message in sent) for sent in messages]
 
 
 def misfit(metric: Metric, cases: list[Case]) -> str | None:

@@ -7,6 +7,7 @@ from pytest_llmeval.metrics.base import Metric
 from pytest_llmeval.metrics.judge import Judged
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.prices import dollars
+from pytest_llmeval.planner.catalog import prompted
 from pytest_llmeval.planner.plan import Brief, Cost
 
 CHARACTERS_PER_TOKEN = 4
@@ -35,8 +36,11 @@ def expected_cost(brief: Brief, metrics: list[Metric], gateway: Gateway) -> Cost
     ]
     cases, judge_calls = len(brief.cases), len(prices)
     app_calls = None if brief.call else 0 if recorded else cases
-    if app_calls:
-        prices.append(price("app", tokens("input", "context"), output))
+    if brief.prompt:
+        sent = prompted(gateway.root, brief.prompt, brief.cases)
+        prices.append(price("app", fmean(map(len, sent)) / CHARACTERS_PER_TOKEN, output))
+    elif app_calls:
+        prices.append(price("app", tokens("input"), output))
     known = [amount for amount in prices if amount is not None]
     return Cost(app_calls, judge_calls * cases, sum(known) * cases if known == prices else None)
 

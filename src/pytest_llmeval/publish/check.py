@@ -26,7 +26,7 @@ def check(root: Path, event: Event, folder: Path, needs: str, name: str, comment
         failed = list(_failed_jobs(needs))
         plan = make_plan(root, event)
         report = _judge(root, event, plan, folder, may_run=not failed)
-        _amend(report.gate, plan, event, failed)
+        _amend(report.gate, plan, event, [*failed, *_overridden(report, plan)])
         if new := [
             short_name(test) for test in report.tests if test not in plan.reference.baselines
         ]:
@@ -34,7 +34,7 @@ def check(root: Path, event: Event, folder: Path, needs: str, name: str, comment
                 f"With no baseline for {some(new)}, a drop goes unseen. Run "
                 "`llmeval baseline update` and commit baselines/."
             )
-        if plan.reference.ref:
+        if plan.reference.ref and report.sources:
             report.gate.notes += changes.blind_spots(root, plan.reference, report.sources)
     except InputError as error:
         report = unjudged_report(str(error))
@@ -56,11 +56,28 @@ def check(root: Path, event: Event, folder: Path, needs: str, name: str, comment
 def _failed_jobs(needs: str) -> Iterator[str]:
     """`needs` is the context of that name. GitHub counts a skipped job as passed; we do not."""
     jobs = parse_json(needs, "the needs input")
-    if not isinstance(jobs, dict) or not all(isinstance(job, dict) for job in jobs.values()):
-        raise InputError("the needs input must be ${{ toJSON(needs) }}.")
+    if not (isinstance(jobs, dict) and jobs and all(isinstance(j, dict) for j in jobs.values())):
+        raise InputError(
+            "the needs input must be ${{ toJSON(needs) }}, in a job that needs the shards."
+        )
     for name, job in jobs.items():
         if (result := job.get("result")) != "success":
             yield f"The job {name} ended as {result}. See its log."
+
+
+def _overridden(report: Report, plan: Plan) -> Iterator[str]:
+    """pytest's own settings are not read from the base branch, so they may not lower the bar."""
+    remedy = "out of pytest's addopts and PYTEST_ADDOPTS."
+    if report.trials and report.trials < plan.reference.gate.trials:
+        yield f"The run had fewer trials than the policy allows. Take --llmeval-trials {remedy}"
+    stored = "--llmeval-replay" in plan.arguments or (
+        plan.reference.own.policy.cache == "all" and "--llmeval-cache=off" not in plan.arguments
+    )
+    if report.gate.usage and report.gate.usage.cached and not stored:
+        yield (
+            "Stored replies stood in for the application's model, which the policy does not "
+            f"allow. Take --llmeval-replay and --llmeval-cache {remedy}"
+        )
 
 
 def _judge(root: Path, event: Event, plan: Plan, folder: Path, may_run: bool) -> Report:
@@ -90,7 +107,7 @@ def _judge(root: Path, event: Event, plan: Plan, folder: Path, may_run: bool) ->
 
 
 def _amend(verdict: Verdict, plan: Plan, event: Event, failed: list[str]) -> None:
-    """Add what only CI knows."""
+    """Add what only CI knows. With anything `failed`, the run cannot pass."""
     verdict.notes += plan.notes if plan.relevant else []
     by_label = f"with the label {plan.label}"
     verdict.next_steps = [

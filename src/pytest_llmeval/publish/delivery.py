@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from string import Template
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import excerpt
@@ -56,14 +56,21 @@ def targets(settings: AlertSettings) -> list[Target]:
     found: list[Target] = []
     variables = {name: value for name, value in os.environ.items() if value.strip()}
     for entry in settings.to or ([f"${URLS}"] if URLS in variables else []):
-        template = Template(entry)
-        if unset := [name for name in template.get_identifiers() if name not in variables]:
+        if unset := [name for name in Template(entry).get_identifiers() if name not in variables]:
             problem = f"{unset[0]} is not set, and `alerts.to` in {POLICY} needs it."
             found.append(Target(f"target {len(found) + 1}", problem=problem))
             continue
-        for url in re.split(r"[\s,]+(?=\w+://)", template.safe_substitute(variables).strip()):
+        for url in re.split(r"[\s,]+(?=\w+://)", _filled(entry, variables).strip()):
             found.append(_target(f"target {len(found) + 1}", url))
     return found
+
+
+def _filled(entry: str, variables: dict[str, str]) -> str:
+    """A user name or password is quoted: a `/` or `#` in it would change the address."""
+    login = found[0] if (found := re.match(r"\w+://[^/?@]*@", entry)) else ""
+    quoted = {name: quote(variables[name], safe="") for name in Template(login).get_identifiers()}
+    rest = Template(entry.removeprefix(login)).safe_substitute(variables)
+    return Template(login).safe_substitute(quoted) + rest
 
 
 def _target(name: str, url: str) -> Target:

@@ -13,10 +13,7 @@ from pytest_llmeval.publish.plan import KEPT, Plan, make_plan
 from pytest_llmeval.publish.runner import commands_stopped, log
 from pytest_llmeval.runs.resume import read_resumed
 
-NOTHING_CHANGED = (
-    "The evals did not run: this change touches no prompt, dataset, eval, baseline or policy, "
-    "and nothing under ci.paths."
-)
+NOTHING_CHANGED = "The evals did not run: this change touches no file that calls for a run."
 
 
 def run_shard(root: Path, event: Event, folder: Path, shard: int, shards: int) -> int:
@@ -34,7 +31,7 @@ def run_pytest(
     root: Path, event: Event, plan: Plan, report: Path, *more: str, resume: tuple[Path, ...] = ()
 ) -> int:
     arguments = [*plan.arguments, *more]
-    # A label changes no file, so it neither pays for the same answers nor draws new ones.
+    # A label or a title changes no file, so it neither pays for the same answers nor draws anew.
     files = digest([git_text(root, "rev-parse", "HEAD^{tree}"), arguments])
     kept = root / KEPT / f"{report.stem}-{files}.json"
     if plan.reuse and _can_resume(kept, root):

@@ -84,7 +84,8 @@ def _refusal(response: requests.Response) -> GitHubError:
     if status in (403, 429) and (wait := _rate_limit(response)) is not None:
         return GitHubError(f"GitHub's rate limit lasts another {wait:.0f} s.", status, wait)
     said = f": {excerpt(response.text, 200)}" if "json" in headers.get("content-type", "") else "."
-    remedy = " Give the job `pull-requests: write`." if status == 403 else ""
+    right = "contents: read" if "/compare/" in response.url else "pull-requests: write"
+    remedy = f" Give the job `{right}`." if status == 403 else ""
     wait = 1 if status >= 500 else None
     return GitHubError(f"GitHub answered {status}{said}{remedy}", status, wait)
 

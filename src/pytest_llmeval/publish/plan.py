@@ -10,11 +10,13 @@ from pytest_llmeval.gate.policy import load_policy
 from pytest_llmeval.gate.reference import Reference, load_reference
 from pytest_llmeval.project import POLICY, RECORDINGS, STATE
 from pytest_llmeval.publish import changes
+from pytest_llmeval.publish.base import base_commit
 from pytest_llmeval.publish.event import Event
 
 KEPT = f"{STATE}/cache/ci"  # the Actions cache hands it on to the same pull request's next run
 _NIGHTLY = ("schedule", "workflow_dispatch")
 _EVENTS = ("pull_request", "merge_group", "push", *_NIGHTLY)
+_NO_PUSH = ("labeled", "unlabeled", "reopened", "edited")
 
 
 @dataclass
@@ -35,17 +37,16 @@ def make_plan(root: Path, event: Event) -> Plan:
     if event.name not in _EVENTS:
         # On pull_request_target, say, the checkout is the base branch, which always passes.
         raise InputError(f"the gate cannot judge a {event.name} event. Use {', '.join(_EVENTS)}.")
-    base = changes.base_commit(root, event) if event.name in _EVENTS[:2] else None
+    base = base_commit(root, event) if event.name in _EVENTS[:2] else None
     reference, unreadable = _reference(root, base)
     own = reference.own.policy.ci
     # A pull request does not set the terms on which it is judged.
     adopting = CiSettings() if event.from_fork or unreadable else own
     terms = reference.base_policy.ci if reference.base_policy else adopting
-    plan = Plan(reference, list(own.evals), terms.accept_label, base)
-    if absent := [path for path in own.evals if not (root / path).exists()]:
-        raise InputError(f"there are no evals at {absent[0]!r}. Set `ci.evals` in {POLICY}.")
+    plan = Plan(reference, _evals(root, reference), terms.accept_label, base)
     if base:
-        plan.relevant = bool(changes.changed(root, base, changes.watched(reference)))
+        changes.check_paths(root, reference)
+        plan.relevant = bool(changes.watched(root, changes.difference(base), reference, own))
         if _accepted(root, event, plan):
             plan.base = None
             plan.notes.append(
@@ -55,7 +56,7 @@ def make_plan(root: Path, event: Event) -> Plan:
         elif unreadable:
             raise InputError(f"{unreadable} If this change mends it, add the label {plan.label}.")
         else:
-            plan.weakened = list(changes.loosened(root, terms, own))
+            plan.weakened = list(changes.loosened(root, reference, terms))
     if event.name in _NIGHTLY:
         plan.arguments += ["--llmeval-full", "--llmeval-cache=off"]
     replay = terms.replay if plan.base or event.from_fork else own.replay
@@ -63,8 +64,18 @@ def make_plan(root: Path, event: Event) -> Plan:
         plan.arguments.append("--llmeval-replay")
     if event.from_fork:
         plan.refusal = _fork_refusal(root, plan, replay)
-    plan.reuse = event.action in ("labeled", "unlabeled", "reopened") and event.first_attempt
+    plan.reuse = event.action in _NO_PUSH and event.first_attempt
     return plan
+
+
+def _evals(root: Path, reference: Reference) -> list[str]:
+    """What pytest is given. The default folder need not exist where baselines name other files."""
+    ci = reference.own.policy.ci
+    found = [path for path in changes.eval_paths(reference, ci) if (root / path).exists()]
+    absent = [path for path in ci.evals if path not in found]
+    if absent and not (found and ci.evals == CiSettings().evals):
+        raise InputError(f"there are no evals at {absent[0]!r}. Set `ci.evals` in {POLICY}.")
+    return found
 
 
 def _reference(root: Path, base: str | None) -> tuple[Reference, InputError | None]:
@@ -79,7 +90,7 @@ def _reference(root: Path, base: str | None) -> tuple[Reference, InputError | No
 def _fork_refusal(root: Path, plan: Plan, replay: str) -> str | None:
     if replay == "never":
         return "This pull request comes from a fork, which gets no secrets, so no model was called."
-    if plan.base and changes.changed(root, plan.base, [RECORDINGS]):
+    if plan.base and changes.files(root, changes.difference(plan.base), RECORDINGS):
         return (
             f"This fork changes {RECORDINGS}/, and nothing shows that a model wrote those "
             f"replies. The label {plan.label} vouches for them."
@@ -88,16 +99,17 @@ def _fork_refusal(root: Path, plan: Plan, replay: str) -> str | None:
 
 
 def _accepted(root: Path, event: Event, plan: Plan) -> bool:
-    """The label accepts the commit that it was put on. Its mere presence proves nothing, since
-    it outlasts a push wherever the token cannot remove it."""
+    """The label accepts the commit that it was put on, for the base branch of that time. Its mere
+    presence proves nothing, since it outlasts a push wherever the token cannot remove it."""
     if not event.pull:
         return plan.relevant and _accepted_in_queue(event, plan)
-    head, record = event.pull["head"]["sha"].encode(), root / KEPT / "accepted"
+    change = f"{event.pull['head']['sha']} into {event.pull['base']['ref']}".encode()
+    record = root / KEPT / "accepted"
     labelled = _among(plan.label, event.pull["labels"])
     just_now = event.action == "labeled" and _among(plan.label, [event.payload["label"]])
-    earlier = event.action != "synchronize" and record.is_file() and record.read_bytes() == head
+    earlier = event.action != "synchronize" and record.is_file() and record.read_bytes() == change
     accepted = labelled and (just_now or earlier)
-    write_atomic(record, head if accepted else b"none")
+    write_atomic(record, change if accepted else b"none")
     plan.stale_label = labelled and not accepted
     return accepted
 

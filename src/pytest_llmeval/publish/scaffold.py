@@ -4,17 +4,28 @@ import os
 import re
 import shlex
 import sys
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from string import Template
 
-from pytest_llmeval.files import read_bytes, unwritable, write_atomic
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import read_bytes, read_text, unwritable, write_atomic
 from pytest_llmeval.gate.policy import Policy, load_policy
 from pytest_llmeval.gate.wording import some
 from pytest_llmeval.models.prices import dollars
-from pytest_llmeval.project import BASELINES, DATASETS, POLICY, PROMPTS, STATE, find_root, relative
+from pytest_llmeval.project import (
+    BASELINES,
+    DATASETS,
+    POLICY,
+    PROMPTS,
+    RECORDINGS,
+    STATE,
+    find_root,
+    relative,
+)
 from pytest_llmeval.publish.changes import git_text
-from pytest_llmeval.publish.source import find_source
+from pytest_llmeval.publish.source import DISTRIBUTION, find_source
 from pytest_llmeval.publish.workflows import Setup, render
 from pytest_llmeval.runs.calibrations import CALIBRATIONS
 from pytest_llmeval.runs.labels import LABELS
@@ -67,14 +78,18 @@ def _setup(root: Path, top: Path, policy: Policy) -> Setup:
 def _install_command(root: Path) -> str:
     """How a runner gets the application's own dependencies."""
     if (root / "uv.lock").is_file():
-        return "uv sync --frozen --inexact"
+        # A lock can name llmeval by a path that only this machine has.
+        return f"uv sync --frozen --inexact --active --no-install-package {DISTRIBUTION}"
     if (root / "requirements.txt").is_file():
         return "uv pip install -r requirements.txt"
     project = root / "pyproject.toml"
-    sections = read_bytes(project).split() if project.is_file() else []
-    if b"[build-system]" in sections:
+    try:
+        tables = tomllib.loads(read_text(project)) if project.is_file() else {}
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"is not valid TOML: {error}. Correct it.", project) from None
+    if "build-system" in tables or (root / "setup.py").is_file():
         return "uv pip install -e ."
-    return "uv pip install -r pyproject.toml" if b"[project]" in sections else ""
+    return "uv pip install -r pyproject.toml" if "project" in tables else ""
 
 
 def _project_files(root: Path, policy: Policy, model: str) -> dict[Path, bytes]:
@@ -112,16 +127,17 @@ def _steps(root: Path, top: Path, setup: Setup, policy: Policy, hidden: list[str
         f"Choose the models in {POLICY}, then run the evals and record their baseline:\n"
         f"{exports}pytest {evals}\nllmeval baseline update {evals}"
     )
-    yield f"List your application's code under ci.paths in {POLICY}, so that changing it runs them."
+    dependabot = any((top / ".github").glob("dependabot.y*ml"))
     yield "\n".join(
         [
             "Add the secrets:",
             *(f"gh secret set {key}" for key in setup.keys),
+            *(f"gh secret set {key} --app dependabot" for key in setup.keys if dependabot),
             *(f"gh secret set {key}    # if you want nightly alerts" for key in setup.alert_keys),
             "gh variable set OPENAI_BASE_URL     # if your provider is not OpenAI",
         ]
     )
-    guarded = (POLICY, BASELINES, CALIBRATIONS, LABELS, DATASETS, *policy.ci.evals)
+    guarded = (POLICY, BASELINES, CALIBRATIONS, LABELS, DATASETS, RECORDINGS, *policy.ci.evals)
     owned = [".github", *(relative(root / name, top) for name in guarded)]
     lines = [f"/{name}".replace(" ", "\\ ") for name in owned]
     yield "\n".join(

@@ -72,8 +72,11 @@ def _origin() -> str:
 
 
 def _remote(url: SplitResult) -> str:
-    if url.password or (url.username and "ssh" not in url.scheme):
-        raise InputError("the source's URL holds a login, which would be committed. Leave it out.")
+    if url.password or url.query or (url.username and "ssh" not in url.scheme):
+        raise InputError(
+            "the source's URL holds a login or a query, which would be committed. Give --source "
+            "a URL without one, or a wheel."
+        )
     text = url.geturl()
     if re.search(r"\s", text):
         raise InputError("the source's URL holds a space. Write it as %20.")

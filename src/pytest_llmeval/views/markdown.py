@@ -11,7 +11,7 @@ from pytest_llmeval.views import cells
 from pytest_llmeval.views.breakdowns import breakdowns
 from pytest_llmeval.views.terminal import inert
 
-MAX_CHARS = 60_000  # GitHub refuses a comment of over 65,536
+MAX_BYTES = 60_000  # GitHub refuses a comment of over 65,536 characters
 _MARKS = {"pass": "✅", "blocked": "❌", "unjudged": "⚠️"}
 _JOINER = "\u2060"  # invisible, and enough to stop GitHub from linking or notifying
 _ARROW = "&nbsp;→&nbsp;"  # keeps a narrow column from breaking a movement
@@ -39,14 +39,12 @@ def sentence(value: str) -> str:
     return "".join(part if n % 2 else text(part) for n, part in enumerate(parts))
 
 
-def verdict_markdown(
-    report: Report, link: str | None = None, limit: int = MAX_CHARS, commit: str | None = None
-) -> str:
-    """The verdict comes first; what does not fit in `limit` bytes is counted and left out."""
+def verdict_markdown(report: Report, link: str | None = None, commit: str | None = None) -> str:
+    """The verdict comes first; what does not fit is counted and left out."""
     verdict = report.gate
     where = f"[the full report]({link})" if link else "the full report"
     against = f" against {text(excerpt(verdict.base))}" if verdict.base else ""
-    page = _Page(limit - 1500 - len(where))
+    page = _Page(MAX_BYTES - 1500 - len(where))
     page.add(
         f"## {_MARKS[verdict.verdict]} Quality gate {cells.HEADLINES[verdict.verdict]}{against}"
     )

@@ -1,4 +1,4 @@
-"""A plan, and the scores of its run."""
+"""The scores of a planned eval's run."""
 
 from collections.abc import Iterator
 from statistics import fmean

@@ -1,0 +1,87 @@
+"""Which changes call for a run, and which evals it holds."""
+
+import subprocess
+
+import pytest
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.publish import plan
+from pytest_llmeval.publish.event import Event
+
+FILES = ("evals/test_a.py", "src/app.py", "docs/guide.md", "../lib/shared.py")
+
+
+@pytest.fixture
+def planned(tmp_path, monkeypatch):
+    """The plan for a change to a project in a subfolder."""
+    root = tmp_path / "bot"
+    monkeypatch.setenv("GITHUB_REPOSITORY", "acme/shop")
+    monkeypatch.setenv(
+        "GITHUB_WORKFLOW_REF", "acme/shop/.github/workflows/ci.yml@refs/pull/7/merge"
+    )
+
+    def git(*arguments):
+        command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid", *arguments]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).strip()
+
+    def commit(files):
+        for name, content in files.items():
+            (path := (root / name).resolve()).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content)
+        git("add", "-A")
+        git("commit", "-qm", "change")
+        return {"sha": git("rev-parse", "HEAD"), "ref": "main", "repo": {"full_name": "acme/shop"}}
+
+    def make(ci, change, files=FILES):
+        git("init", "-q")
+        base = commit(dict.fromkeys(files, "") | {"quality_gate.yaml": f"ci: {{{ci}}}"})
+        pull = {"base": base, "head": commit(change), "labels": []}
+        return plan.make_plan(root, Event("pull_request", {"pull_request": pull}))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("ci", "name", "runs"),
+    [
+        *(("", name, True) for name in (*FILES, "uv.lock", "pytest.ini", "docs/README.md", "é 1")),
+        *(("", name, False) for name in ("README.md", "../README.md", "../LICENSE")),
+        ("ignore: [docs]", "docs/guide.md", False),
+        ("ignore: [docs]", "src/app.py", True),
+        ("ignore: ['*.md']", "docs/guide.md", False),
+        ("ignore: ['*.md']", "prompts/app.md", True),
+        ("ignore: ['.']", "evals/test_a.py", True),
+        ("paths: [src]", "docs/guide.md", False),
+        ("paths: [src]", "src/new.py", True),
+        ("paths: [src]", "datasets/x.jsonl", True),
+        ("paths: [src]", "../.github/workflows/llmeval-bot.yml", True),
+        ("paths: [src]", "../.github/workflows/ci.yml", True),
+        ("paths: [src]", "../.github/workflows/deploy.yml", False),
+        ("paths: [src, README.md]", "README.md", True),
+        ("paths: [../lib]", "../lib/shared.py", True),
+        ("paths: ['.']", "../lib/shared.py", False),
+        ("paths: ['**/*.py']", "top.py", True),
+        ("paths: [src], ignore: [src/ui]", "src/ui/page.css", False),
+    ],
+)
+def test_what_calls_for_a_run(planned, ci, name, runs):
+    assert planned(ci, {name: "new"}).relevant == runs
+
+
+def test_a_mistyped_path_is_no_pass(planned):
+    with pytest.raises(InputError, match=r"quality_gate.yaml:1: no file matches 'scr'"):
+        planned("paths: [scr]", {"src/app.py": "new"})
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reason"),
+    [
+        ("", "ignore: [src]", "a change to src/app.py no longer runs"),
+        ("", "paths: ['.']", "a change to ../lib/shared.py no longer runs"),
+        ("", "evals: [src]", "ci.evals no longer holds evals/test_a.py"),
+        ("paths: [src]", "", ""),
+    ],
+)
+def test_narrowing_needs_accepting(planned, before, after, reason):
+    weakened = planned(before, {"quality_gate.yaml": f"ci: {{{after}}}"}).weakened
+    assert reason in " ".join(weakened) and len(weakened) == bool(reason)
