@@ -227,7 +227,8 @@ def test_shards_get_further_trials_and_a_missing_one_fails_the_check(hub, projec
     # The job reports success, and its report is lost all the same.
     hub.before_job = lambda name, shard, run: "success" if shard == 2 else None
     push(project, "app.py", APP + "# mended")
-    hub.pull_request("synchronize").ends("failure", "unjudged", "Shards are missing: 2/2")
+    run = hub.pull_request("synchronize").ends("failure", "unjudged", "Shards are missing: 2/2")
+    assert "Next:" not in run.summary  # the steps for a terminal are no use on a runner
 
 
 def test_the_first_run_has_no_baseline_and_a_403_changes_no_verdict(hub, project, api):

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.endpoint import in_turn, last_message, verdict
 
+from pytest_llmeval import MaxCost
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.metrics.declared import read_declared
-from pytest_llmeval.planner.catalog import offers
+from pytest_llmeval.planner.catalog import misfit, offers
 from pytest_llmeval.planner.plan import Brief, Cost, Plan, Step
 
 HISTORY = [
@@ -31,7 +32,7 @@ def plan_of(*steps):
 def test_a_wrong_plan_is_asked_for_again_and_the_right_one_is_saved_and_run(project, endpoint):
     project.dataset(HISTORY, "history")
     good = ("Facts", "contains", "ignored"), ("logic", "rubric", "The answer: reasons soundly.")
-    wrong = ("facts", "faithfulness", ""), ("tone", "rubric", ""), ("memory", "retention", "")
+    wrong = ("facts", "faithfulness", ""), ("tone", "rubric", "null"), ("memory", "retention", "")
     endpoint.app = in_turn(plan_of(*wrong), plan_of(*good, good[0]))
     endpoint.judge = lambda request: verdict()
     done = project.llmeval(*COMMAND, "--run")
@@ -95,6 +96,13 @@ def test_only_metrics_that_the_columns_allow_are_offered():
     needy = {"faithfulness", "correctness", "fact_check"}
     assert {"rubric", "logic"} <= bare.keys() and not needy & bare.keys() and needy <= full.keys()
     assert "all_of" not in full and full["word_count"].settings("50") == {"max": 50}
+
+
+def test_a_limit_on_cost_fits_unless_the_outputs_are_recorded():
+    assert misfit(MaxCost(0.01), [Case(id="a", input="q")]) is None
+    assert "no model call" in misfit(
+        MaxCost(0.01), [Case(id="a", input="q", columns={"output": "x"})]
+    )
 
 
 @given(

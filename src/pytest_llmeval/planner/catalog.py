@@ -15,6 +15,7 @@ from pytest_llmeval.metrics.judge import Judged
 from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.project import PROMPTS
+from pytest_llmeval.runs.records import Usage
 
 KNOWLEDGE = "knowledge"  # the one setting that is the user's to give, and never a model's
 PROBED_CASES = 200
@@ -34,7 +35,7 @@ class Offer:
     def settings(self, text: str) -> dict[str, Any]:
         if self.setting is None:
             return {}
-        if not text.strip():
+        if text.strip() in ("", "null"):
             raise ValueError(f"{self.name} needs its {self.setting.name} as the setting.")
         try:
             return {self.setting.name: text if self.setting.type is str else json.loads(text)}
@@ -89,7 +90,8 @@ def misfit(metric: Metric, cases: list[Case]) -> str | None:
     attempt: Any = metric.question if isinstance(metric, Judged) else metric.measure
     for case in () if inspect.iscoroutinefunction(attempt) else cases[:PROBED_CASES]:
         try:
-            attempt(Sample(case.get("output", _STAND_IN), case))
+            usage = None if "output" in case else Usage(calls=1, cost=0.0)
+            attempt(Sample(case.get("output", _STAND_IN), case, usage=usage))
         except Exception as error:  # in a run, the score would be an error
             return f"it cannot score the case {case.id}: {error}"
     return None
