@@ -1,9 +1,11 @@
 import json
 
+import pytest
 from support.endpoint import last_message
 from test_dataset_formats import database
 
 from pytest_llmeval.cases.datasets import load
+from pytest_llmeval.cases.editing import extend
 from pytest_llmeval.cases.query import Query
 
 
@@ -55,6 +57,15 @@ def test_adding_the_cases_that_missed(project):
     project.llmeval("dataset", "add", "sheet", "good", "--expected", "z", "--must-pass").exits(0)
     added = {"id": "good", "input": "a", "expected": "z", "must_pass": True}
     assert rows(project, "sheet@v2") == [*rows(project, "sheet@v1"), added]
+
+
+@pytest.mark.parametrize(
+    "content", ['[{"input": "a"}, {"input": "b"}]', '{"input": "a"}\r{"input": "b"}\r']
+)
+def test_adding_keeps_any_jsonl_file_readable(project, content):
+    project.write("datasets/cases.jsonl", content.encode())
+    extend("cases", project.root, [{"input": "c"}], None, in_place=True)
+    assert [row["input"] for row in rows(project, "cases")] == ["a", "b", "c"]
 
 
 def test_drafts_are_marked_and_need_evidence(project, endpoint):

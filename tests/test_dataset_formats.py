@@ -6,10 +6,12 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from support.endpoint import last_message, verdict
 from support.project import shared_path
+from test_datasets import json_values
 
 from pytest_llmeval.cases import promptfoo
 from pytest_llmeval.cases.datasets import load
@@ -258,3 +260,70 @@ def test_a_query_reads_and_cannot_write(tmp_path):
     with pytest.raises(InputError, match="no such database"):
         load(Query("typo.db", "select 1"), tmp_path)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == before
+
+
+LAUGHS = "".join(f"- &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(9))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("- input: a\n- input: " + "[" * 10**6, "is nested over 100 levels"),
+        ("- " * 10**6, ":1: is nested over 100 levels"),
+        ("- &a0 x\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in range(999)), ":101: is nested"),
+        ("- &a0 x\n" + LAUGHS, ":8: its aliases expand too far"),
+        (f"- &a {'x' * 10**6}\n" + "- *a\n" * 2000, "its aliases expand too far"),
+        ("- &a {input: *a}", ":1: *a has no anchor before it"),
+        ("- input: a\n  input: b", ":2: 'input' is given twice"),
+        ("- input: {{name}}", ":1: a key is a list or mapping. Quote"),
+        ("- input: !include a.txt", ":1: the tag !include is not read"),
+        ("- input: a\n---\n- input: b", ":3: holds several documents"),
+        ("- input: é\n- input: \x1b[0m", ":2: is not valid YAML: it holds the control character"),
+        ("- input: " + "9" * 5000, ":1: holds too long a number"),
+        ("- {<<: 1}", ":1: '<<' takes a mapping"),
+        ("- vars: {a: 'file://a.txt'}\n  assert: []", ":1: a names a file"),
+        ("- {vars: {a: b}, assert: [], options: {transform: x}}", "option 'transform' has no"),
+    ],
+    ids=range(15),
+)
+def test_yaml_that_cannot_be_read_is_refused_on_its_line(tmp_path, content, message):
+    with pytest.raises(InputError) as raised:
+        read(tmp_path, "a.yaml", content)
+    assert message in str(raised.value)
+
+
+def test_yaml_cases_share_values_by_alias_and_merge(tmp_path):
+    content = """
+    usual: &usual {expected: !!str 1, context: &passages [a, b]}
+    cases:
+      - {<<: *usual, input: [1e3, -2, .5, 1_0, ~, on, 2024-01-15, '1', <<]}
+      - {input: *passages, expected: own, <<: [{n: 1}, *usual, {n: 2}]}
+    """
+    first, second = read(tmp_path, "a.yaml", f"---{content}\n---\n")
+    assert first.input == [1000, -2, 0.5, "1_0", None, "on", "2024-01-15", "1", "<<"]
+    assert (first.expected, first.context, first.line) == ("1", ["a", "b"], 4)
+    assert (second.input, second.expected, second["n"]) == (["a", "b"], "own", 1)
+
+
+@given(json_values.filter(lambda value: value is not None), st.sampled_from([None, True, False]))
+def test_any_yaml_input_is_read_back_as_written(tmp_path_factory, value, flow):
+    text = yaml.safe_dump([{"input": value}], default_flow_style=flow)
+    assert read(tmp_path_factory.mktemp("data"), "a.yaml", text)[0].input == value
+
+
+def test_a_retrieval_context_fills_a_context_that_is_null(tmp_path):
+    rows = [
+        {"input": n, "context": c, "retrieval_context": ["r"]} for n, c in ((1, None), (2, "c"))
+    ]
+    assert [case.context for case in load(rows, tmp_path).cases] == [["r"], "c"]
+
+
+@pytest.mark.parametrize("newer", ["v2.xlsx", "v2.jsonl.txt", "v1.1.jsonl"])
+def test_an_older_version_never_stands_in_for_one_that_cannot_be_read(project, newer):
+    project.dataset([{"input": "old"}], "cases/v1")
+    for harmless in ("v1.xlsx", "v2.md", "v2.jsonl.bak"):
+        project.write(f"datasets/cases/{harmless}", "")
+    assert load("cases", project.root).name == "cases@v1"
+    project.write(f"datasets/cases/{newer}", "")
+    with pytest.raises(InputError, match=f"{newer}: looks like the newest version"):
+        load("cases", project.root)

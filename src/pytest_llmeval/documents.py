@@ -5,17 +5,15 @@ import gc
 import json
 import re
 import threading
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from pytest_llmeval.errors import InputError, suggestion
-from pytest_llmeval.files import decode
+from pytest_llmeval.files import MAX_DEPTH, decode
 
 T = TypeVar("T")
-MAX_YAML_ALIASES = 100_000
 _parsing = threading.Lock()
 _YAML_SLIPS = {
     "\xa0": "Replace the no-break space with an ordinary one.",
@@ -74,36 +72,30 @@ class Yaml:
     def __init__(self, source: bytes | str, path: Path | str, first_line: int = 1) -> None:
         import yaml
 
+        from pytest_llmeval.yaml_values import Refused, build
+
         self.path, self._first_line = path, first_line
         text = decode(source, path) if isinstance(source, bytes) else source
         try:
-            loader = _loader()(text)
-            self._root = loader.get_single_node()
-            self._refuse_repeats(self._root, set(), [0])
-            self.data: Any = loader.construct_document(self._root) if self._root else None
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
-            mark = getattr(error, "problem_mark", None)
-            problem = getattr(error, "problem", None) or str(error).split("\n")[0]
-            line = mark.line if mark else 0
-            near = "\n".join(text.split("\n")[max(line - 2, 0) : line + 1])
-            remedies = (remedy for slip, remedy in _YAML_SLIPS.items() if slip in near)
-            remedy = next(remedies, "Check the indent, and quote text that holds ':' or '#'.")
-            raise InputError(
-                f"is not valid YAML: {problem}. {remedy}", path, first_line + line
-            ) from None
+            self.data, self._lines = build(text)
+        except Refused as error:
+            raise InputError(error.args[0], path, first_line + error.args[1]) from None
+        except (yaml.YAMLError, UnicodeError) as error:
+            problem, line = _yaml_problem(error, text)
+            raise InputError(f"is not valid YAML: {problem}", path, first_line + line) from None
 
     def error(self, message: str, *place: str | int) -> InputError:
         return InputError(message, self.path, self.line(*place))
 
     def line(self, *place: str | int) -> int:
-        node, line = self._root, 0
+        """The line of the value at `place`, or of the nearest one around it."""
+        value, line = self.data, 0
         for step in place:
-            if node is not None and node.id == "sequence" and isinstance(step, int):
-                node = node.value[step]
-                line = node.start_mark.line
-            elif node is not None and node.id == "mapping":
-                key, node = next((p for p in node.value if p[0].value == str(step)), (None, None))
-                line = key.start_mark.line if key else line
+            lines = self._lines.get(id(value), {})
+            key = step if step in lines else next((k for k in lines if str(k) == str(step)), step)
+            if key not in lines:
+                break
+            value, line = value.get(key) if isinstance(value, dict) else value[key], lines[key]
         return self._first_line + line
 
     def convert(self, kind: type[T]) -> T:
@@ -137,23 +129,25 @@ class Yaml:
         name = ".".join(map(str, place)) or "the file"
         return self.error(f"{name}: {error.message[:200]}. {remedy}", *place)
 
-    def _refuse_repeats(self, node: Any, seen: set[int], aliases: list[int]) -> None:
-        """Refuse a key given twice, and aliases that would expand without bound."""
-        if node is None or node.id == "scalar":
-            return
-        aliases[0] += id(node) in seen
-        if aliases[0] > MAX_YAML_ALIASES:
-            raise InputError("its aliases expand too far. Write the values out.", self.path, 1)
-        seen.add(id(node))
-        keys = set()
-        for child in node.value:
-            if node.id == "mapping":
-                key, child = child
-                if key.id == "scalar" and key.value in keys:
-                    line = self._first_line + key.start_mark.line
-                    raise InputError(f"{key.value!r} is given twice. Keep one.", self.path, line)
-                keys.add(str(key.value))
-            self._refuse_repeats(child, seen, aliases)
+
+def _yaml_problem(error: Any, text: str) -> tuple[str, int]:
+    """What is wrong and its remedy, and on which line from 0."""
+    if isinstance(code := getattr(error, "character", None), int):
+        line = text.count("\n", 0, max(text.find(chr(code)), 0))
+        return f"it holds the control character U+{code:04X}. Remove it.", line
+    mark = getattr(error, "problem_mark", None)
+    problem = getattr(error, "problem", None) or str(error).split("\n")[0]
+    # The parser puts the end of the text on a line of its own.
+    line = min(mark.line, text.count("\n")) if mark else 0
+    if "nesting depth" in problem:  # newer parsers have a limit too, and may reach theirs first
+        return f"it is nested over {MAX_DEPTH} levels. Flatten it.", line
+    lines = text.split("\n")
+    if mark and (found := lines[line][mark.column : mark.column + 1]):
+        problem = problem.replace("found character that", f"found character {found!r} that")
+    near = "\n".join(lines[max(line - 2, 0) : line + 1])
+    remedies = (remedy for slip, remedy in _YAML_SLIPS.items() if slip in near)
+    remedy = next(remedies, "Check the indent, and quote text that holds ':' or '#'.")
+    return f"{problem}. {remedy}", line
 
 
 def _without_empty_sections(data: dict[Any, Any], info: Any) -> dict[Any, Any]:
@@ -165,27 +159,6 @@ def _without_empty_sections(data: dict[Any, Any], info: Any) -> dict[Any, Any]:
         for key, value in data.items()
         if value is not None or not isinstance(kinds.get(key), sections)
     }
-
-
-@cache
-def _loader() -> Any:
-    """Scalars as in YAML 1.2: `off`, `no`, `12:30` and dates stay text, and `1e-3` is a number."""
-    import yaml
-
-    class Loader(yaml.SafeLoader):
-        yaml_implicit_resolvers: Any = {}
-
-    for tag, pattern in {
-        "null": r"~|null|Null|NULL|",
-        "bool": r"true|True|TRUE|false|False|FALSE",
-        "int": r"[-+]?(0|[1-9][0-9]*)",
-        "float": r"[-+]?([0-9]*\.[0-9]+|[0-9]+\.|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?",
-        "merge": r"<<",
-    }.items():
-        Loader.add_implicit_resolver(
-            f"tag:yaml.org,2002:{tag}", re.compile(f"(?:{pattern})$"), None
-        )
-    return Loader
 
 
 def parse_json(text: str, path: Path | str, first_line: int = 1) -> Any:

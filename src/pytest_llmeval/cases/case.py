@@ -13,6 +13,7 @@ FIELDS = ("id", "input", "expected", "context", "criteria", "metadata", "must_pa
 _UNSPECIFIED = ("id", "must_pass", "output")
 _ANSWERS = ("__expected", "outputs", "reference_outputs")  # other tools' columns that hold one
 _MAX_LABEL = 100
+ROW = (dict, Mapping)  # dict first, since that test is far quicker
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -102,7 +103,7 @@ def _is_empty(value: Any) -> bool:
 
 def to_case(row: Any, source: Any, line: int, aliases: dict[str, str] | None = None) -> Case:
     """Check a row whose columns have our names. `source` and `line` place it in errors."""
-    if not isinstance(row, Mapping):
+    if not isinstance(row, ROW):
         problem = f'a case is an object such as {{"input": "..."}}, not {type(row).__name__}.'
         raise InputError(problem, source, line)
     if row.get("input") is None:
@@ -113,9 +114,9 @@ def to_case(row: Any, source: Any, line: int, aliases: dict[str, str] | None = N
     name, metadata, must_pass = row.get("id"), row.get("metadata"), row.get("must_pass")
     if isinstance(name, float) and name.is_integer():
         name = int(name)
-    if not isinstance(name, str | int | None):
+    if name is not None and not isinstance(name, (str, int)):
         raise InputError("'id' must be text or a whole number. Change it.", source, line)
-    if not isinstance(metadata, Mapping | None):
+    if metadata is not None and not isinstance(metadata, ROW):
         raise InputError('\'metadata\' must be an object, as in {"topic": "tax"}.', source, line)
     if isinstance(must_pass, str):
         must_pass = _FLAGS.get(must_pass.strip().lower(), must_pass)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from pytest_llmeval.cases.case import FIELDS
+from pytest_llmeval.cases.case import FIELDS, ROW
 from pytest_llmeval.errors import InputError, suggestion
 
 # Each group of names counts only where no earlier one is found.
@@ -94,8 +94,9 @@ class Renamer:
                     f'columns={{"{field}": "{names[0]}"}}.',
                     self._source,
                 )
-            # One file may give some inputs as text and others as messages.
-            if not found or (field == "input" and group == ("messages",)):
+            # One file may give some inputs as text and others as messages. deepeval writes
+            # `context` as null beside a `retrieval_context`.
+            if not found or field == "context" or group == ("messages",):
                 found += names
         return found
 
@@ -106,7 +107,7 @@ class Renamer:
 
     def __call__(self, row: Any) -> tuple[Any, dict[str, str]]:
         """The row under our names, and our name for each column that was renamed."""
-        if not self._sources or not isinstance(row, Mapping):
+        if not self._sources or not isinstance(row, ROW):
             return row, _NONE
         renamed, moved, values = dict(row), [], {}
         for field, names in self._sources.items():

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from pytest_llmeval.cases import promptfoo
-from pytest_llmeval.cases.case import Case, to_case
+from pytest_llmeval.cases.case import ROW, Case, to_case
 from pytest_llmeval.cases.columns import Renamer
 from pytest_llmeval.cases.query import Query
 from pytest_llmeval.cases.readers import READERS, Rows
@@ -20,7 +20,6 @@ from pytest_llmeval.files import plain
 from pytest_llmeval.project import DATASETS, relative
 
 Source = str | os.PathLike[str] | Query | Iterable[Any]
-_ROW = (dict, Mapping)  # dict first, since that test is far quicker
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,7 @@ def locate(source: str, root: Path, near: Path | None = None) -> tuple[str, Path
     single = single_files(home, name)
     if len(single) + bool(found) > 1:
         raise InputError(f"more than one dataset is named {name!r}. Keep one.", single[0])
+    _refuse_newer(home / name, max(found, default=-1))
     if found:
         return f"{name}@v{max(found)}", found[max(found)]
     if single:
@@ -85,6 +85,19 @@ def versions(folder: Path) -> dict[int, Path]:
         if match and (other := found.setdefault(int(match[1]), path)) != path:
             raise InputError(f"is the same version as {other.name}. Keep one.", path)
     return found
+
+
+def _refuse_newer(folder: Path, newest: int) -> None:
+    """A version that cannot be read must not leave an older one to be tested in its place."""
+    for path in sorted(folder.glob("[vV][0-9]*")):
+        # Not copies that an editor left, such as v2.jsonl.bak, nor notes, such as v2.md.
+        match = re.fullmatch(r"v(\d+)((?:\.\d+)*)(\.\w+)(?<!\.md)(?:\.txt|\.gz)?", path.name, re.I)
+        if match and (int(match[1]), bool(match[2])) > (newest, False):
+            raise InputError(
+                f"looks like the newest version, and cannot be read as one. Save it as "
+                f"v{max(int(match[1]), newest + 1)} with one of {', '.join(READERS)}, or move it.",
+                path,
+            )
 
 
 def single_files(home: Path, name: str) -> list[Path]:
@@ -148,7 +161,7 @@ def cases_of(rows: Rows, source: Path | str, columns: dict[str, str] | None) -> 
 
 
 def _names(rows: list[tuple[int, Any]]) -> dict[Any, None]:
-    return {name: None for _, row in rows if isinstance(row, _ROW) for name in row}
+    return {name: None for _, row in rows if isinstance(row, ROW) for name in row}
 
 
 def _from_promptfoo(row: Any, source: Path | str, line: int) -> Any:

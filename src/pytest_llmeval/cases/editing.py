@@ -9,12 +9,13 @@ from typing import Any
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.cases.columns import Renamer
 from pytest_llmeval.cases.datasets import load, locate, single_files, versions
-from pytest_llmeval.cases.readers import READERS
+from pytest_llmeval.cases.readers import READERS, is_jsonl
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import read_bytes, to_json, unwritable, write_atomic
+from pytest_llmeval.files import read_text, to_json, unwritable, write_atomic
 from pytest_llmeval.project import DATASETS
 
 Columns = dict[str, str] | None
+_JSONL = (".jsonl", ".ndjson")
 
 
 def newest(name: str, root: Path) -> Path | None:
@@ -60,10 +61,11 @@ def extend(name: str, root: Path, rows: list[Any], columns: Columns, *, in_place
         column = next(iter(next(iter(changed.values()))))
         problem = f"the new cases' columns would change the {column!r} of the old. Use --column."
         raise InputError(problem, current)
-    if current is None or current.suffix.lower() not in (".jsonl", ".ndjson"):
+    text = read_text(current) if current and current.suffix.lower() in _JSONL else None
+    if current is None or text is None or not is_jsonl(text, current):
         return write_next(name, root, as_jsonl(old + rows))
-    content = read_bytes(current)
-    content += (b"\n" if old and not content.endswith(b"\n") else b"") + as_jsonl(rows)
+    text = re.sub(r"\r(?!\n)", "\n", text)  # the reader takes either line end, but not both
+    content = (text + "\n" * (bool(text) and not text.endswith("\n"))).encode() + as_jsonl(rows)
     if not in_place:
         return write_next(name, root, content)
     write_atomic(current, content)

@@ -5,6 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from pytest_llmeval.documents import Yaml
+from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import as_text
 
 Entry = dict[str, Any]  # a metric as a YAML eval declares it
@@ -61,6 +63,15 @@ def flattened(row: Mapping[str, Any]) -> dict[str, Any]:
     flat = dict(row)
     if isinstance(flat.get("vars"), dict):
         flat = flat.pop("vars") | flat
+    elif flat.get("vars") and "assert" in flat:
+        raise ValueError("'vars' must be a mapping, not the name of a file. Write the values out.")
+    for name, value in variables(flat).items():
+        if isinstance(value, str) and value.startswith("file://"):
+            raise ValueError(f"{name} names a file, which is not read. Write the value out.")
+    if isinstance(options := flat.get("options"), dict):
+        # These change what is asked or checked. The others only pick a grader or an order.
+        for key in sorted(options.keys() & {"transform", "transformVars", "prefix", "suffix"}):
+            raise ValueError(f"promptfoo's option {key!r} has no equivalent. {_INSTEAD}")
     for name in [name for name in flat if str(name).startswith("__metadata:")]:
         key, value = name.removeprefix("__metadata:"), flat.pop(name)
         if isinstance(value, str) and key.endswith("[]"):
@@ -184,9 +195,6 @@ def _pattern(text: str) -> str:
 
 
 def _schema(value: Any) -> Any:
-    from pytest_llmeval.documents import Yaml
-    from pytest_llmeval.errors import InputError
-
     try:
         schema = Yaml(value, "").data if isinstance(value, str) else value
     except InputError:

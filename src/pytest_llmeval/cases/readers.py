@@ -29,11 +29,13 @@ _LIST_KEYS = (
 def read_json(path: Path) -> Rows:
     """JSON or JSONL, whichever it is: tools and people give each the other's suffix."""
     text = read_text(path)
+    return _lines(text, path) if is_jsonl(text, path) else _document(text, path)
+
+
+def is_jsonl(text: str, path: Path) -> bool:
     if path.suffix.lower() == ".json":
-        is_lines = bool(re.match(r"\s*+\{[^\n]*\}\s*+\{", text))
-    else:
-        is_lines = not re.match(r"\s*+\[(?![^\n]*\]\s*+[\[{])", text)
-    return _lines(text, path) if is_lines else _document(text, path)
+        return bool(re.match(r"\s*+\{[^\n]*\}\s*+\{", text))
+    return not re.match(r"\s*+\[(?![^\n]*\]\s*+[\[{])", text)
 
 
 def _lines(content: str, path: Path) -> Rows:
@@ -89,8 +91,6 @@ def _document(text: str, path: Path) -> Rows:
 def read_yaml(path: Path) -> Rows:
     document = Yaml(read_text(path), path)
     rows, key = _listed(document.data or [], path)
-    if _too_deep(rows):
-        raise InputError(f"is nested over {MAX_DEPTH} levels. Flatten it.", path)
     place = () if key is None else (key,)
     return ((document.line(*place, index), row) for index, row in enumerate(rows))
 
