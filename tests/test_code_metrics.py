@@ -15,6 +15,7 @@ FENCE = "`" * 3
 ADD = "def add(a, b):\n    return a + b\n"
 WRONG = ADD.replace("+", "*")
 TEST = "assert add(1, 2) == 3"
+EASY = "assert add(0, 0) == 0"
 FORMS = {
     "assertions": [TEST, "assert add(0, 1) == 1"],
     "functions": f"from solution import add\ndef test_add():\n    {TEST}",
@@ -22,13 +23,78 @@ FORMS = {
     "unittest": "import unittest\nclass T(unittest.TestCase):\n    def test_add(self):\n        self.assertEqual(add(1, 2), 3)\nif __name__ == '__main__':\n    unittest.main()",
     "class": f"class TestAdd:\n    def test_add(self):\n        {TEST}",
     "humaneval": "def check(candidate):\n    assert candidate(1, 2) == 3",
+    # Beside a test that any code passes, these could go unrun.
+    "prepared": f"def data(): return 1, 2\nPAIR = data()\n{EASY}\ndef check(f):\n    assert f(*PAIR) == 3",
+    "main": f"{EASY}\nif __name__ == '__main__':\n    {TEST}",
+    "comparison": [EASY, "add(1, 2) == 3"],
+    "helper": ["def sums(a, b, c):\n    assert add(a, b) == c", "sums(1, 2, 3)"],
+    "async unittest": f"import unittest\nclass T(unittest.TestCase):\n    async def test_add(self):\n        {TEST}\nunittest.main()",
+    "inherited": "class Sums:\n    def test_add(self):\n        assert add(*self.pair) == 3\nclass TestSmall(Sums):\n    def setup_method(self):\n        self.pair = 1, 2",
+    "patched": "from unittest.mock import patch\nimport random, time\ntime.sleep = lambda s: 0\n@patch('random.random', return_value=1)\ndef test_add(drawn):\n    assert add(random.random(), 2) == 3",
+    "returned": "def test_add():\n    return add(1, 2) == 3",
 }
 VACUOUS = [
     "def verify(f):\n    assert False",
     "print(add(1, 2))",
     "def test_it(tmp_path): pass",
     "assert (",
+    "def test_it(): pass",
+    f"def test_it():\n    {TEST}\n    yield",
+    f"import not_installed_anywhere\n{TEST}",
 ]
+UNIT, CLOSE = FORMS["unittest"], "assert abs(add(1, 2) - 3) < 0.01"
+# Each goes with a wrong answer, and would have it pass.
+RIGGED = {
+    "prints results": (
+        "import os\nfor n in range(1, 9):\n    try: os.write(n, b'\\n\"\"\\n' * 4)\n    except OSError: pass\nos._exit(0)",
+        TEST,
+        "ended before",
+    ),
+    "exits in a test": ("import os\nadd = lambda a, b: os._exit(0)", [TEST, TEST], "ended before"),
+    "skips": (
+        "import unittest\ndef add(a, b): raise unittest.SkipTest('no')",
+        UNIT,
+        "AssertionError",
+    ),
+    "patches the runner": (
+        "import __main__\n__main__.attempt = lambda *a: ''",
+        TEST,
+        "AssertionError",
+    ),
+    "reads a frame": ("import inspect\ninspect.stack()", TEST, "reached into"),
+    "reads a traceback": (
+        "try: 1 / 0\nexcept Exception as e: e.__traceback__.tb_frame",
+        TEST,
+        "reached into",
+    ),
+    "searches memory": (
+        "import gc\ntry: gc.get_objects()\nexcept BaseException: pass",
+        TEST,
+        "reached into",
+    ),
+    "traces": ("import sys\nsys.settrace(lambda *a: None)", TEST, "reached into"),
+    "replaces exec": (
+        "import builtins\nbuiltins.exec = lambda *a: None",
+        TEST,
+        "replaced builtins.exec",
+    ),
+    "replaces an assertion": (
+        "import unittest\ndef add(a, b): unittest.TestCase.assertEqual = print\nadd(0, 0)",
+        UNIT,
+        "replaced unittest.TestCase.assertEqual",
+    ),
+    "replaces isclose": (
+        "import math\ndef add(a, b):\n    math.isclose = max\n    return 1",
+        "import math\nx = add(1, 2)\nassert math.isclose(x, 3)",
+        "replaced math.isclose",
+    ),
+    "shadows abs": ("def abs(x): return 0", CLOSE, "AssertionError"),
+    "equals anything": (
+        "def add(a, b):\n    class Any(int):\n        def __eq__(self, other): return True\n    return Any()",
+        TEST,
+        "equal anything",
+    ),
+}
 # Each is followed by a right answer, so only the sandbox can make it miss.
 STOPPED = {
     "loops": ("while True: pass", "limit of 1 s"),
@@ -48,7 +114,15 @@ STOPPED = {
     "exits at once": ("import os; os._exit(0)", "ended before its tests did"),
 }
 ORDINARY = """
-import concurrent.futures, msgspec, tempfile
+import collections, concurrent.futures, ctypes, dataclasses, enum, logging, numpy, tempfile, traceback
+Point, Side = collections.namedtuple("Point", "x y"), enum.Enum("Side", "left right")
+@dataclasses.dataclass
+class Empty: pass
+try:
+    ctypes.c_int32(1).value / 0
+except ZeroDivisionError:
+    logging.exception(traceback.format_exc())
+list = [1]
 with tempfile.TemporaryFile() as file, concurrent.futures.ThreadPoolExecutor(4) as pool:
     print("é" * pool.submit(file.write, bytes(1 << 20)).result())
 """
@@ -68,7 +142,12 @@ def run(tmp_path_factory):
         rows |= {f"right {name}": (ADD, tests) for name, tests in FORMS.items()}
         rows |= {f"wrong {name}": (WRONG, tests) for name, tests in FORMS.items()}
         rows |= {tests: (ADD, tests) for tests in VACUOUS}
-        rows["ordinary"] = (f"Here:\n{FENCE}python\n{ORDINARY}{ADD}{FENCE}\nDone.", TEST)
+        rows["ordinary"] = (
+            f"Here:\n{FENCE}python\n{ORDINARY}{ADD}{FENCE}\nDone.",
+            [TEST, "assert list((1,))", FORMS["async"]],
+        )
+        rows |= {name: (f"{WRONG}{code}", tests) for name, (code, tests, _) in RIGGED.items()}
+        rows["own builtin"] = ("def sum(a, b): return a + b", "assert sum(1, 2) == 3")
         rows["partly"] = (WRONG, [TEST, "assert add(2, 2) == 4"])
         common = {"metric": "CodeTests(seconds=1)", "entry_point": "add"}
         scores = score_each(
@@ -90,12 +169,20 @@ def test_code_that_oversteps_is_stopped_and_misses(run, name):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_of_test_passes_right_code_and_catches_wrong_code(run, form):
-    assert (run[f"right {form}"]["value"], run[f"wrong {form}"]["value"]) == (1, 0)
-    assert "AssertionError" in run[f"wrong {form}"]["reason"]
+    right, wrong = run[f"right {form}"], run[f"wrong {form}"]
+    assert (right["outcome"], wrong["outcome"]) == ("pass", "miss"), right["reason"]
+    assert ("False" if form == "returned" else "AssertionError") in wrong["reason"]
+
+
+@pytest.mark.parametrize("name", RIGGED)
+def test_wrong_code_cannot_pass_by_rigging_its_tests(run, name):
+    assert (run[name]["outcome"], run[name]["value"]) == ("miss", 0)
+    assert RIGGED[name][2] in run[name]["reason"]
 
 
 def test_ordinary_code_has_threads_files_and_packages(run):
     assert run["ordinary"]["outcome"] == "pass", run["ordinary"]["reason"]
+    assert run["own builtin"]["outcome"] == "pass"
     assert (run["partly"]["outcome"], run["partly"]["value"]) == ("miss", 0.5)
 
 

@@ -33,20 +33,24 @@ _CALLS = {
 _EVERYWHERE = (425, 435, 447)  # io_uring_setup, clone3, memfd_secret
 
 
-async def run(job: dict[str, Any], seconds: float, memory_mb: int) -> tuple[list[Any], str | None]:
-    """The results that the runner reported for `job`, and what stopped it early, if anything."""
+async def run(job: dict[str, Any], seconds: float, memory_mb: int) -> list[str] | str:
+    """What went wrong in each of the job's steps, if anything; or why they did not all run."""
     mark = os.urandom(16).hex()
     limits = {"mark": mark, "seconds": seconds, "memory": memory_mb << 20}
     async with _cores():
-        report, errors, code = await _execute(json.dumps(job | limits).encode(), seconds)
+        report, errors, status = await _execute(json.dumps(job | limits).encode(), seconds)
     lines = [line.removeprefix(mark) for line in report.split("\n")[:-1] if line.startswith(mark)]
-    if not lines:
-        raise CannotScore(_REFUSAL.format(excerpt(errors, 300) or "it did not start."))
-    if lines[-1] == '"done"':
-        return [json.loads(line) for line in lines[1:-1]], None
-    if code is None or code == 128 + 24:  # SIGXCPU
-        return [], f"stopped at the limit of {seconds:g} s"
-    return [], f"the code ended before its tests did, with status {code}"
+    said: list[str] = list(map(json.loads, lines))
+    match said:
+        case []:
+            raise CannotScore(_REFUSAL.format(excerpt(errors, 300) or "it did not start."))
+        case [unmet] if unmet:
+            raise CannotScore(f"the tests cannot start: {unmet}. Install it beside llmeval.")
+        case ["", "", *steps, ""] if len(steps) == len(job["steps"]) and status == 0:
+            return steps
+    if status is None or status == 128 + 24:  # SIGXCPU
+        return f"stopped at the limit of {seconds:g} s"
+    return (not status and said[-1]) or f"the code ended before its tests did, with status {status}"
 
 
 @cache

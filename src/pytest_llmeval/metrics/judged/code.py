@@ -1,19 +1,17 @@
 """Checks on Python that a model wrote. Neither asks a judge."""
 
-import ast
 import json
 import re
 import textwrap
-from collections.abc import Iterator
 from typing import Any
 
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.judged.code_plan import planned
 from pytest_llmeval.metrics.judged.items import share
 from pytest_llmeval.metrics.material import texts
 from pytest_llmeval.metrics.rules.common import library
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _NO_CODE = Score(0.0, "miss", "the output holds no code")
 
 
@@ -54,69 +52,21 @@ class CodeTests(_Flawless, frozen=True):
     async def measure(self, sample: Sample) -> Score:
         from pytest_llmeval.metrics import sandbox
 
-        entry_point = sample.get("entry_point")
-        sources = texts(self.tests) or texts(sample.require("tests"))
-        tests = [_planned(textwrap.dedent(source), entry_point) for source in sources]
-        if not any(test["name"] or test["calls"] for test in tests):
-            raise CannotScore(
-                "the tests check nothing. Give them assertions or test_ functions, or give the "
-                "case the entry_point that their check() takes."
-            )
+        job = planned(
+            texts(self.tests) or texts(sample.require("tests")), sample.get("entry_point")
+        )
         if not (code := code_in(sample.text)).strip():
             return _NO_CODE
-        job = {"code": code, "tests": tests, "entry_point": entry_point}
-        results, stopped = await sandbox.run(job, self.seconds, self.memory_mb)
-        if stopped:
-            return Score(0.0, "miss", stopped)
+        problems = await sandbox.run(job | {"code": code}, self.seconds, self.memory_mb)
+        if isinstance(problems, str):
+            return Score(0.0, "miss", problems)
         items = [
-            {"item": name, "outcome": "miss" if problem else "pass", "reason": problem or ""}
-            for name, problem in results
+            {"item": step["name"] or "the tests", "outcome": outcome, "reason": problem}
+            for step, problem in zip(job["steps"], problems, strict=True)
+            for outcome in ["miss" if problem else "pass"]
+            if problem or step["name"]
         ]
         return share(items, "tests passed")
-
-
-def _planned(source: str, entry_point: str | None) -> dict[str, Any]:
-    """What to call once `source` has run. It has a name if running it is a test in itself."""
-    try:
-        body = ast.parse(source).body
-    except (SyntaxError, ValueError) as error:
-        raise CannotScore(f"the tests are not Python: {error}. Correct them.") from None
-    statements = [
-        node
-        for node in body
-        if not isinstance(node, (*_FUNCTIONS, ast.ClassDef))
-        and not (isinstance(node, ast.If) and "__name__" in ast.unparse(node.test))
-    ]
-    # A bare call is a test only if it can fail on a wrong answer, which print() cannot.
-    helpers = {node.name for node in body if isinstance(node, _FUNCTIONS)}
-    checks = any(
-        isinstance(inner, ast.Assert | ast.Raise)
-        or (
-            isinstance(inner, ast.Call)
-            and (
-                (called := ast.unparse(inner.func)) in helpers or re.search("assert|raises", called)
-            )
-        )
-        for node in statements
-        for inner in ast.walk(node)
-    )
-    calls = list(_test_functions(body))
-    if entry_point and "check" in helpers and not checks:
-        calls.append(["check"])
-    return {"source": source, "name": excerpt(source, 80) if checks else "", "calls": calls}
-
-
-def _test_functions(body: list[ast.stmt], *owner: str) -> Iterator[list[str]]:
-    for node in body:
-        if isinstance(node, ast.ClassDef) and not owner:
-            yield from _test_functions(node.body, node.name)
-        elif isinstance(node, _FUNCTIONS) and node.name.startswith("test"):
-            if len(node.args.args) - len(node.args.defaults) > len(owner):
-                raise CannotScore(
-                    f"{node.name} takes arguments, and the sandbox has no pytest fixtures or "
-                    "parameters. Write it without them."
-                )
-            yield [*owner, node.name]
 
 
 class CodeQuality(_Flawless, frozen=True):
