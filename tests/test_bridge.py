@@ -139,6 +139,9 @@ def test_deepeval_runs_through_our_client_32_cases_at_once(project, endpoint):
     project.run(PYTHON, "-m", "pytest", "-k", "five", "--tb=line", **quiet)
     again = prints(project.report())
     assert len(endpoint.requests) == asked and len(again) == 160 and again < before
+    project.policy("models: {judge: another}")
+    project.run(PYTHON, "-m", "pytest", "-k", "others", "--tb=line", **quiet)
+    assert "long" in {metric for _, metric, *_ in prints(project.report()) - before}
 
 
 def test_without_deepeval_the_error_says_what_to_install():

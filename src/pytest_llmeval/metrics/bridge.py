@@ -1,5 +1,6 @@
 """deepeval's metrics, run through our client, cache, limiter and trace."""
 
+import contextlib
 import copy
 import enum
 import inspect
@@ -82,8 +83,8 @@ class DeepEval(Metric, frozen=True):
     def identity(self) -> Any:
         kind: Any = type(self.metric)
         settings = {key: getattr(self.metric, key, None) for key in _parameters(kind)}
-        judge = Juror(self.model).identity() if "model" in vars(self.metric) else None
-        return [_wording(kind), _described(settings, ()), judge]
+        judged = "model" in vars(self.metric) or "self.model" in _own_source(kind)
+        return [_wording(kind), _described(settings, ()), judged and Juror(self.model).identity()]
 
 
 @cache
@@ -128,11 +129,18 @@ def _parameters(kind: type) -> list[str]:
 @cache
 def _wording(kind: type) -> Any:
     """deepeval's prompts change with its version, and a user's metric with its source."""
-    own = not kind.__module__.startswith("deepeval.")
-    try:
-        return [metadata.version("deepeval"), own and digest(inspect.getsource(kind))]
-    except (OSError, TypeError):
-        return metadata.version("deepeval")
+    return [metadata.version("deepeval"), digest(_own_source(kind))]
+
+
+@cache
+def _own_source(kind: type) -> str:
+    """Of the class and its parents, as far as they are not deepeval's."""
+    sources = []
+    for parent in kind.__mro__:
+        if not parent.__module__.startswith(("deepeval.", "abc", "typing")):
+            with contextlib.suppress(OSError, TypeError):
+                sources.append(inspect.getsource(parent))
+    return "".join(sources)
 
 
 def _described(value: Any, within: tuple[int, ...]) -> Any:

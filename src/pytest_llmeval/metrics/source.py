@@ -76,6 +76,8 @@ def _syntax(node: Any) -> Any:
         return [_syntax(child) for child in node if not _is_docstring(child)]
     if not isinstance(node, ast.AST):
         return repr(node)
+    if isinstance(node, ast.Slice):  # only their places tell x[:1] from x[1:]
+        return ["Slice", *map(_syntax, (node.lower, node.upper, node.step))]
     # Later versions of Python add fields, which are empty in code that older ones accept.
     return [type(node).__name__] + [
         _syntax(value)
