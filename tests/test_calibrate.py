@@ -270,6 +270,11 @@ def test_a_judge_that_cannot_run_stores_nothing(project, endpoint):
     command = "calibrate", path, "--label", "ok", "--metric"
     project.llmeval(*command, "rubrik").exits(2, "Did you mean 'rubric'?")
     project.llmeval(*command, "rubric: Is kind.", OPENAI_API_KEY=None).exits(2, "is not set")
+    rated = project.dataset([{"input": "q", "output": "a", "ok": n} for n in (2, 3, 4, 5)], "rated")
+    project.llmeval("calibrate", rated, *command[2:], "answer_relevance").exits(2, "--scale 1-5")
+    project.eval_of('score("a", Rubric(case.input), Rubric("Is another."))')
+    project.llmeval(*command, "rubric").exits(2, "built outside its test")
+    assert not endpoint.requests
     endpoint.judge = lambda request: "I cannot say."
     project.llmeval(*command, "rubric: Is kind.").exits(2, "holds no verdict")
     assert not (project.root / "calibrations").exists()

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -105,6 +106,24 @@ def test_a_human_rating_waits_for_a_person_and_waits_again_for_a_new_output(proj
     project.commit("feature")
     project.update(TAIL="!")
     project.llmeval("gate", "--base", "main").exits(0, "Awaiting review: 2 scores")
+
+
+def test_two_reviewers_label_at_once_and_xdist_applies_their_labels(project):
+    project.dataset(numbered(30))
+    body = """
+        found = os.environ.get("FOUND", "manual") if case.id == "c0" else "manual"
+        score(case.input * 20000, HumanRating("Good?", name="a"), HumanRating("True?", name="b"), context=found)
+    """
+    project.eval_of(body)
+    project.policy("gate: {trials: 1, metrics: {a: {floor: 1}}}")
+    spread = "-p", "xdist", "-n", "2"
+    project.pytest(*spread).exits(0, "Awaiting review: 60 scores")
+    with ThreadPoolExecutor() as pool:
+        for done in pool.map(lambda name: reviewed(project, "5\n" * 30, "--metric", name), "ab"):
+            done.says("Saved 30 labels")
+    assert len(read_labels(project.root)) == 60
+    # What a person said of an output beside one context does not hold beside another.
+    project.pytest(*spread, FOUND="another").exits(0, "decides 58 scores", "review: 2 scores")
 
 
 def test_a_label_holds_only_for_its_own_test_input_and_output():

@@ -32,8 +32,6 @@ class Options:
 
 def calibrate(given: list[Row], metric: str, source: str, options: Options) -> Calibration:
     """Raises InputError where the rows cannot be compared."""
-    if all(row.label is None for row in given):
-        raise InputError("no row has a label. Check --label.", source)
     try:
         kind = kind_of(given, options.scale, options.pass_at)
         read = {verdict: kind.verdict(verdict) for verdict in {row.verdict for row in given}}

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_llmeval.documents import Yaml
+from pytest_llmeval.documents import Yaml, parse_python
 from pytest_llmeval.errors import InputError, LlmevalError, suggestion
 from pytest_llmeval.files import read_bytes, read_text
 from pytest_llmeval.gate.wording import some
@@ -19,6 +19,10 @@ from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.project import DECLARED, POLICY
 
 _FOREIGN = re.compile(r"\..*|node_modules|build|dist")
+
+
+class _Unbuilt(Metric, frozen=True):
+    """Holds the place of a metric that needs its test, so that `rubric_2` keeps its number."""
 
 
 def find_metric(given: str, root: Path) -> tuple[Metric, set[str]]:
@@ -34,18 +38,22 @@ def find_metric(given: str, root: Path) -> tuple[Metric, set[str]]:
     used = list(_used_metrics(root, test, name))
     found: list[tuple[str, Metric]] = []
     for where, called, metric in used:
-        if called == name and all(metric != other for _, other in found):
+        if (
+            called == name
+            and not isinstance(metric, _Unbuilt)
+            and all(metric != other for _, other in found)
+        ):
             found.append((where, metric))
     if len(found) > 1:
         choices = some(f"{where}::{name}" for where, _ in found)
         raise InputError(f"different metrics are named {name!r}. Choose one: {choices}.")
     if found:
         return found[0][1], {where for where, called, _ in used if called == name}
-    if name in registry() and not test:
+    if name in registry() and not test and all(called != name for _, called, _ in used):
         return _built(name), set()
     raise InputError(
         f"no eval uses a metric {given!r} that can be built outside its test. "
-        f"{suggestion(name, {*(called for _, called, _ in used), *registry()})} "
+        f"{suggestion(name, {*(called for _, called, _ in used), *registry()} - {name})} "
         "Or give module:attribute."
     )
 
@@ -88,7 +96,7 @@ def _in_module(path: Path, test: str, wanted: str) -> Iterator[tuple[str, list[M
     if test not in source:
         return
     names = _imported(path)
-    for node in ast.walk(ast.parse(source)):
+    for node in ast.walk(parse_python(source)):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name[:4] == "test":
             yield node.name, [m for part in node.body for m in _within(part, names, wanted)]
 
@@ -111,6 +119,8 @@ def _within(node: ast.AST, names: dict[str, Any], wanted: str) -> Iterator[Metri
         if is_class or isinstance(maker, FunctionMetric):
             usual = default_name(maker) if is_class else maker.name
             found = value(node) if named or usual in wanted else None
+            if found is None and not named and usual in wanted:
+                found = _Unbuilt(name=usual)
     listed = found if isinstance(found, list | tuple) else [found]
     if metrics := [item for item in listed if isinstance(item, Metric)]:
         yield from metrics

@@ -33,8 +33,6 @@ def calibrate_metric(
 ) -> Calibration:
     """Raises InputError for rows that cannot be judged, before any call."""
     rows = [replace(row, verdict=None, confidence=None, first=None, reason="") for row in rows]
-    if all(row.label is None for row in rows):
-        raise InputError("no row has a label. Check --label.", source)
     try:
         kind = kind_of(rows, options.scale, options.pass_at)
     except ValueError as error:
@@ -44,6 +42,9 @@ def calibrate_metric(
     if not (kind.binary or kind.scale or sides):
         problem = "a metric is held against labels of pass and fail, or ratings (give --scale)."
         raise InputError(problem, source)
+    if kind.scale and not kind.bounded:  # the metric's 0 and 1 would land on the wrong ratings
+        problem = "the labels run from {:g} to {:g}, which may not be their whole scale."
+        raise InputError(f"{problem.format(*kind.scale)} Give it, as in --scale 1-5.", source)
     rename = Renamer(dict.fromkeys(name for row in rows for name in row.data), None, source)
     samples = [_sample(row, rename, source, against if sides else None) for row in rows]
     tie = "tie" if sides == ("a", "b") or any(row.label == "tie" for row in rows) else 0.0

@@ -54,6 +54,8 @@ def kind_of(rows: list[Row], scale: tuple[float, float] | None, pass_at: float |
     said = {value for row in rows for value in (row.label, *row.people.values())} - {None}
     labels = {row.label for row in rows} - {None}
     verdicts = {row.verdict for row in rows if isinstance(row.verdict, float)}
+    if not labels:
+        raise ValueError("no row has a label. Check --label.")
     numbers = [value for value in labels if isinstance(value, float)]
     if len(numbers) < len(labels):
         if scale or pass_at is not None:

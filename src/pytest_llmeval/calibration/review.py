@@ -21,7 +21,7 @@ from pytest_llmeval.runs.labels import (
     can_label,
     find_label,
     first_verdict,
-    label_key,
+    key_of,
 )
 from pytest_llmeval.runs.masking import Masker
 from pytest_llmeval.runs.records import MetricScore, Result, awaits_review
@@ -109,7 +109,7 @@ def unlabelled(given: Iterable[Item], labels: Labels) -> list[Item]:
     for item in given:
         result, metric = item.result, item.score.metric
         if not find_label(labels, result, metric):
-            left.setdefault(label_key(result.case, metric, result.output, result.test), item)
+            left.setdefault(key_of(result, metric), item)
     return list(left.values())
 
 

@@ -6,7 +6,8 @@ from pytest_llmeval.metrics.base import Metric, Sample, Score
 class HumanRating(Metric, frozen=True):
     """A person answers `question` with a rating on `scale`, in `llmeval review` or the dashboard.
 
-    Until an output has a label it is skipped, and waits in the review queue.
+    Until an output has a label it is skipped, and waits in the review queue, even if a metric that
+    this one needs has missed.
     """
 
     question: str
@@ -20,6 +21,14 @@ class HumanRating(Metric, frozen=True):
             raise ValueError(f"scale={self.scale!r} must be (lowest, highest), as in (1, 5).")
 
     def measure(self, sample: Sample) -> Score:
-        asked = {"question": self.question, "scale": list(self.scale)}
-        details = {"review": "only a person can rate it", **asked}
+        return self._waiting("only a person can rate it")
+
+    def held_back(self, unmet: Score) -> Score:
+        # A 0 that nobody gave would be the whole mean while the other outputs wait.
+        if unmet.outcome == "miss" and unmet.details:
+            return self._waiting(f"only a person can rate it; {unmet.details['cause']} missed")
+        return unmet
+
+    def _waiting(self, why: str) -> Score:
+        details = {"review": why, "question": self.question, "scale": list(self.scale)}
         return Score(outcome="skip", reason="awaiting review", details=details)

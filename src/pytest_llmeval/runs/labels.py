@@ -14,7 +14,8 @@ from pytest_llmeval.runs.report import short_name
 
 FORMAT = 1
 LABELS = "labels.jsonl"
-LabelKey = tuple[str, str, str, str]  # case, metric, the output's hash, and the test's function
+# Case, metric, the output's hash, the test's function, and the hash of what else the judge saw.
+LabelKey = tuple[str, str, str, str, str]
 _JUDGED = ("value", "outcome", "reason", "confidence")
 
 
@@ -43,14 +44,23 @@ class Label(Record):
 
     @property
     def key(self) -> LabelKey:
-        return label_key(self.case, self.metric, self.output, self.test)
+        shown = self.fields | {"context": self.context}
+        return label_key(self.case, self.metric, self.output, self.test, shown)
 
 
 Labels = dict[LabelKey, Label]
 
 
-def label_key(case: str, metric: str, output: Any, test: str = "") -> LabelKey:
-    return case, metric, digest(plain(output), 32), function_of(test)
+def label_key(
+    case: str, metric: str, output: Any, test: str = "", fields: dict[str, Any] | None = None
+) -> LabelKey:
+    shown = {name: value for name, value in (fields or {}).items() if value is not None}
+    beside = digest(plain(shown), 32) if shown else ""
+    return case, metric, digest(plain(output), 32), function_of(test), beside
+
+
+def key_of(result: Result, metric: str) -> LabelKey:
+    return label_key(result.case, metric, result.output, result.test, result.fields)
 
 
 def function_of(test: str) -> str:
@@ -82,6 +92,7 @@ def read_labels(root: Path) -> Labels:
 
 def add_label(root: Path, label: Label) -> None:
     path = root / LABELS
+    # One write, so that two reviewers' lines do not mix. An editor may have left the last unended.
     unended = path.exists() and read_bytes(path)[-1:] not in (b"", b"\n")
     file = Appender(path)
     file.append(b"\n" * unended + to_json(label))
@@ -91,8 +102,10 @@ def add_label(root: Path, label: Label) -> None:
 def find_label(labels: Labels, result: Result, metric: str) -> Label | None:
     if not labels:
         return None
-    key = label_key(result.case, metric, result.output, result.test)
-    label = labels.get(key) or labels.get((*key[:3], ""))
+    key = key_of(result, metric)
+    # A label that names no test holds in all, and one that holds no context with any.
+    keys = ((*key[:3], test, beside) for test in (key[3], "") for beside in (key[4], ""))
+    label = next(filter(None, map(labels.get, keys)), None)
     # "Yes" to an edited question is not the answer that the person saw.
     if label and label.input in (None, result.input) and label.expected in (None, result.expected):
         return label
