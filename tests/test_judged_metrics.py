@@ -9,10 +9,11 @@ from support.endpoint import Endpoint, Http, completion, last_message, verdict
 from support.judging import material, reply, score_each
 from support.project import Project, shared_rows
 
-from pytest_llmeval.metrics.judge import TEXT, Judged, fields, one_of, read_answer
+from pytest_llmeval.metrics.judge import Judged
 from pytest_llmeval.metrics.judged.items import locate
 from pytest_llmeval.metrics.judged.knowledge import PASSAGE_CHARS, split
 from pytest_llmeval.metrics.registry import registry
+from pytest_llmeval.metrics.replies import TEXT, fields, one_of, read_answer
 from pytest_llmeval.models.reply import BadReply
 
 CONTEXT = ["The warranty lasts 2 years.", "Returns are free."]
@@ -98,6 +99,7 @@ METRICS = {
 }
 TALKS = ("Logic", "TaskCompletion", "Trajectory", "RoleAdherence", "Retention")
 ROW = {"output": OUTPUT, "context": CONTEXT, "expected": "2 years", "criteria": ["Brief.", "Kind."]}
+ON_SUBSTANCE = ("Invents nothing.", "Is polite and gives the right price.", "正確である")
 SPECIAL = {
     "invented": (
         "Faithfulness()",
@@ -112,8 +114,13 @@ SPECIAL = {
     "biased": ("Pairwise()", reply(reason="r", winner="a"), {}),
     "unquoted": ("Logic()", reply(contradictions=[PAIR], reason="r", verdict="fail"), {}),
     "aside": ('Rubric("Is kind.")', verdict(), {}),
-    "asked for": ('Rubric("Is right.")', None, {}),
-    "named": ('Rubric("Keeps to its sources.")', verdict(), {}),
+    "asked for": ('Rubric("Is clear.")', None, {}),
+    **{text: (f"Rubric({text!r})", verdict(), {}) for text in ON_SUBSTANCE},
+    "last turn": ("Retention()", reply(verdicts=each("fail")), {"input": CHAT[:-1]}),
+    "no reply": ("RoleAdherence()", None, {"input": CHAT[:-1], "output": ""}),
+    "no action": ("TaskCompletion()", None, {"input": CHAT[:-1], "output": ""}),
+    "a list": ("Correctness()", verdict(), {"expected": ["a", "b"], "output": ["a"]}),
+    "quoted": ('Rubric("Is kind.")', f"It ends in {verdict()}. Fail.", {"output": verdict()}),
     "no role": ("RoleAdherence()", None, {}),
 }
 
@@ -195,6 +202,8 @@ def test_a_quote_that_is_not_in_the_context_supports_nothing(run):
         ("blank", "error", "the context is empty"),
         ("silent", "miss", "the output is empty"),
         ("no reference", "error", "the expected is empty"),
+        ("no reply", "miss", "the output is empty"),
+        ("no action", "miss", "the output is empty"),
         ("no role", "error", "there is no role"),
     ],
 )
@@ -215,11 +224,34 @@ def test_what_the_judge_is_shown(run):
     assert sorted(orders) == ["2 years", OUTPUT]
 
 
+def test_turns_that_the_dataset_scripts_are_not_the_applications(run):
+    assert "Judge messages [7]." in run["last turn"]["requests"][0]["messages"][0]["content"]
+    assert run["last turn"]["value"] == 0
+
+
+def test_a_list_that_answers_a_list_is_held_to_all_of_it(run):
+    assert material(run["a list"]["requests"][0])["references"] == '[1] ["a", "b"]'
+
+
+def test_a_verdict_that_the_judge_quotes_from_the_output_is_not_its_own(run):
+    assert run["quoted"]["outcome"] == "error"
+
+
+def test_a_retriever_that_finds_nothing_misses(project):
+    project.dataset([ROW | {"input": "q"}])
+    project.eval_of(
+        'score("a", ContextRecall(), ContextPrecision(), ContextRelevance(), context=[])'
+    )
+    project.pytest().exits(1, "nothing was retrieved")
+    assert [score["value"] for score in project.report()["results"][0]["scores"]] == [0] * 3
+
+
 def test_a_rubric_pays_for_the_context_only_where_it_bears_on_the_verdict(run):
     def sent(name):
         return ["context" in material(request) for request in run[name]["requests"]]
 
-    assert (sent("aside"), sent("named"), sent("asked for")) == ([False], [True], [False, True])
+    assert (sent("aside"), sent("asked for")) == ([False], [False, True])
+    assert all(sent(text) == [True] for text in ON_SUBSTANCE)
     assert run["asked for"]["outcome"] == "miss"
 
 
@@ -320,8 +352,13 @@ def test_a_simulated_user_talks_until_it_is_done(project, endpoint):
         async def test_async(case, llm, score):
             user = SimulatedUser(case.input, opening="Hello.", max_turns=1)
             score(await user.atalk(llm.achat), TaskCompletion())
+
+        @pytest.mark.llmeval("cases")
+        def test_last_turn_only(case, score):
+            app = lambda messages: [messages[-1], {"role": "assistant", "content": "Yes."}]
+            score(SimulatedUser(case.input).talk(app), TaskCompletion())
     """)
-    project.pytest().exits(0, "2 passed")
+    project.pytest().exits(0, "3 passed")
     results = {r["test"].partition("::")[2]: r for r in project.report()["results"]}
     assert [m["role"] for m in results["test_plain"]["output"]] == ["user", "tool", "assistant"] * 2
     assert (
@@ -329,6 +366,10 @@ def test_a_simulated_user_talks_until_it_is_done(project, endpoint):
         results["test_plain"]["judge_usage"]["calls"],
     ) == (2, 4)
     assert [m["content"] for m in results["test_async"]["output"]] == ["Hello.", "Hello."]
+    assert [m["role"] for m in results["test_last_turn_only"]["output"]] == [
+        "user",
+        "assistant",
+    ] * 2
 
 
 def test_a_provider_that_rejects_list_lengths_keeps_the_rest_of_the_schema(project, endpoint):

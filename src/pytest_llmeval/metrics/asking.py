@@ -49,7 +49,7 @@ class Question:
 
     async def put_to(self, juror: Juror) -> Score:
         def read(response: Any) -> Score:
-            answer = read_answer(response, fields(**self.reply))
+            answer = read_answer(response, fields(**self.reply), self.material.values())
             confidence = answer.get("confidence")
             if type(confidence) not in (int, float) or not 0 <= answer["confidence"] <= 1:
                 confidence = None  # the verdict stands; how sure the judge was is unknown
@@ -57,11 +57,6 @@ class Question:
 
         schema = fields(**self.reply, confidence={"type": "number"})
         return await consult(juror, self.instructions, self.material, schema, read)
-
-
-async def ask(question: Question, model: str | None = None) -> Score:
-    """One judge's verdict, with no jury or arbiter."""
-    return await question.put_to(Juror(model))
 
 
 async def consult(

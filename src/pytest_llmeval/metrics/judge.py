@@ -8,26 +8,11 @@ import msgspec
 
 from pytest_llmeval.files import digest
 from pytest_llmeval.metrics import arbiter
-from pytest_llmeval.metrics.asking import RULES, Juror, Question, ask
+from pytest_llmeval.metrics.asking import RULES, Juror, Question
 from pytest_llmeval.metrics.base import REGISTRY, Metric, Sample, Score, settled
 from pytest_llmeval.metrics.jury import Jury, deliberate
-from pytest_llmeval.metrics.replies import TEXT, Schema, fields, list_of, one_of, read_answer
+from pytest_llmeval.metrics.replies import TEXT, one_of
 from pytest_llmeval.runs.threads import model_loop
-
-__all__ = [
-    "EMPTY",
-    "TEXT",
-    "Judged",
-    "Question",
-    "Schema",
-    "ask",
-    "fields",
-    "list_of",
-    "on_scale",
-    "one_of",
-    "pass_or_fail",
-    "read_answer",
-]
 
 EMPTY = Score(0.0, "miss", "the output is empty", 1.0)
 

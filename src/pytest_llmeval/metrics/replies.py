@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pytest_llmeval.files import excerpt
+from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.models.reply import BadReply, parse_reply
 
 Schema = dict[str, Any]
@@ -48,9 +48,9 @@ def shape(schema: Schema, name: str = "") -> str:
     return "number from 0 to 1" if name == "confidence" else str(schema["type"])
 
 
-def read_answer(response: Any, schema: Schema) -> dict[str, Any]:
+def read_answer(response: Any, schema: Schema, shown: Iterable[Any] = ()) -> dict[str, Any]:
     """The judge's answer, checked against `schema`. Nothing is salvaged, clamped or assumed."""
-    answer = find_answer(response, schema["properties"])
+    answer = find_answer(response, schema["properties"], shown)
     return answer | _conformed(answer, schema, "reply")  # type: ignore[no-any-return]
 
 
@@ -63,10 +63,13 @@ def whole_reply(response: Any) -> str:
     return reply
 
 
-def find_answer(response: Any, keys: Iterable[str]) -> dict[str, Any]:
-    """The one JSON object in the reply that has any of `keys`."""
+def find_answer(response: Any, keys: Iterable[str], shown: Iterable[Any] = ()) -> dict[str, Any]:
+    """The one JSON object in the reply that has any of `keys`, and is no quote of `shown`."""
     reply = whole_reply(response)
     candidates = [found for found in _objects(reply) if found.keys() & keys]
+    if not re.fullmatch(r"(?s)\s*\{.*\}\s*", reply) or len(candidates) > 1:
+        quoted = [found for part in shown for found in _objects(as_text(part))]
+        candidates = [found for found in candidates if found not in quoted]
     if not candidates:
         raise BadReply(f"the judge's reply holds no verdict: {excerpt(reply)!r}")
     if any(other != candidates[0] for other in candidates):

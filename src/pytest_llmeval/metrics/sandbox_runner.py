@@ -23,7 +23,7 @@ from types import CoroutineType
 from typing import Any
 
 # The functions below keep these, whatever the code does to the originals.
-__builtins__ = dict(vars(builtins))
+_BUILTINS = globals()["__builtins__"] = dict(vars(builtins))
 
 _PRYING = (
     *("sys._getframe", "sys._current_", "sys.settrace", "sys.setprofile", "sys.monitoring."),
@@ -79,7 +79,7 @@ def _limit(seconds: float, memory: int) -> None:
 def _shared(defined: dict[str, Any], used: list[str], entry_point: str | None) -> dict[str, Any]:
     """The code's names, for the tests. Its own `abs` is left out, unless that is what they test."""
     own = {name: value for name, value in defined.items() if not name.startswith("__")}
-    new = own.keys() - __builtins__.keys()
+    new = own.keys() - _BUILTINS.keys()
     tested = entry_point in new or any(name in new and callable(own[name]) for name in used)
     return {k: v for k, v in own.items() if k in new or k == entry_point or not tested}
 
@@ -163,7 +163,7 @@ def _tools(imports: list[str], patched: list[str]) -> Iterator[tuple[str, Any, s
     """
     for name in {"builtins", "math", *imports} & modules.keys() - {"sys"}:
         yield name, modules, name, modules[name]
-        owners = {name: modules[name]}
+        owners: dict[str, Any] = {name: modules[name]}
         owners |= {f"{name}.{k}": v for k, v in vars(modules[name]).items() if isinstance(v, type)}
         for title, owner in owners.items():
             for key, value in (held := vars(owner)).items():

@@ -2,22 +2,21 @@
 
 from typing import Any
 
+from pytest_llmeval.metrics.asking import Question
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.judge import EMPTY, Judged, Question, on_scale, pass_or_fail
+from pytest_llmeval.metrics.judge import EMPTY, Judged, on_scale, pass_or_fail
 from pytest_llmeval.metrics.judged.items import Scaled, Strict, checklist
-from pytest_llmeval.metrics.material import Message, conversation, spoken, transcript
+from pytest_llmeval.metrics.material import as_messages, conversation, spoken, transcript
 
 
-def _acted(messages: list[Message]) -> bool:
-    """Whether the assistant said or did anything after the user first spoke."""
-    return any(
-        message["role"] == "assistant"
-        and (message.get("tool_calls") or spoken([message], "assistant"))
-        for message in messages
-    )
+def _acted(sample: Sample) -> bool:
+    """Whether the output says or does anything. Earlier turns in the input do not count."""
+    said = as_messages(sample.output, "assistant")
+    return bool(spoken(said, "assistant")) or any(message.get("tool_calls") for message in said)
 
 
-def _run(sample: Sample, messages: list[Message], task: str | None) -> dict[str, Any]:
+def _run(sample: Sample, task: str | None) -> dict[str, Any]:
+    messages = conversation(sample)
     whole = any(
         message["role"] == "user" and message.get("content") == sample.input for message in messages
     )
@@ -45,9 +44,7 @@ their results over what the assistant says it did. A part left undone, or only p
 Give your reason in one or two sentences, then the verdict."""
 
     def question(self, sample: Sample) -> Question | Score:
-        if not _acted(messages := conversation(sample)):
-            return EMPTY
-        return pass_or_fail(self.prompt, _run(sample, messages, self.task))
+        return pass_or_fail(self.prompt, _run(sample, self.task)) if _acted(sample) else EMPTY
 
 
 class Trajectory(Scaled, frozen=True):
@@ -66,19 +63,19 @@ mistake that it mended. 2: a wrong or missing step. 1: loops, invented results o
 Give your reason in one or two sentences, then the score."""
 
     def question(self, sample: Sample) -> Question | Score:
-        if not _acted(messages := conversation(sample)):
+        if not _acted(sample):
             return EMPTY
         reference = sample.get("trajectory") if self.reference is None else self.reference
-        return on_scale(self.prompt, _run(sample, messages, None) | {"reference": reference})
+        return on_scale(self.prompt, _run(sample, None) | {"reference": reference})
 
 
-def _turn_by_turn(
-    prompt: str, messages: list[Message], what: str, **material: Any
-) -> Question | Score:
+def _turn_by_turn(prompt: str, sample: Sample, what: str, **material: Any) -> Question | Score:
+    messages = conversation(sample)
+    scripted = len(messages) - len(as_messages(sample.output, "assistant"))
     turns = {
         number: " ".join(said)
         for number, message in enumerate(messages, 1)
-        if (said := spoken([message], "assistant"))
+        if number > scripted and (said := spoken([message], "assistant"))
     }
     if not turns:
         return EMPTY
@@ -108,7 +105,7 @@ class RoleAdherence(Strict, frozen=True):
         system = "\n".join(spoken(messages, "system") + spoken(messages, "developer"))
         if not (role := self.role or sample.get("role") or system):
             raise CannotScore('there is no role to keep to. Write RoleAdherence("the role").')
-        return _turn_by_turn(self.prompt, messages, "turns in role", role=role)
+        return _turn_by_turn(self.prompt, sample, "turns in role", role=role)
 
 
 class Retention(Strict, frozen=True):
@@ -121,4 +118,4 @@ class Retention(Strict, frozen=True):
     )
 
     def question(self, sample: Sample) -> Question | Score:
-        return _turn_by_turn(self.prompt, conversation(sample), "turns remember")
+        return _turn_by_turn(self.prompt, sample, "turns remember")

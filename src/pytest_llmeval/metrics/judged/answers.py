@@ -4,16 +4,9 @@ from typing import Any
 
 import msgspec
 
+from pytest_llmeval.metrics.asking import Question
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.judge import (
-    EMPTY,
-    TEXT,
-    Judged,
-    Question,
-    list_of,
-    on_scale,
-    pass_or_fail,
-)
+from pytest_llmeval.metrics.judge import EMPTY, Judged, on_scale, pass_or_fail
 from pytest_llmeval.metrics.judged.items import (
     CLAIMS,
     CLAIMS_REPLY,
@@ -29,20 +22,23 @@ from pytest_llmeval.metrics.judged.items import (
 )
 from pytest_llmeval.metrics.material import (
     as_messages,
+    is_conversation,
     numbered,
     passages,
     spoken,
     texts,
     whole_case,
 )
-from pytest_llmeval.metrics.replies import fields, one_of
+from pytest_llmeval.metrics.replies import TEXT, fields, list_of, one_of
+from pytest_llmeval.metrics.rules.common import wanted
 from pytest_llmeval.models.reply import BadReply
 
 
 class Correctness(Judged, frozen=True):
     """The output gives the same answer as `reference`, or else as the case's `expected`.
 
-    A list holds several acceptable answers, and one of them is enough. Wording does not count.
+    Wording does not count. A list holds several acceptable answers, and one of them is enough,
+    unless the output is a list too.
     """
 
     reference: Any = None
@@ -55,13 +51,20 @@ an output that contradicts the answer, leaves out an essential part, or hedges b
 Give your reason in one or two sentences, then the verdict."""
 
     def question(self, sample: Sample) -> Question | Score:
-        references = texts(sample.require("expected") if self.reference is None else self.reference)
-        if not references:
+        given = wanted(self.reference, sample)
+        # Where the output is a list too, the list is the answer, and one item of it is not.
+        whole = _is_flat_list(given) and _is_flat_list(sample.output)
+        if not (references := texts([given] if whole else given)):
             raise CannotScore("the reference is empty. Give Correctness() the right answer.")
         if not sample.text.strip():
             return EMPTY
         material = {"input": sample.input, "references": numbered(references)}
         return pass_or_fail(self.prompt, material | {"output": sample.text})
+
+
+def _is_flat_list(value: Any) -> bool:
+    listed = isinstance(value, list | tuple) and bool(value) and not is_conversation(value)
+    return listed and not all(isinstance(item, list | tuple) for item in value)
 
 
 class AnswerRelevance(Scaled, frozen=True):

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from pytest_llmeval.metrics.asking import consult
+from pytest_llmeval.metrics.asking import Question, consult
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judge import EMPTY, TEXT, Question, fields, list_of, read_answer
+from pytest_llmeval.metrics.judge import EMPTY
 from pytest_llmeval.metrics.judged.items import (
     CLAIMS,
     STATUS,
@@ -19,6 +19,7 @@ from pytest_llmeval.metrics.judged.items import (
 )
 from pytest_llmeval.metrics.judged.knowledge import Folder, Passage
 from pytest_llmeval.metrics.material import in_project, numbered, passage_text, texts
+from pytest_llmeval.metrics.replies import TEXT, fields, list_of, read_answer
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.runs.threads import helpers, user_loop
 from pytest_llmeval.runs.tracing import span

@@ -13,21 +13,8 @@ from pytest_llmeval.files import digest, read_text
 from pytest_llmeval.metrics.rules.common import words
 
 SUFFIXES = (
-    ".md",
-    ".mdx",
-    ".markdown",
-    ".txt",
-    ".rst",
-    ".adoc",
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".yaml",
-    ".yml",
-    ".html",
-    ".htm",
-    ".xml",
+    *(".md", ".mdx", ".markdown", ".txt", ".rst", ".adoc", ".html", ".htm", ".xml"),
+    *(".csv", ".tsv", ".json", ".jsonl", ".yaml", ".yml"),
 )
 _UNREADABLE = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".epub", ".pptx", ".xlsx")
 PASSAGE_CHARS = 800
@@ -104,23 +91,24 @@ class _Index:
         return bool(self._db.execute(beyond, (term, _COMMON)).fetchone())
 
 
-def _read(folder: Path) -> Iterator[Passage]:
-    paths = []
+def documents(folder: Path) -> list[Path]:
+    """The files in a folder that are not hidden, in order."""
+    paths, top = [], folder.resolve()
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         paths += [Path(parent, name) for name in files if not name.startswith(".")]
+    # A link may lead out of the folder, to a file that was never meant for a model.
+    return sorted(path for path in paths if path.is_file() and path.resolve().is_relative_to(top))
+
+
+def _read(folder: Path) -> Iterator[Passage]:
+    paths = documents(folder)
     for path in paths:
         if path.suffix.lower() in _UNREADABLE:  # left out, its facts would count as unverified
             raise InputError(
                 "is not plain text. Convert it, or give FactCheck() a retriever.", path
             )
-    # A link may lead out of the folder, to a file that was never meant for a judge.
-    top = folder.resolve()
-    paths = sorted(
-        p
-        for p in paths
-        if p.suffix.lower() in SUFFIXES and p.is_file() and p.resolve().is_relative_to(top)
-    )
+    paths = [path for path in paths if path.suffix.lower() in SUFFIXES]
     if sum(path.stat().st_size for path in paths) > MAX_BYTES:
         problem = f"holds over {MAX_BYTES >> 20} MiB of text. Give FactCheck() a retriever instead."
         raise InputError(problem, folder)

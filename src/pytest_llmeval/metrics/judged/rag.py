@@ -5,8 +5,9 @@ from typing import Any
 
 import msgspec
 
+from pytest_llmeval.metrics.asking import Question
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judge import EMPTY, Judged, Question
+from pytest_llmeval.metrics.judge import EMPTY, Judged
 from pytest_llmeval.metrics.judged.items import (
     CLAIMS,
     CLAIMS_REPLY,
@@ -22,6 +23,12 @@ _GROUNDED = (
     f"{CLAIMS} Then for each claim, in the same order, quote the context word for word and give a "
     f"verdict. {STATUSES.format('context')}"
 )
+_NOTHING = Score(0.0, "miss", "nothing was retrieved", 1.0)
+
+
+def _found_nothing(sample: Sample) -> bool:
+    """That is the retriever's result, where a dataset's empty context is a gap in the data."""
+    return isinstance(found := sample.fields.get("context"), list | tuple) and not found
 
 
 def _grounded(sample: Sample, context: list[str], name: str, text: str, what: str) -> Question:
@@ -56,8 +63,10 @@ class ContextRecall(Strict, frozen=True):
     requires = ("context", "expected")
     prompt = _GROUNDED
 
-    def question(self, sample: Sample) -> Question:
+    def question(self, sample: Sample) -> Question | Score:
         expected = "\n".join(texts(sample.require("expected")))
+        if _found_nothing(sample):
+            return _NOTHING
         return _grounded(sample, passages(sample), "answer", expected, "expected claims retrieved")
 
 
@@ -70,7 +79,9 @@ Decide whether each numbered passage of the context helps to answer the input, o
 expected answer if one is given. For each, in order, give your reason in a few words, then the \
 verdict."""
 
-    def question(self, sample: Sample) -> Question:
+    def question(self, sample: Sample) -> Question | Score:
+        if _found_nothing(sample):
+            return _NOTHING
         context = passages(sample)
         material = {
             "input": sample.input,
@@ -83,8 +94,9 @@ verdict."""
 class ContextPrecision(ContextRelevance, frozen=True):
     """The useful passages of the context come first: average precision over their ranks."""
 
-    def question(self, sample: Sample) -> Question:
-        question = super().question(sample)
+    def question(self, sample: Sample) -> Question | Score:
+        if isinstance(question := super().question(sample), Score):
+            return question
 
         def grade(answer: dict[str, Any]) -> Score:
             ranks = [n for n, v in enumerate(answer["verdicts"], 1) if v["verdict"] == "pass"]

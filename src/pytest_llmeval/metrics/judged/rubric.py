@@ -1,4 +1,3 @@
-import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -9,10 +8,12 @@ import msgspec
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import as_text, read_bytes
-from pytest_llmeval.metrics.asking import Juror
+from pytest_llmeval.metrics.asking import Juror, Question
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judge import Judged, Question, on_scale, one_of, pass_or_fail
+from pytest_llmeval.metrics.judge import Judged, on_scale, pass_or_fail
 from pytest_llmeval.metrics.material import in_project, whole_case
+from pytest_llmeval.metrics.replies import one_of
+from pytest_llmeval.metrics.rules.common import words
 from pytest_llmeval.models.settings import Section
 
 _VERDICT = """\
@@ -28,7 +29,15 @@ Rubric: {rubric}
 
 {scale}"""
 _ON_REQUEST = "\n\nIf you need the documents behind the output to decide, answer need_context."
-_ABOUT_CONTEXT = r"context|source|passage|document|retriev|ground|cit[eai]|evidence|support|halluc"
+# A rubric made only of these words is about manner. Any other word may bear on the context.
+_MANNER = """
+    a an and are as avoids be but does has in is it its must no not of or s should stays that the
+    to uses very was with without written answer answers output reply response text question user
+    customer address addresses topic on off point tone style language wording words sentences
+    brief calm casual clear concise courteous curt empathetic formal friendly grammatical informal
+    jargon kind natural plain polite politely professional readable respectful rude sarcastic
+    short simple warm
+"""
 _FORM = "A scale has two or more whole numbers, each with a description, as in {1: Rude, 2: Kind}."
 
 
@@ -42,11 +51,11 @@ class Anchor(Section, frozen=True):
 class Rubric(Judged, frozen=True):
     """A judge decides whether the output meets `text`.
 
-    It sees the input, the output and any expected answer. It sees the context if the rubric speaks
-    of sources, if `score()` was given one, or if it asks for it, which takes a second request.
+    It sees the input, the output, and any context and expected answer. For a rubric on manner
+    alone, as in "Is polite.", a dataset's context is sent only if the judge asks for it.
 
-    With `scale` it sees the context too, and picks a point. That is a mapping, or a YAML or JSON
-    file, with a description and examples for each point. The lowest scores 0 and the highest 1.
+    With `scale` it picks a point. That is a mapping, or a YAML or JSON file, with a description
+    and examples for each point. The lowest scores 0 and the highest 1.
     """
 
     text: str
@@ -68,7 +77,7 @@ class Rubric(Judged, frozen=True):
     def question(self, sample: Sample) -> Question:
         if not isinstance(scale := self.scale, dict):
             whole = pass_or_fail(_VERDICT.format(rubric=self.text), whole_case(sample))
-            wanted = "context" in sample.fields or re.search(_ABOUT_CONTEXT, self.text.lower())
+            wanted = "context" in sample.fields or not _about_manner(self.text)
             return whole if wanted or not sample.context else _ContextOnRequest(**vars(whole))
         lines = []
         for point, anchor in scale.items():
@@ -82,9 +91,14 @@ class Rubric(Judged, frozen=True):
         )
 
 
+@lru_cache(maxsize=1024)
+def _about_manner(rubric: str) -> bool:
+    return set(words(rubric)) <= set(_MANNER.split())
+
+
 @dataclass(frozen=True)
 class _ContextOnRequest(Question):
-    """The context is most of a prompt, and most rubrics are about something else."""
+    """The context is most of a prompt, and says nothing of manner."""
 
     async def put_to(self, juror: Juror) -> Score:
         brief = Question(

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from pytest_llmeval.errors import suggestion
+from pytest_llmeval.metrics.asking import Question
 from pytest_llmeval.metrics.base import Sample
-from pytest_llmeval.metrics.judge import Question
 from pytest_llmeval.metrics.judged.items import Strict, checklist
 from pytest_llmeval.metrics.material import numbered, texts
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_llmeval.metrics.asking import Juror, consult
-from pytest_llmeval.metrics.judge import TEXT, fields, one_of, read_answer
 from pytest_llmeval.metrics.material import Message, as_messages, spoken, transcript
+from pytest_llmeval.metrics.replies import TEXT, fields, one_of, read_answer
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.runs.context import judging, off_the_clock
 from pytest_llmeval.runs.threads import model_loop
@@ -45,7 +45,9 @@ class SimulatedUser:
     def talk(self, app: Callable[[list[Message]], Any]) -> list[Message]:
         """The conversation with `app`, which turns the messages so far into a reply or messages."""
         messages: list[Message] = []
-        while model_loop.submit(self._speak(messages)).result():
+        for _ in range(self.max_turns):
+            if not model_loop.submit(self._speak(messages)).result():
+                break
             if inspect.iscoroutine(reply := app(list(messages))):
                 reply.close()
                 raise TypeError("the application is async. Write `await user.atalk(app)`.")
@@ -54,14 +56,14 @@ class SimulatedUser:
 
     async def atalk(self, app: Callable[[list[Message]], Any]) -> list[Message]:
         messages: list[Message] = []
-        while await model_loop.run(self._speak(messages)):
+        for _ in range(self.max_turns):
+            if not await model_loop.run(self._speak(messages)):
+                break
             _add(messages, await app(list(messages)))
         return messages
 
     async def _speak(self, messages: list[Message]) -> bool:
         """Add the user's next message, unless the talk is over."""
-        if len(spoken(messages, "user")) >= self.max_turns:
-            return False
         said = self.opening if self.opening and not messages else await self._next(messages)
         if said:
             messages.append({"role": "user", "content": said})
@@ -96,7 +98,9 @@ class SimulatedUser:
 
 
 def _add(messages: list[Message], reply: Any) -> None:
+    """Agents often return the history with their reply, whole or only its end."""
     said = as_messages(reply, "assistant")
-    if any(message["role"] == "user" for message in said):  # agents often return the whole history
-        messages.clear()
+    asked = [place for place, message in enumerate(messages) if message["role"] == "user"]
+    if repeated := len(spoken(said, "user")):
+        del messages[asked[-repeated] if repeated < len(asked) else 0 :]
     messages += said
