@@ -28,7 +28,8 @@ from pytest_llmeval.gate.decide import decide
 from pytest_llmeval.gate.policy import Policy, PolicyFile
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.table import by_test_and_case
-from pytest_llmeval.history.importing import add_report, open_history
+from pytest_llmeval.history.importing import add_report
+from pytest_llmeval.history.local import open_history
 from pytest_llmeval.runs.records import MetricScore, Result, Span, Usage
 from pytest_llmeval.runs.report import Eval, Report, unjudged_report
 

@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,11 @@ import requests
 from playwright.sync_api import expect
 from support.browser import chromium, fits, watched_page
 from support.endpoint import Endpoint, last_message, verdict
+from support.history import HELD_IMPORT
 from support.project import Project, finish, numbered, wait_until
+from support.runs import report_of
+
+from pytest_llmeval.runs.log import RunLog
 
 AWKWARD = "3<5 & </td><b>done\nleft | right<script>alert(1)</script>"
 UNKIND = verdict("fail", "<i>Not</i> kind.")
@@ -27,6 +32,9 @@ class Server:
         self.home, _, self.token = address.partition("/?token=")
         self.session = requests.Session()
         self.session.trust_env = False
+        self.cookie = self.ask("GET", f"/api/job?token={self.token}", False).headers["set-cookie"]
+        self.base = re.search("Path=([^;]+)", self.cookie)[1]
+        self.pages = self.home + self.base
 
     def ask(self, method, path, token=True, **settings):
         headers = {"authorization": f"Bearer {self.token}"} if token else {}
@@ -46,8 +54,9 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(project):
-    process = project.start(Path(sys.executable).with_name("llmeval"), "serve", "--port", "0")
+def serving(project, *command):
+    command = command or [Path(sys.executable).with_name("llmeval")]
+    process = project.start(*command, "serve", "--port", "0")
     try:
         line = process.stdout.readline()
         assert "http://127.0.0.1:" in line, line + process.stdout.read()
@@ -70,9 +79,13 @@ def server(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("dashboard"), endpoint := Endpoint())
     project.policy("gate: {trials: 1}\nconcurrency: 4")
     project.dataset(numbered(12))
-    project.write("test_unit.py", "def test_no_eval(): assert False")
-    project.eval_of('score(llm.chat(case.input), Contains(), Rubric("Is kind.", needs="contains"))')
-    project.update("test_evals.py")
+    project.write("pytest.ini", "[pytest]\ntestpaths = tests")
+    project.write("tests/test_unit.py", "def test_unit(): assert False")
+    project.eval_of(
+        'score(llm.chat(case.input), Contains(), Rubric("Is kind.", needs="contains"))',
+        before="def test_no_eval(): assert os.environ.get('UNIT')",
+    )
+    project.update("test_evals.py", UNIT=1)
     endpoint.app = lambda r: (
         "lost" if (q := last_message(r)) == "q8" else f"{q} {AWKWARD}" if int(q[1:]) < 8 else q
     )
@@ -167,7 +180,7 @@ def test_from_run_all_to_the_judges_reply_a_comparison_and_a_label(page, server)
 
 
 def test_labelling_by_keyboard_measures_the_judge(page, server, blocked):
-    page.goto(f"{server.home}/review?sample=true")
+    page.goto(f"{server.pages}/review?sample=true")
     labels = server.project.root / "labels.jsonl"
     for key, note in [("s", ""), ("f", "pass it? no"), ("p", "")]:
         left = server.get("runs/latest/review", sample=True)["left"]
@@ -184,7 +197,7 @@ def test_labelling_by_keyboard_measures_the_judge(page, server, blocked):
                 key == "p",
                 note,
             )
-    page.goto(f"{server.home}/calibration")
+    page.goto(f"{server.pages}/calibration")
     expect(page.locator(".calibration h2")).to_have_text("test_it::rubric")
 
 
@@ -194,8 +207,10 @@ def test_every_page_fits_a_phone_in_the_dark(browser, server, blocked):
     with watched_page(browser, server.home + "/", **phone) as page:
         page.goto(server.address)
         for path in [*PAGES.split(), *paths]:
-            page.goto(f"{server.home}/{path}")
+            page.goto(f"{server.pages}/{path}")
             assert fits(page), path
+            links = page.eval_on_selector_all("a[href]", "links => links.map((a) => a.href)")
+            assert all(link.startswith(server.pages + "/") for link in links), path
         expect(page.locator("body")).to_have_css("background-color", "rgb(13, 14, 18)")
         page.get_by_role("button", name="Switch between light and dark").press("Enter")
         page.reload()
@@ -249,12 +264,12 @@ def test_an_archived_trace_opens_and_another_project_can_be_tidied(page, server,
     server.project.llmeval("history", "import", ".llmeval/report.json", "--project", "ci ü").exits(
         0
     )
-    page.goto(server.home)
+    page.goto(server.pages)
     expect(page.locator("[data-chart] canvas")).to_have_count(3)
     page.locator("[data-chart]").first.press("ArrowLeft")
     page.keyboard.press("Enter")
     expect(page.locator(".crumbs")).to_contain_text("traces archived")
-    page.goto(f"{server.home}/runs/{blocked}/case?eval={TEST}&id=c0&outcome=broke")
+    page.goto(f"{server.pages}/runs/{blocked}/case?eval={TEST}&id=c0&outcome=broke")
     page.keyboard.press("j")
     expect(page.locator("h1")).to_contain_text("c1")
     page.get_by_role("link", name="Judge's reply").click()
@@ -262,7 +277,7 @@ def test_an_archived_trace_opens_and_another_project_can_be_tidied(page, server,
 
     with page.expect_navigation():
         page.get_by_label("Project").select_option("ci ü")
-    page.goto(f"{server.home}/runs/{blocked}")
+    page.goto(f"{server.pages}/runs/{blocked}")
     page.get_by_role("button", name="Delete").click()
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page.locator(".empty")).to_contain_text("No runs yet")
@@ -270,26 +285,77 @@ def test_an_archived_trace_opens_and_another_project_can_be_tidied(page, server,
 
 
 def test_only_the_token_and_the_dashboards_own_pages_get_in(server):
-    cookie = server.ask("GET", f"/?token={server.token}", token=False).headers["set-cookie"]
+    cookie, api = server.cookie, f"{server.base}/api"
     assert "HttpOnly" in cookie and "SameSite=Strict" in cookie and server.token not in cookie
     known, job = {"cookie": cookie.partition(";")[0]}, server.get("job")
     for method, path, token, headers, status in [
         ("GET", "/", False, {}, 401),
         ("GET", "/api/runs?token=é", False, {}, 401),
         ("POST", "/api/job", False, {"origin": server.home}, 401),
-        ("GET", "/api/runs", False, known, 200),
+        ("GET", f"{api}/runs", False, known, 200),
+        ("GET", f"{api}/runs", False, {}, 401),
+        ("GET", "/api/runs", False, known, 401),
         ("GET", "/api/runs", True, {"host": "other.invalid"}, 403),
         ("GET", "/api/runs", True, {"host": "localhost.other.invalid"}, 403),
-        ("GET", "/api/runs", False, known | {"sec-fetch-site": "same-site"}, 403),
+        ("GET", f"{api}/runs", False, known | {"sec-fetch-site": "same-site"}, 403),
         ("POST", "/api/job", True, {"origin": "http://other.invalid"}, 403),
-        ("POST", "/api/job", False, known | {"origin": "http://127.0.0.1:1"}, 403),
-        ("POST", "/api/job", False, known | {"origin": "null"}, 403),
-        ("POST", "/api/job", False, known, 403),
+        ("POST", f"{api}/job", False, known | {"origin": "http://127.0.0.1:1"}, 403),
+        ("POST", f"{api}/job", False, known | {"origin": "null"}, 403),
+        ("POST", f"{api}/job", False, known, 403),
         ("GET", "/static/%2e%2e/engine.py", True, {}, 404),
     ]:
-        assert server.ask(method, path, token, headers=headers).status_code == status, headers
+        reply = server.ask(method, path, token, headers=headers)
+        assert reply.status_code == status, headers
+        assert token or server.base not in f"{reply.text}{reply.headers}"
     assert server.ask("POST", "/api/versions", data="x" * 70_000).status_code == 413
     assert server.get("job") == job
+
+
+def test_another_server_on_loopback_gets_nothing_from_the_browser(browser, server, blocked):
+    seen = []
+
+    class Neighbour(BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append(f"{self.path} {self.headers}")
+            self.send_response(200)
+            self.end_headers()
+
+    with (
+        ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as other,
+        watched_page(browser, "http://127.0.0.1:") as page,
+    ):
+        threading.Thread(target=other.serve_forever, args=[0.01], daemon=True).start()
+        page.goto(server.address)
+        page.reload()  # by the cookie alone
+        expect(page.locator("h1")).to_have_text("Quality gate blocked")
+        with page.expect_navigation():
+            page.evaluate(f"location.assign('http://127.0.0.1:{other.server_port}/')")
+        other.shutdown()
+    assert seen and not re.search(f"cookie|referer|{server.base}", "".join(seen), re.I)
+
+
+def test_no_page_waits_for_an_import_and_the_api_does(browser, project):
+    report = report_of({"dates": [[1], [0]]})
+    report.run, report.seconds = "slow", 1.0
+    log = RunLog(project.root, "slow")
+    log.carry_over(report.results)
+    log.write_header(report)
+    answers = []
+    with (
+        serving(project, sys.executable, project.write("held.py", HELD_IMPORT)) as server,
+        watched_page(browser, server.home + "/") as page,
+    ):
+        page.goto(server.address)
+        expect(page.locator("[data-importing]")).to_contain_text("Importing local runs")
+        script = threading.Thread(target=lambda: answers.append(server.get("runs/latest")))
+        script.start()
+        page.goto(f"{server.pages}/runs/slow")
+        expect(page.locator(".empty")).to_contain_text("Not here yet")
+        project.write("go-on", "")
+        expect(page.locator(".case-line")).to_have_count(2)
+        expect(page.locator("[data-importing]")).to_have_count(0)
+        script.join()
+    assert [answer["run"] for answer in answers] == ["slow"]
 
 
 def test_an_empty_project_a_failed_start_and_a_cancelled_run(browser, project, endpoint):

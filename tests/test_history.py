@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 import sys
 import time
 from pathlib import Path
@@ -13,6 +14,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from support.history import HELD_IMPORT
 from support.postgres import PASSWORD, postgres
 from support.project import finish, numbered, wait_until
 from support.runs import TEST, baseline_of, reference_of, report_of
@@ -22,10 +24,12 @@ from pytest_llmeval.files import to_json
 from pytest_llmeval.gate.baseline import encode_baseline
 from pytest_llmeval.gate.decide import decide
 from pytest_llmeval.history import archive, backup, cases, schema, search, versions
-from pytest_llmeval.history.importing import add_report, open_history
+from pytest_llmeval.history.importing import add_report
+from pytest_llmeval.history.local import open_history
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.records import Span
 from pytest_llmeval.runs.report import read_report, write_report
+from pytest_llmeval.runs.verdict import Verdict
 
 LLMEVAL = Path(sys.executable).with_name("llmeval")
 AWKWARD = {"z": "Łódź 東京 \0 \\u0000 '; --", "a": [1e-300, 2**63, 1.0, None]}
@@ -156,6 +160,49 @@ def test_the_usual_questions(history):
     assert [row.state for page in pages for row in page] == ["broke"] * 54 + ["pass"] * 106
 
 
+def test_a_search_reads_whole_texts_and_every_reason(history):
+    report = run_of("long", (0,))
+    result = report.results[0]
+    result.output = "and so on " * 1000 + "Zebra"
+    result.scores[0].reason = "because " * 1000 + "Okapi"
+    result.scores[0].details = {"votes": [{"reason": "Tapir"}]}
+    add_report(history, report)
+    run = history.get("long")
+    assert cases.list_cases(history, run, cases.Filter(q="zebra okapi tapir")).total == 1
+    assert len(search.find_scores(history, "okapi tapir").items) == 1
+    assert search.find_scores(history, "because " * 30 + "absent\udcff").items == []
+    with pytest.raises(InputError, match="1,000 characters at most"):
+        search.find_scores(history, "a " * 2000)
+
+
+def test_the_verdict_against_a_base_replaces_the_runs_own(history, tmp_path):
+    own, guarded = run_of("r", (1, 1)), run_of("r", (1, 1))
+    guarded.gate = Verdict("blocked", ["The policy is looser."], base="main")
+    add_report(history, own)
+    archive.archive_before(history, "2027", str(tmp_path / "cold"))
+    actions = [add_report(history, report)[1] for report in (guarded, own, guarded)]
+    assert actions == ["updated", "unchanged", "unchanged"]
+    assert [run.verdict for run in history.runs()] == ["blocked"]
+    assert stored(history, "r") == to_json(guarded) and not list(tmp_path.rglob("*.gz"))
+
+
+def test_a_file_outside_the_checkout_keeps_its_archive_beside_it(opened, tmp_path):
+    url, report = f"sqlite:///{tmp_path}/all.db", run_of("r")
+    first = opened(tmp_path / "first", url, "app")
+    add_report(first, report)
+    archive.archive_before(first, "2027", None)
+    shutil.rmtree(first.root)
+    assert stored(opened(tmp_path / "second", url, "app"), "r") == to_json(report)
+
+
+def test_a_run_of_only_some_evals_is_marked_as_partial(history):
+    report, reference = run_of("some"), reference_of(baseline_of({"dates": [[1]] * 3}))
+    reference.baselines["elsewhere.py::test_more"] = reference.baselines[TEST]
+    report.gate = decide(report, reference, running=True)
+    add_report(history, report)
+    assert not history.get("some").whole
+
+
 def test_the_baseline_and_marked_versions_cannot_be_deleted(history, project):
     for day, values in enumerate([(1, 0, 1), (1, 1, 1)], 1):
         report = run_of(f"base{day}", values, day)
@@ -167,6 +214,7 @@ def test_the_baseline_and_marked_versions_cannot_be_deleted(history, project):
     file = project.write(
         "baselines/it.json", encode_baseline(baseline_of({"dates": [[1], [0], [1]]}))
     )
+    assert history.get("baseline").run == "base1"
     for name, run in [("baseline-base1", "base1"), ("baseline-base2", "base2"), ("v2", "tried")]:
         with pytest.raises(versions.Refused, match="cannot be deleted"):
             versions.delete_version(history, name)
@@ -175,6 +223,7 @@ def test_the_baseline_and_marked_versions_cannot_be_deleted(history, project):
     with pytest.raises(versions.Refused, match="already"):
         versions.add_version(history, "v2", history.get("base1"))
     file.unlink()
+    assert history.get("baseline").run == "base2"
     versions.delete_run(history, history.get("base1"))
     versions.protect(history, "v2", False)
     versions.delete_version(history, "v2")
@@ -256,19 +305,8 @@ def test_a_kill_in_the_middle_of_an_import_loses_nothing(history, project):
     add_report(history, run_of("kept"))
     before, large = dump(history), run_of("large", [1, 0] * 1100, day=2)
     write_report(large, project.root / "large.json")
-    # The real command, held still once it has written its first batch of cases.
-    hold = """
-        import pathlib, time, sqlalchemy as sa
-        from pytest_llmeval.cli import main
-        @sa.event.listens_for(sa.Engine, "after_cursor_execute")
-        def hold(connection, cursor, statement, *_):
-            if statement.startswith("INSERT INTO evidence"):
-                pathlib.Path("writing").touch()
-                time.sleep(120)
-        main()
-    """
     process = project.start(
-        sys.executable, project.write("held.py", hold), "history", "import", "large.json"
+        sys.executable, project.write("held.py", HELD_IMPORT), "history", "import", "large.json"
     )
     try:
         wait_until((project.root / "writing").exists)
@@ -324,6 +362,10 @@ def test_from_the_command_line(project, endpoint):
         map(to_json, first.results)
     )
     history("backup", ".llmeval/history.db").exits(2, "is the history itself")
+    history("export", "v2", ".llmeval/history.db").exits(2, "is the history itself")
+    history("search", "--metric", "equal").exits(2, "Did you mean 'equals'?")
+    project.llmeval("report", "--html", "r.html", "--project", "other").exits(2, "no run or")
+    history("delete", run[-8:]).exits(2, f"stands for the run {run}")
     history("delete", run).exits(0)
     listed = history("list").exits(0, "baseline 3 100.0%")
     assert run not in listed.out  # though its log is still there

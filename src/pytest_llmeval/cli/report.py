@@ -42,13 +42,15 @@ def report(
             with opened(url, project) as history:
                 from pytest_llmeval.history import cases
 
-                if run := history.find(name):
+                # Another project's `latest` is never this checkout's.
+                if run := history.get(name) if project else history.find(name):
                     return cases.load(history, run)
         if (found := find_report(root, name)) is None:
             raise InputError(f"{name} is no report file or run. Run pytest, or check the name.")
         return found
 
-    shown, other = load(source or str(root / REPORT)), load(against) if against else None
+    last = "latest" if project else str(root / REPORT)
+    shown, other = load(source or last), load(against) if against else None
     write_atomic(html, report_page(shown, other, max_cases))
     typer.echo(f"Wrote {html}")
 

@@ -2,8 +2,7 @@ from typing import Annotated
 
 import typer
 
-from pytest_llmeval.cli.history import Project, Url
-from pytest_llmeval.cli.output import project_root
+from pytest_llmeval.cli.history import Project, Url, connect
 from pytest_llmeval.history import location
 
 PORT = 8765
@@ -24,18 +23,17 @@ def serve(
     """Serve the dashboard on loopback, and print its address."""
     location.require("The dashboard", modules=(*location.MODULES, "fastapi", "uvicorn"))
     from pytest_llmeval.dashboard import app
+    from pytest_llmeval.dashboard.importer import Importer
     from pytest_llmeval.dashboard.job import Job
     from pytest_llmeval.dashboard.site import Site
-    from pytest_llmeval.history.importing import open_history
 
     def announce(address: str) -> None:
         typer.echo(f"The dashboard is at {address}\nCtrl-C stops it.")
 
-    root = project_root()
     with app.listen(port, PORT) as listener:
-        history, local = open_history(root, url, project)
-        local.sync()
-        app.serve(Site(history, local, Job(root, arguments or [])), listener, announce)
+        history, local = connect(url, project)
+        job = Job(history.root, arguments or [], url)
+        app.serve(Site(history, Importer(local, job), job), listener, announce)
 
 
 def register(app: typer.Typer) -> None:

@@ -173,7 +173,7 @@ class NewLabel(BaseModel):
 
 @router.post("/labels")
 def add_label(history: TheHistory, state: TheSite, new: NewLabel) -> Response:
-    if history.project not in (state.local.history.project, state.history.project):
+    if history.project not in (state.importer.project, state.history.project):
         raise Refused("the labels of another project belong in its own checkout. Serve from there.")
     found = cases.get_case(history, history.get(new.run), new.eval, new.id)
     item = reviews.item_of(found, new.trial, new.metric, new.sampled)
@@ -182,6 +182,11 @@ def add_label(history: TheHistory, state: TheSite, new: NewLabel) -> Response:
         item = Item(item.result, item.score, earlier.sampled or new.sampled, earlier.seed)
     value = item.value_of(new.rating)
     return answer(save_label(history.root, item, value, reviewer(history.root), new.note), 201)
+
+
+@router.get("/import")
+def importing(state: TheSite) -> Response:
+    return answer({"importing": state.importer.start()})
 
 
 @router.get("/job")

@@ -12,8 +12,10 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from pytest_llmeval.dashboard import api, pages
+from pytest_llmeval.dashboard import api
 from pytest_llmeval.dashboard.guard import Guard
+from pytest_llmeval.dashboard.pages import compare, history, judges, runs
+from pytest_llmeval.dashboard.pages.frame import render
 from pytest_llmeval.dashboard.site import Site, sentence
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.history.database import Unavailable
@@ -37,12 +39,14 @@ def create_app(site: Site, token: str) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         openapi_url="/api/openapi.json",
+        redirect_slashes=False,
         lifespan=lifespan,
     )
     app.state.site = site
     app.add_middleware(Guard, token=token)
     app.include_router(api.router)
-    app.include_router(pages.router)
+    for pages in (runs, history, compare, judges):
+        app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))
     for kind in (InputError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
@@ -58,7 +62,9 @@ def _explain(request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         status, message = error.status_code, f"{error.detail}."
     if not request.url.path.startswith("/api/"):
-        return pages.render(request, None, "problem", status, message=message, code=status)
+        if isinstance(error, NotFound) and getattr(request.state, "importing", False):
+            status = 202
+        return render(request, None, "problem", status, message=message, code=status)
     # A page shows a refusal itself, and a browser would log any status but 2xx as its fault.
     return api.answer({"error": message}, 200 if "x-llmeval-page" in request.headers else status)
 

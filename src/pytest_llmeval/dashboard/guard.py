@@ -1,4 +1,9 @@
-"""Who may use the dashboard: whoever has its token, from its own pages or from no page at all."""
+"""Who may use the dashboard: whoever has its token, from its own pages or from no page at all.
+
+A cookie stands in for the token on later pages. Browsers send a cookie to every port of its host,
+so this one is bound to a random path, `base`, under which the pages link to each other. No other
+server knows that path, and the path is of no use without the cookie.
+"""
 
 import re
 import secrets
@@ -9,6 +14,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY = 64_000
+_COOKIE = "llmeval-session"
 _HEADERS = {
     "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "style-src-attr 'unsafe-inline'; font-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -23,20 +29,22 @@ _HEADERS = {
 class Guard:
     def __init__(self, app: ASGIApp, token: str) -> None:
         self.app, self.token = app, token
-        # A cookie stands in for the token on later pages, and is of no use as one.
-        self.session = secrets.token_urlsafe(32)
+        self.base, self.session = f"/{secrets.token_hex(8)}", secrets.token_urlsafe(32)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
+        first, _, rest = scope["path"][1:].partition("/")
+        if in_base := _same(f"/{first}", self.base):
+            scope["path"] = f"/{rest}"
         request = Request(scope)
-        cookie = f"llmeval-{scope['server'][1]}"  # browsers share cookies between ports
+        request.state.base, request.state.in_browser = self.base, in_base
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         in_url = _same(request.query_params.get("token", ""), self.token)
         refusal = _refusal(
             request,
             in_url or _same(bearer, self.token),
-            _same(request.cookies.get(cookie, ""), self.session),
+            in_base and _same(request.cookies.get(_COOKIE, ""), self.session),
         )
 
         async def guarded(message: Message) -> None:
@@ -46,7 +54,7 @@ class Guard:
                 static = scope["path"].startswith("/static/")
                 headers["cache-control"] = "no-cache" if static else "no-store"
                 if in_url and not refusal:
-                    value = f"{cookie}={self.session}; Path=/; HttpOnly; SameSite=Strict"
+                    value = f"{_COOKIE}={self.session}; Path={self.base}; HttpOnly; SameSite=Strict"
                     headers.append("set-cookie", value)
             await send(message)
 

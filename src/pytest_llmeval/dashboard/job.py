@@ -1,7 +1,9 @@
 """Run all evals: one pytest in the background, whose progress is read from the run's log."""
 
 import contextlib
+import glob
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -15,8 +17,12 @@ import msgspec
 
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import unwritable
+from pytest_llmeval.gate.policy import load_policy
+from pytest_llmeval.gate.reference import load_reference
+from pytest_llmeval.history.location import URL_VARIABLE
 from pytest_llmeval.history.versions import Refused
 from pytest_llmeval.project import RUNS, STATE, state_folder
+from pytest_llmeval.publish.changes import eval_paths
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.records import Result
 
@@ -38,11 +44,12 @@ class Progress(msgspec.Struct):
 
 
 class Job:
-    """The command is fixed when the server starts. No request has a say in it."""
+    """No request has a say in the command."""
 
-    def __init__(self, root: Path, arguments: list[str]) -> None:
+    def __init__(self, root: Path, arguments: list[str], history: str | None) -> None:
         self.root = root
-        self.command = [sys.executable, "-m", "pytest", "-m", "llmeval", "--color=no", *arguments]
+        self._env = os.environ | ({URL_VARIABLE: history} if history else {})
+        self._arguments = arguments
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.RLock()
         self._reset()
@@ -58,17 +65,27 @@ class Job:
         folder = self.root / RUNS
         return {path.name for path in folder.iterdir()} if folder.is_dir() else set()
 
+    def _command(self) -> list[str]:
+        """It runs the evals that CI does, which the project's own `testpaths` may leave out."""
+        own = load_policy(self.root)
+        paths = eval_paths(load_reference(self.root, own), own.policy.ci)
+        found = shlex.join(glob.escape(path) for path in paths if (self.root / path).exists())
+        options = ["-m", "llmeval", "--color=no", *["-o", f"testpaths={found}"] * bool(found)]
+        return [sys.executable, "-m", "pytest", *options, *self._arguments]
+
     def start(self) -> Progress:
         with self._lock:
             if self.progress().state in ("running", "cancelling"):
                 raise Refused("the evals are running already. Wait for them, or cancel.")
+            command = self._command()
             self._reset()
             try:
                 state_folder(self.root)
                 with (self.root / OUTPUT).open("wb") as output:
                     self._process = subprocess.Popen(
-                        self.command,
+                        command,
                         cwd=self.root,
+                        env=self._env,
                         stdin=subprocess.DEVNULL,
                         stdout=output,
                         stderr=subprocess.STDOUT,
@@ -118,7 +135,8 @@ class Job:
                 for line in file:
                     if line.endswith(b"\n"):
                         self._offsets[path] += len(line)
-                        self._count(msgspec.json.decode(line, type=Result))
+                        with contextlib.suppress(ValueError):  # torn, as on a full disk
+                            self._count(msgspec.json.decode(line, type=Result))
         progress.planned = sum(cases * self._trials[test] for test, cases in self._cases.items())
 
     def _count(self, result: Result) -> None:

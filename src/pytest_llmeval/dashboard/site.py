@@ -9,13 +9,13 @@ from urllib.parse import unquote
 from fastapi import Depends, Query, Request
 
 from pytest_llmeval.calibration.golden import recorded
+from pytest_llmeval.dashboard.importer import Importer
 from pytest_llmeval.dashboard.job import Job
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.policy import load_policy
 from pytest_llmeval.gate.sides import find_sides
 from pytest_llmeval.gate.versus import MAX_SIDES, Versus, compare
 from pytest_llmeval.history import cases
-from pytest_llmeval.history.importing import LocalRuns
 from pytest_llmeval.history.schema import runs
 from pytest_llmeval.history.store import History, Run
 from pytest_llmeval.runs.calibrations import Calibration, read_calibrations
@@ -29,7 +29,7 @@ PROJECT_COOKIE = "llmeval-project"
 @dataclass(frozen=True)
 class Site:
     history: History
-    local: LocalRuns
+    importer: Importer
     job: Job
 
 
@@ -39,10 +39,12 @@ def _site(request: Request) -> Site:
 
 
 def _history(request: Request, project: str = "") -> History:
-    """With the local runs brought up to date."""
+    """With the local runs brought up to date. A page can say that some are still to come."""
     site = _site(request)
-    progress = site.job.progress()
-    site.local.sync(skip=progress.run if progress.code is None else None)
+    if request.url.path.startswith("/api/") and not request.state.in_browser:
+        site.importer.finish()  # a script must not take an older run for the latest
+    else:
+        request.state.importing = site.importer.start()
     chosen = unquote(request.cookies.get(PROJECT_COOKIE, ""))
     if not project and chosen and chosen in site.history.projects():
         project = chosen

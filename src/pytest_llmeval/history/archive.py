@@ -18,9 +18,6 @@ from pytest_llmeval.files import file_stem
 from pytest_llmeval.history.database import Unavailable
 from pytest_llmeval.history.schema import evidence, runs
 from pytest_llmeval.history.store import History, Run
-from pytest_llmeval.project import STATE
-
-FOLDER = f"{STATE}/archive"
 
 
 def archive_before(history: History, before: str, to: str | None) -> list[Run]:
@@ -35,10 +32,11 @@ def archive_before(history: History, before: str, to: str | None) -> list[Run]:
 
 
 def _folder(history: History, to: str | None) -> str:
+    root, file = history.root.resolve(), history.database.file
     if to is None:
-        if not history.database.is_sqlite:
+        if file is None:
             raise InputError("give --to a folder or object store that the whole team can read.")
-        return FOLDER
+        to = str(file.with_name("archive"))
     if "://" in to:
         if urlsplit(to).password or urlsplit(to).query:
             raise InputError(
@@ -46,8 +44,8 @@ def _folder(history: History, to: str | None) -> str:
                 "Put credentials in the store's own environment variables or fsspec's settings."
             )
         return to.rstrip("/")
-    path, root = Path(to).resolve(), history.root.resolve()
-    inside = history.database.is_sqlite and path.is_relative_to(root)
+    path = Path(to).resolve()
+    inside = file and file.is_relative_to(root) and path.is_relative_to(root)
     return (path.relative_to(root) if inside else path).as_posix()  # so the checkout may move
 
 

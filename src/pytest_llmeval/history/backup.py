@@ -48,9 +48,7 @@ class Contents(Record):
 
 def back_up(history: History, path: Path) -> Contents:
     """Every project, as of one moment."""
-    database = history.database
-    if database.is_sqlite and path.resolve() == Path(database.url.database or "").resolve():
-        raise InputError("is the history itself. Give the backup another file.", path)
+    history.database.refuse_own_file(path)
     with history.database.reading() as connection:
         listed = connection.execute(sa.select(projects).order_by(projects.c.name)).all()
         ids = [_runs(connection, project.id) for project in listed]

@@ -9,16 +9,18 @@ import msgspec
 import numpy as np
 import sqlalchemy as sa
 
+from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.outline import STATES, CaseRow, wanted_tags
 from pytest_llmeval.gate.sheets import number_for
 from pytest_llmeval.history import archive
 from pytest_llmeval.history.database import Unavailable, storable
 from pytest_llmeval.history.packing import unpack
-from pytest_llmeval.history.schema import cases, evidence, headers, runs, tags
-from pytest_llmeval.history.store import NEWEST_FIRST, PAGE, History, NotFound, Run
+from pytest_llmeval.history.schema import NEWEST_FIRST, cases, evidence, headers, runs, tags
+from pytest_llmeval.history.store import PAGE, History, NotFound, Run
 from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.report import Report
 
+MAX_SEARCH = 1000
 _DAMAGED = (OSError, EOFError, ValueError, zlib.error)
 
 
@@ -48,8 +50,9 @@ class Case(msgspec.Struct):
 
 def containing(column: sa.ColumnElement[str], text: str) -> list[sa.ColumnElement[bool]]:
     """Conditions for each of the words to be in a case-folded column."""
-    words = storable(text).casefold().split()[:20]
-    return [column.contains(word[:200], autoescape=True) for word in words]
+    if len(text) > MAX_SEARCH:
+        raise InputError(f"a search takes {MAX_SEARCH:,} characters at most. Use fewer words.")
+    return [column.contains(word, autoescape=True) for word in storable(text).casefold().split()]
 
 
 def list_cases(history: History, run: Run, asked: Filter, page: int = 1) -> CaseList:

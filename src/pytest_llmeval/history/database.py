@@ -4,7 +4,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import msgspec
 import sqlalchemy as sa
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import to_json, unwritable
+from pytest_llmeval.files import plain, to_json, unwritable
 from pytest_llmeval.history import location, schema
 from pytest_llmeval.project import state_folder
 
@@ -26,11 +26,12 @@ class Unavailable(InputError):
 
 
 def storable(text: str) -> str:
-    """PostgreSQL takes no NUL in text."""
-    return text.replace("\0", "␀")
+    """PostgreSQL takes no NUL in text, and neither database half of a surrogate pair."""
+    fit: str = text if text.isascii() else plain(text)
+    return fit.replace("\0", "␀")
 
 
-def _json(value: Any) -> str:
+def storable_json(value: Any) -> str:
     text = to_json(value).decode()
     if "\\u0000" not in text:
         return text
@@ -41,10 +42,11 @@ class Database:
     def __init__(self, root: Path, url: str | None) -> None:
         self.url = _parse(url) if url else sa.URL.create("sqlite", database=_own_file(root))
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.file = Path(self.url.database or "").resolve() if self.is_sqlite else None
         self.name = str(self.url.set(query={}))  # with its password hidden
         self.engine = sa.create_engine(
             self.url,
-            json_serializer=_json,
+            json_serializer=storable_json,
             json_deserializer=msgspec.json.decode,
             pool_pre_ping=not self.is_sqlite,
             connect_args={"timeout": WAIT, "isolation_level": None}
@@ -73,12 +75,32 @@ class Database:
             with self.engine.begin() as connection:
                 connection.exec_driver_sql(on_sqlite if self.is_sqlite else on_postgres)
                 yield connection
-        except sa.exc.DBAPIError as error:
-            cause = str(error.orig).strip().partition("\n")[0]
+        except (sa.exc.DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             remedy = (
                 "Check the file and free space" if self.is_sqlite else "Check the URL and server"
             )
             raise Unavailable(f"the history at {self.name} failed: {cause}. {remedy}.") from None
+
+    def insert(
+        self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]
+    ) -> None:
+        """Many rows, by the driver's quickest way. JSON is given as `storable_json`."""
+        names = ", ".join(f'"{column.name}"' for column in table.columns)
+        cursor: Any = connection.connection.cursor()
+        with closing(cursor):
+            if self.is_sqlite:
+                places = ", ".join("?" * len(table.columns))
+                cursor.executemany(f"INSERT INTO {table.name} ({names}) VALUES ({places})", rows)
+                return
+            with cursor.copy(f"COPY {table.name} ({names}) FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+
+    def refuse_own_file(self, path: Path) -> None:
+        """For a file that is about to be overwritten."""
+        if self.file and path.resolve() == self.file:
+            raise InputError("is the history itself. Give another file.", path)
 
     def shrink(self) -> None:
         """Give freed space back. PostgreSQL reuses it by itself."""

@@ -1,6 +1,7 @@
 """A report as rows of the tables, and the way back."""
 
 import gzip
+import itertools
 import re
 import zlib
 from collections import defaultdict
@@ -8,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import sqlalchemy as sa
@@ -16,22 +17,23 @@ import sqlalchemy as sa
 from pytest_llmeval.calibration import review
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import as_text, digest, excerpt, to_json
-from pytest_llmeval.gate.baseline import Baseline, build_baseline
+from pytest_llmeval.gate.baseline import build_baseline
 from pytest_llmeval.gate.outline import CaseRow, Outline, outline
 from pytest_llmeval.gate.sheets import number_for
 from pytest_llmeval.gate.sides import RECENT
 from pytest_llmeval.gate.table import by_test_and_case
 from pytest_llmeval.history import schema
-from pytest_llmeval.history.database import storable
+from pytest_llmeval.history.baselines import baseline_mark
+from pytest_llmeval.history.database import storable, storable_json
 from pytest_llmeval.runs.labels import label_key
-from pytest_llmeval.runs.records import MetricScore, Record, Result
+from pytest_llmeval.runs.records import Record, Result
 from pytest_llmeval.runs.report import Report
+from pytest_llmeval.runs.search import reasons_text
 
 FORMAT = 1  # of a line in an archive
 SAMPLE_SIZE = 50  # outputs drawn for review, for each judged metric
-SEARCHED = 2000  # characters of each text that a search sees
 _NO_TRACE = msgspec.Raw(b"[]")
-Row = dict[str, Any]
+Part = tuple[sa.Table, tuple[Any, ...]]  # a row, in the order of its table's columns
 
 
 class Traces(Record):
@@ -41,6 +43,19 @@ class Traces(Record):
     test: str
     case: str
     traces: list[msgspec.Raw]
+
+
+class _Step(Record):
+    """What is indexed of a span. Its input and output are left unread."""
+
+    id: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+    name: str
+    kind: str
+    seconds: float = 0.0
+    error: str | None = None
+
+
+_STEPS = msgspec.json.Decoder(list[_Step])
 
 
 @dataclass(frozen=True)
@@ -56,23 +71,18 @@ def identify(report: Report) -> Identity:
     return Identity(report.run if fit else digest([report.run, report.created, mark]), mark)
 
 
-def baseline_mark(baseline: Baseline) -> str:
-    """Equal for a baseline's file and the run that wrote it. Timings are left out."""
-    return digest([baseline.test, [(c.id, c.fingerprint, c.scores) for c in baseline.cases]], 24)
-
-
 def label_number(result: Result, metric: str) -> int:
     return number_for(*label_key(result.case, metric, result.output)[:3])
 
 
 class Packed:
-    """The slow part of an import, which needs no lock."""
+    """A report in outline, which is made before the writer's lock is taken."""
 
     def __init__(self, report: Report) -> None:
         self.report, self.created = report, _in_utc(report.created)
         self.outline: Outline = outline(report)
 
-    def run(self) -> Row:
+    def run(self) -> dict[str, Any]:
         summary = self.outline.summary
         return {
             "created": self.created,
@@ -89,41 +99,41 @@ class Packed:
             "archive": None,
         }
 
-    def parts(self, run: str) -> Iterator[tuple[sa.Table, Row]]:
+    def parts(self, run_id: int, run: str) -> Iterator[Part]:
         report, found = self.report, self.outline
         header = zlib.compress(to_json(msgspec.structs.replace(report, results=[])), 1)
         summary = msgspec.structs.replace(found.summary, run=run, created=self.created)
-        yield schema.headers, {"summary": summary, "report": header}
-        yield from self._sheets()
+        yield schema.headers, (run_id, storable_json(summary), header)
+        yield from self._sheets(run_id)
         bits: dict[str, bytearray] = defaultdict(lambda: bytearray(len(found.rows) // 8 + 1))
         places = {id(result): place for place, result in enumerate(report.results)}
-        for position, (row, results) in enumerate(zip(found.rows, found.results, strict=True)):
+        for at, (row, results) in enumerate(zip(found.rows, found.results, strict=True)):
             for tag in row.tags():
-                bits[tag][position >> 3] |= 1 << (position & 7)
-            yield from _case(position, row, results, [places[id(result)] for result in results])
+                bits[tag][at >> 3] |= 1 << (at & 7)
+            yield from _indexes(run_id, at, row, results)
+            yield schema.evidence, (run_id, at, *_evidence(results, places), None, None)
         for tag, members in bits.items():
-            yield schema.tags, {"tag": number_for(tag), "bits": zlib.compress(members, 1)}
-        yield from self._reviews()
+            yield schema.tags, (run_id, number_for(tag), zlib.compress(members, 1))
+        yield from self._reviews(run_id)
 
-    def _sheets(self) -> Iterator[tuple[sa.Table, Row]]:
+    def _sheets(self, run_id: int) -> Iterator[Part]:
         report = self.report
-        # `llmeval baseline update` always fixes the number of trials.
-        trials = by_test_and_case(report) if report.trials and report.complete else {}
+        trials = by_test_and_case(report) if report.wrote_baseline else {}
         for place, sheet in enumerate(self.outline.sheets):
             mark = None
             if (cases := trials.get(sheet.test)) and (info := report.tests.get(sheet.test)):
                 mark = baseline_mark(build_baseline(sheet.test, info, cases))
-            data, model = msgspec.msgpack.encode(sheet), sheet.model and storable(sheet.model)
-            yield schema.sheets, {"place": place, "baseline": mark, "model": model, "data": data}
+            model = sheet.model and storable(sheet.model)
+            yield schema.sheets, (run_id, place, mark, model, msgspec.msgpack.encode(sheet))
 
-    def _reviews(self) -> Iterator[tuple[sa.Table, Row]]:
+    def _reviews(self, run_id: int) -> Iterator[Part]:
         positions = {(row.test, row.case): n for n, row in enumerate(self.outline.rows)}
         waiting = review.queue(self.report, {}) + review.sample(self.report, {}, SAMPLE_SIZE)
         for place, item in enumerate(waiting):
             result, metric = item.result, item.score.metric
-            where = {"position": positions[result.test, result.case], "trial": result.trial}
-            what = {"metric": storable(metric), "label": label_number(result, metric)}
-            yield schema.reviews, {"sampled": item.sampled, "place": place, **where, **what}
+            at, label = positions[result.test, result.case], label_number(result, metric)
+            what = at, result.trial, storable(metric), label
+            yield schema.reviews, (run_id, item.sampled, place, *what)
 
 
 def _in_utc(created: str) -> str:
@@ -135,35 +145,35 @@ def _in_utc(created: str) -> str:
     return moment.isoformat(timespec="milliseconds")
 
 
-def _case(
-    position: int, row: CaseRow, results: list[Result], places: list[int]
-) -> Iterator[tuple[sa.Table, Row]]:
-    at = {"position": position}
-    texts = [row.case, results[0].input, *(r.output for r in results), *(r.error for r in results)]
-    scores = [(result.trial, score) for result in results for score in result.scores]
-    for place, (trial, score) in enumerate(scores):
-        texts.append(words := _words(_reasons(score)))
-        said = {"reason": storable(excerpt(score.reason, 400)), "words": words}
-        made = {"metric": _name(score.metric), "outcome": score.outcome, "value": score.value}
-        yield schema.scores, {**at, "place": place, "trial": trial, **made, **said}
+def _indexes(run_id: int, at: int, row: CaseRow, results: list[Result]) -> Iterator[Part]:
+    """The rows by which a case is found."""
+    texts = [row.case, results[0].input]
+    scores, spans = itertools.count(), itertools.count()
+    for result in results:
+        texts += result.output, result.error
+        for score in result.scores:
+            texts.append(words := storable(reasons_text(score)))
+            made = _name(score.metric), score.outcome, score.value, _brief(score.reason)
+            yield schema.scores, (run_id, at, next(scores), result.trial, *made, words)
+        with suppress(msgspec.ValidationError):  # another program's trace is kept, but not indexed
+            for step in _STEPS.decode(result.trace):
+                what = step.id, _name(step.name), _name(step.kind), step.seconds
+                error = step.error and _brief(step.error)
+                yield schema.spans, (run_id, at, next(spans), result.trial, *what, error)
+    words = "\n".join({as_text(text): None for text in texts if text is not None}).casefold()
     key = number_for(row.test, row.case)
-    yield schema.cases, {**at, "key": key, "outline": row, "words": _words(texts)}
+    yield schema.cases, (run_id, at, key, storable_json(row), storable(words))
 
-    traced = [result for result in results if result.trace != _NO_TRACE]
-    bare = [msgspec.structs.replace(result, trace=_NO_TRACE) for result in results]
-    packed = zlib.compress(to_json([*zip(places, bare, strict=True)]), 1)
-    traces = None
-    if traced:  # a gzip member, so that an archive is these laid end to end
-        line = to_json(Traces(FORMAT, row.test, row.case, [result.trace for result in results]))
-        traces = gzip.compress(one_line(line), 3, mtime=0)
-    yield schema.evidence, {**at, "results": packed, "traces": traces}
-    with suppress(msgspec.ValidationError):  # another program's trace is kept, but not indexed
-        steps = [(result.trial, span) for result in traced for span in result.spans()]
-        for place, (trial, span) in enumerate(steps):
-            error = span.error and storable(excerpt(span.error, 400))
-            named = {"span": span.id, "name": _name(span.name), "kind": _name(span.kind)}
-            ended = {"seconds": span.seconds, "error": error}
-            yield schema.spans, {**at, "place": place, "trial": trial, **named, **ended}
+
+def _evidence(results: list[Result], places: dict[int, int]) -> tuple[bytes, bytes | None]:
+    """A case's results without their traces, and those as a gzip member for an archive."""
+    bare = to_json([(places[id(r)], msgspec.structs.replace(r, trace=_NO_TRACE)) for r in results])
+    packed = zlib.compress(bare, 1)
+    traces = [result.trace for result in results]
+    if traces.count(_NO_TRACE) == len(traces):
+        return packed, None
+    line = one_line(to_json(Traces(FORMAT, results[0].test, results[0].case, traces)))
+    return packed, gzip.compress(line, 3, mtime=0)
 
 
 def one_line(json: bytes) -> bytes:
@@ -175,15 +185,8 @@ def _name(text: str) -> str:
     return storable(text[:200])  # PostgreSQL bounds an index's entries
 
 
-def _reasons(score: MetricScore) -> list[Any]:
-    items = (score.details or {}).get("items")
-    listed = items if isinstance(items, list) else []
-    return [score.reason, *(item.get("reason") for item in listed if isinstance(item, dict))]
-
-
-def _words(texts: list[Any]) -> str:
-    distinct = dict.fromkeys(as_text(text)[:SEARCHED] for text in texts if text is not None)
-    return storable("\n".join(distinct).casefold())
+def _brief(text: str) -> str:
+    return text and storable(excerpt(text, 400))
 
 
 _RESULTS = msgspec.json.Decoder(list[tuple[int, Result]])

@@ -46,6 +46,8 @@ runs = sa.Table(
     sqlite_autoincrement=True,
 )
 
+NEWEST_FIRST = (runs.c.created.desc(), runs.c.run.desc())
+
 versions = sa.Table(
     "versions",
     metadata,

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 
 from pytest_llmeval.history.cases import containing
 from pytest_llmeval.history.database import storable
-from pytest_llmeval.history.schema import cases, runs, scores, spans
-from pytest_llmeval.history.store import NEWEST_FIRST, PAGE, History, Page, Run
+from pytest_llmeval.history.schema import NEWEST_FIRST, cases, runs, scores, spans
+from pytest_llmeval.history.store import PAGE, History, Page, Run
 
 
 class Hit(msgspec.Struct):
@@ -49,6 +49,12 @@ def find_scores(
     """`words` must all be in the score's reason, or in those of its items."""
     where = [*_equal(scores, metric=metric, outcome=outcome), *containing(scores.c.words, words)]
     return _find(history, scores, ScoreHit, where, run, page, size)
+
+
+def metrics(history: History, most: int | None = 10) -> set[str]:
+    """The names that the newest runs have."""
+    summaries = map(history.summary, history.runs(limit=most))
+    return {tally.metric for summary in summaries for tally in summary.tallies}
 
 
 def find_spans(

@@ -13,12 +13,12 @@ from pytest_llmeval.gate.sheets import Sheet
 from pytest_llmeval.gate.sides import RECENT, match_run
 from pytest_llmeval.gate.versus import Side, side_of
 from pytest_llmeval.history import schema
+from pytest_llmeval.history.baselines import baseline_runs
 from pytest_llmeval.history.database import Database, storable
-from pytest_llmeval.history.schema import projects, runs, versions
+from pytest_llmeval.history.schema import NEWEST_FIRST, projects, runs, versions
 
 T = TypeVar("T")
 PAGE = 50
-NEWEST_FIRST = (runs.c.created.desc(), runs.c.run.desc())
 
 
 class NotFound(InputError):
@@ -75,6 +75,9 @@ class History:
         assert made.inserted_primary_key
         return int(made.inserted_primary_key[0])
 
+    def baseline_runs(self, connection: sa.Connection) -> list[int]:
+        return baseline_runs(connection, self.root, self.project_id)
+
     def projects(self) -> list[str]:
         with self.database.reading() as connection:
             return sorted(connection.scalars(sa.select(projects.c.name)))
@@ -117,11 +120,9 @@ class History:
         if name in RECENT:
             return _first(self.runs(runs.c.finished, limit=1, offset=RECENT.index(name)))
         if name == "baseline":
-            from pytest_llmeval.history.versions import baseline_runs
-
             with self.database.reading() as connection:
-                ids = baseline_runs(self, connection)
-            return _first(self.runs(runs.c.id.in_(ids), limit=1))
+                ids = self.baseline_runs(connection)
+            return _first(self.runs(runs.c.id.in_(ids[:1])))
         if exact := self.runs(runs.c.run == name):
             return exact[0]
         named = sa.select(versions.c.run_id).where(versions.c.name == name)

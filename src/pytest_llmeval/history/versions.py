@@ -1,21 +1,14 @@
 """Named versions, and what is protected from deletion."""
 
-from functools import lru_cache
-from pathlib import Path
-
 import msgspec
 import sqlalchemy as sa
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import read_bytes
-from pytest_llmeval.gate.baseline import parse_baseline
 from pytest_llmeval.gate.sides import RECENT
 from pytest_llmeval.history import archive, schema
 from pytest_llmeval.history.database import storable
-from pytest_llmeval.history.packing import baseline_mark
-from pytest_llmeval.history.schema import runs, sheets, versions
-from pytest_llmeval.history.store import NEWEST_FIRST, History, NotFound, Run
-from pytest_llmeval.project import BASELINES
+from pytest_llmeval.history.schema import runs, versions
+from pytest_llmeval.history.store import History, NotFound, Run
 
 MAX_NAME, MAX_DESCRIPTION = 100, 2000
 
@@ -33,29 +26,10 @@ class Version(msgspec.Struct):
     run: Run
 
 
-@lru_cache(4096)
-def _file_mark(path: Path, changed: int, size: int) -> str | None:
-    try:
-        return baseline_mark(parse_baseline(read_bytes(path), path))
-    except InputError:
-        return None  # the gate reports it
-
-
-def baseline_runs(history: History, connection: sa.Connection) -> set[int]:
-    """The last run that wrote a baseline, and those behind the files now in baselines/."""
-    own = sa.select(runs.c.id).where(runs.c.project_id == history.project_id)
-    last = connection.scalars(own.where(runs.c.wrote_baseline).order_by(*NEWEST_FIRST).limit(1))
-    files = ((path, path.stat()) for path in (history.root / BASELINES).glob("*.json"))
-    marks = {_file_mark(path, stat.st_mtime_ns, stat.st_size) for path, stat in files} - {None}
-    matching = own.add_columns(sheets.c.baseline).join(sheets).where(sheets.c.baseline.in_(marks))
-    rows = connection.execute(matching.order_by(runs.c.wrote_baseline, runs.c.created))
-    return {*last, *{row.baseline: row.id for row in rows}.values()}
-
-
 def name_baselines(history: History, connection: sa.Connection) -> None:
     """Give each baseline's run a version, if it has none."""
     unnamed = runs.c.id.not_in(sa.select(versions.c.run_id))
-    query = sa.select(runs).where(runs.c.id.in_(baseline_runs(history, connection)), unnamed)
+    query = sa.select(runs).where(runs.c.id.in_(history.baseline_runs(connection)), unnamed)
     for run in connection.execute(query).all():
         names = (f"baseline-{part}" for part in (run.run[-8:], run.run, run.id))
         if name := next((n for n in names if not _find(history, connection, n)), None):
@@ -71,7 +45,7 @@ def list_versions(history: History) -> list[Version]:
     with history.database.reading() as connection:
         query = sa.select(versions).where(versions.c.project_id == history.project_id)
         rows = {row.name: row for row in connection.execute(query)}
-        baselines = baseline_runs(history, connection)
+        baselines = history.baseline_runs(connection)
     return [
         Version(name, row.description, row.commit, row.protected, run.id in baselines, run)
         for run in history.runs(runs.c.id.in_(sa.select(versions.c.run_id)))
@@ -151,7 +125,7 @@ def _check_unprotected(
     name: str,
     which: sa.ColumnElement[bool],
 ) -> None:
-    if run_id in baseline_runs(history, connection):
+    if run_id in history.baseline_runs(connection):
         raise Refused(
             f"{name} is the baseline, so it cannot be deleted. It is free to go once "
             "`llmeval baseline update` has written another."

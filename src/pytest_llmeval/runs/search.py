@@ -26,13 +26,13 @@ def search(
             continue
         ended = "skip" if result.status == "skipped" else result.status
         stopped = ended != "ran" and not result.scores and not metric
-        if stopped and outcome in (None, ended) and _says([result.error or ""], wanted):
+        if stopped and outcome in (None, ended) and _says((result.error or "").casefold(), wanted):
             yield result, None
         for score in result.scores:
             if (
                 (not outcome or _stands(score, outcome))
                 and (not metric or metric(result.test, score.metric))
-                and (not wanted or _says([score.reason, *_reasons(score.details)], wanted))
+                and (not wanted or _says(reasons_text(score), wanted))
             ):
                 yield result, score
 
@@ -48,9 +48,14 @@ def _stands(score: MetricScore, outcome: str) -> bool:
     return is_labelled(score) if outcome == "labelled" else score.outcome == outcome
 
 
-def _says(texts: list[str], words: list[str]) -> bool:
-    text = "\n".join(texts).casefold()
+def _says(text: str, words: list[str]) -> bool:
     return all(word in text for word in words)
+
+
+def reasons_text(score: MetricScore) -> str:
+    """What a search of a score reads, case-folded."""
+    text = "\n".join([score.reason, *_reasons(score.details)]) if score.details else score.reason
+    return text.casefold()
 
 
 def _reasons(details: Any) -> Iterator[str]:

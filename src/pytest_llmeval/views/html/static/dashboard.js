@@ -2,13 +2,14 @@
 "use strict";
 
 const one = (selector, within = document) => within.querySelector(selector);
+const pause = () => new Promise((wake) => setTimeout(wake, 500));
+const { base } = document.documentElement.dataset; // the only path that the cookie is sent to
 
 // The cookie has taken over, so the token need not stay in the address bar or the history.
 const address = new URL(location);
-if (address.searchParams.has("token")) {
-  address.searchParams.delete("token");
-  history.replaceState(null, "", address);
-}
+address.searchParams.delete("token");
+if (!address.pathname.startsWith(base)) address.pathname = base + address.pathname;
+history.replaceState(null, "", address);
 
 function toast(text, href) {
   const box = one(".toast");
@@ -21,7 +22,7 @@ function toast(text, href) {
 
 /** The API's answer, or null once its refusal has been shown. */
 async function send(method, path, body) {
-  const url = new URL(path, location);
+  const url = new URL(base + path, location);
   url.searchParams.set("project", document.body.dataset.project);
   const headers = { "content-type": "application/json", "x-llmeval-page": "1" };
   try {
@@ -63,22 +64,23 @@ on("change", "form[data-auto]", (form) => {
   location.assign(url);
 });
 on("change", ".project select", (menu) => {
-  document.cookie = `llmeval-project=${encodeURIComponent(menu.value)}; Path=/; SameSite=Strict`;
-  location.assign("/");
+  document.cookie = `llmeval-project=${encodeURIComponent(menu.value)}; Path=${base}; SameSite=Strict`;
+  location.assign(`${base}/`);
 });
 on("change", "#chosen", (form) => {
   one("[data-compare]").disabled = all(":checked", form).length < 2;
 });
 on("submit", "#chosen", (form, event) => {
   event.preventDefault(); // lists have the newest first, and a comparison starts from the oldest
-  location.assign(`/compare?${new URLSearchParams([...new FormData(form)].reverse())}`);
+  location.assign(`${base}/compare?${new URLSearchParams([...new FormData(form)].reverse())}`);
 });
 
 /** Fetch the list anew in place, so that the focus stays where it is. */
 async function filter(form) {
   const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
   const url = (filter.latest = `${location.pathname}?${query}`);
-  const page = new DOMParser().parseFromString(await (await fetch(url)).text(), "text/html");
+  const text = await fetch(url).then((reply) => reply.text(), () => "");
+  const page = new DOMParser().parseFromString(text, "text/html");
   if (url !== filter.latest) return;
   if (!one("[data-listing]", page)) return location.assign(url);
   one("[data-listing]").replaceWith(one("[data-listing]", page));
@@ -125,6 +127,18 @@ addEventListener("keydown", (event) => {
   control.matches("input") ? control.focus() : control.click();
 });
 
+// Imports
+
+ready(async () => {
+  const notice = one("[data-importing]");
+  if (!notice) return;
+  let answer;
+  while ((answer = await send("GET", "/api/import"))?.importing) await pause();
+  // Where the reader may have typed or unfolded something, the page stays as it is.
+  if (answer && !one(".evidence, [data-filters], .new-version")) return location.reload();
+  one("span", notice).textContent = "Reload this page to see the runs that were imported.";
+});
+
 // Run all evals
 
 function showJob(job) {
@@ -149,7 +163,7 @@ function showJob(job) {
     .join(" · ");
   one("progress").value = job.planned ? job.done / job.planned : 0;
   one("[data-cancel]").hidden = job.state !== "running";
-  Object.assign(one("[data-job-link]"), { hidden: going || !job.run, href: `/runs/${job.run}` });
+  Object.assign(one("[data-job-link]"), { hidden: going || !job.run, href: `${base}/runs/${job.run}` });
   Object.assign(one("pre", box), { hidden: job.state !== "finished" || !job.output, textContent: job.output });
   one("[data-run-all]").disabled = going;
   return going;
@@ -157,10 +171,10 @@ function showJob(job) {
 
 async function follow(job) {
   while (job && showJob(job)) {
-    await new Promise((wake) => setTimeout(wake, 500));
+    await pause();
     job = await send("GET", "/api/job");
   }
-  if (job?.state === "finished" && !job.output && location.pathname === "/") location.reload();
+  if (job?.state === "finished" && !job.output && location.pathname === `${base}/`) location.reload();
 }
 on("click", "[data-run-all]", async () => follow(await send("POST", "/api/job")));
 on("click", "[data-cancel]", () => send("DELETE", "/api/job"));

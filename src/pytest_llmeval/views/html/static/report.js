@@ -9,11 +9,12 @@ ready(() => {
     const { outcome, metric, test, slice, q } = Object.fromEntries(new FormData(form));
     const scoreTag = (state) => (metric ? `${state || "metric"}:${metric}` : state);
     const has = (entry, tag) => !tag || entry.tags.has(tag);
+    const words = q.toLowerCase().split(/\s+/).filter(Boolean);
     const pool = cases.filter(
       (entry) =>
         has(entry, test && `test:${test}`) &&
         has(entry, slice && `slice:${slice}`) &&
-        (!q || textOf(entry).includes(q.toLowerCase())),
+        words.every((word) => textOf(entry).includes(word)),
     );
     for (const count of all("[data-count]", form)) {
       const tag = scoreTag(count.dataset.count);

@@ -96,7 +96,7 @@ function chart(box, runs) {
     hooks: { draw: [(plot) => drawMarks(plot, runs, colours)], setCursor: [read], ready: [read] },
   };
   const plot = new uPlot(settings, [runs.map((_, n) => n), runs.map((run) => run[name])], box);
-  const open = () => plot.cursor.idx != null && location.assign(`/runs/${runs[plot.cursor.idx].run}`);
+  const open = () => plot.cursor.idx != null && location.assign(`${base}/runs/${runs[plot.cursor.idx].run}`);
   plot.over.onclick = open;
   box.onkeydown = ({ key }) => {
     if (key === "Enter") open();

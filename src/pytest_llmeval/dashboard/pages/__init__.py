@@ -1,0 +1,1 @@
+"""The dashboard's pages. Their templates are in views/html."""

@@ -1,0 +1,56 @@
+"""What every page has around its content, and the menu of runs."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from pytest_llmeval.dashboard import site
+from pytest_llmeval.history.store import PAGE, History, Run
+from pytest_llmeval.views.html.engine import environment, moment, short_run
+
+
+def link(path: str, **query: Any) -> str:
+    given = {name: value for name, value in query.items() if value not in ("", None, [])}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
+
+
+def render(
+    request: Request, history: History | None, template: str, /, status: int = 200, **values: Any
+) -> HTMLResponse:
+    state: site.Site = request.app.state.site
+    project = (history or state.history).project
+    query = {name: value for name, value in request.query_params.items() if name != "token"}
+    frame = {
+        "project": project,
+        "projects": sorted({project, state.history.project, *history.projects()})
+        if history
+        else [],
+        "folder": state.history.root.resolve().name,
+        "problems": state.importer.problems,
+        "importing": getattr(request.state, "importing", False),
+        "base": request.state.base,
+        "running": state.job.progress().state in ("running", "cancelling"),
+        "link": link,
+        "here": lambda **changes: link(request.state.base + request.url.path, **query | changes),
+    }
+    page = environment().get_template(f"pages/{template}.html").render(frame | values)
+    return HTMLResponse(page, status)
+
+
+def run_name(run: Run) -> str:
+    return run.versions[0] if run.versions else f"run {short_run(run.run)}"
+
+
+def run_choices(history: History, *wanted: Run | None) -> dict[str, str]:
+    """The recent runs, for a menu."""
+    listed = [*history.runs(limit=PAGE), *filter(None, wanted)]
+    return {
+        run.run: " · ".join(filter(None, [run_name(run), run.branch, moment(run.created)]))
+        for run in listed
+    }
+
+
+def run_or_latest(history: History, name: str) -> Run | None:
+    return history.get(name) if name else history.find("latest")

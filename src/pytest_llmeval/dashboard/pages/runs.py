@@ -1,0 +1,112 @@
+"""The overview, a run, a case, and a run's dependencies."""
+
+from dataclasses import asdict
+
+from fastapi import APIRouter, Request
+from fastapi.responses import HTMLResponse
+
+from pytest_llmeval.calibration.review import items
+from pytest_llmeval.dashboard import site
+from pytest_llmeval.dashboard.pages.frame import render, run_choices, run_name, run_or_latest
+from pytest_llmeval.dashboard.site import PageNumber, TheFilter, TheHistory
+from pytest_llmeval.history import cases
+from pytest_llmeval.runs.labels import find_label
+from pytest_llmeval.views.html.board import board
+from pytest_llmeval.views.html.evidence import evidence
+from pytest_llmeval.views.html.graph import graph
+
+router = APIRouter()
+
+
+@router.get("/")
+def overview(request: Request, history: TheHistory, branch: str = "") -> HTMLResponse:
+    newest = next(iter(history.runs(limit=1)), None)
+    if newest is None:
+        return render(request, history, "welcome")
+    latest = history.find("latest") or newest
+    summary = history.summary(latest)
+    return render(
+        request,
+        history,
+        "overview",
+        run=summary,
+        board=board(summary),
+        unfinished=None if newest.id == latest.id else newest,
+        trend=site.trend(history, branch),
+        branches=history.branches(),
+        branch=branch,
+        worst=cases.list_cases(history, latest, cases.Filter("broke")),
+    )
+
+
+@router.get("/runs/{name}")
+def run_page(
+    request: Request, history: TheHistory, name: str, asked: TheFilter, page: PageNumber = 1
+) -> HTMLResponse:
+    run = history.get(name)
+    summary, found = history.summary(run), cases.list_cases(history, run, asked, page)
+    return render(
+        request,
+        history,
+        "run",
+        stored=run,
+        run=summary,
+        board=board(summary),
+        found=found,
+        asked=asdict(asked),
+    )
+
+
+@router.get("/runs/{name}/case")
+def case_page(
+    request: Request,
+    history: TheHistory,
+    name: str,
+    eval: str,
+    id: str,
+    asked: TheFilter,
+    against: str = "",
+    against_eval: str = "",
+    trial: int | None = None,
+) -> HTMLResponse:
+    run = history.get(name)
+    found = cases.get_case(history, run, eval, id)
+    other = history.get(against) if against else cases.run_before(history, run, eval, id)
+    was = other and cases.find_case(history, other, against_eval or eval, id, traces=False)
+    summary = history.summary(run)
+    called = run_name(other) if other else ""
+    if against_eval and against_eval != eval:
+        called = against_eval.rpartition("::")[2]
+    case = evidence(found.row, found.results, was.results if was else None, called, trial)
+    labels = site.labels(history.root)
+    return render(
+        request,
+        history,
+        "case",
+        run=summary,
+        test=board(summary).names.get(eval, eval),
+        case=case,
+        lost=found.lost,
+        other=other,
+        absent=bool(other and not was),
+        choices=run_choices(history, other),
+        asked=asdict(asked),
+        neighbours=cases.neighbours(history, run, asked, found.position),
+        items={item.score.metric: item for item in items([case.shown])},
+        label_of=lambda metric: find_label(labels, case.shown, metric),
+    )
+
+
+@router.get("/dependencies")
+def dependencies(request: Request, history: TheHistory, run: str = "") -> HTMLResponse:
+    found = run_or_latest(history, run)
+    summary = history.summary(found) if found else None
+    return render(
+        request,
+        history,
+        "dependencies",
+        run=summary,
+        graph=summary and graph(summary),
+        board=summary and board(summary),
+        choices=run_choices(history, found),
+    )

@@ -1,0 +1,84 @@
+"""Brings the runs under .llmeval/runs/ into the checkout's own project."""
+
+import os
+import threading
+import time
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.history import location
+from pytest_llmeval.history.database import Database, Unavailable
+from pytest_llmeval.history.importing import add_report
+from pytest_llmeval.history.schema import deleted, runs
+from pytest_llmeval.history.store import History
+from pytest_llmeval.project import RUNS
+from pytest_llmeval.runs.log import RunLog, load_run
+
+_QUIET = 60  # seconds without a write, after which a large unfinished log counts as killed
+_SMALL_LOG = 1 << 20
+
+
+class LocalRuns:
+    def __init__(self, history: History, url: str | None) -> None:
+        self.history = history
+        self.problems: dict[str, str] = {}  # by run
+        # Other people read a server's database, so it gets only the runs that were made for it.
+        self._shared = None if history.database.is_sqlite else url
+        self._settled: set[str] = set()
+        self._lock = threading.Lock()
+
+    def sync(self, skip: str | None = None) -> None:
+        """The newest first. `skip` is a run that is known to be going on."""
+        history, folder = self.history, self.history.root / RUNS
+        with self._lock:
+            names = {path.name for path in folder.glob("*")} - self._settled - {skip}
+            self.problems = {name: self.problems[name] for name in names & self.problems.keys()}
+            if url := self._shared:
+                names = {name for name in names if location.mark_file(folder / name, url).exists()}
+            if not names:
+                return
+            with history.database.reading() as connection:
+                gone = sa.select(deleted.c.run).where(deleted.c.project_id == history.project_id)
+                self._settled.update(connection.scalars(gone))
+                query = sa.select(runs.c.run, runs.c.finished, runs.c.log_size)
+                rows = connection.execute(
+                    query.where(runs.c.project_id == history.project_id)
+                ).all()
+            self._settled.update(row.run for row in rows if row.finished)
+            sizes = {row.run: row.log_size for row in rows}
+            for name in sorted(names - self._settled, reverse=True):
+                try:
+                    self._take(name, sizes.get(name))
+                    self.problems.pop(name, None)
+                except Unavailable:
+                    raise
+                except (InputError, OSError) as error:  # one bad log must not hide the others
+                    self.problems[name] = f"The run {name} was not imported: {error}"
+
+    def _take(self, name: str, known_size: int | None) -> None:
+        log = RunLog(self.history.root, name)
+        if not (log.folder / "run-main.json").is_file():
+            return
+        files = [entry.stat() for entry in os.scandir(log.folder) if entry.name[0] != "."]
+        size, written = sum(f.st_size for f in files), max(f.st_mtime for f in files)
+        if size == known_size:
+            return
+        finished = log.headers("main")[0].seconds is not None
+        if not finished and size > _SMALL_LOG and time.time() - written < _QUIET:
+            return
+        report = load_run(self.history.root, name)
+        if report and report.seconds is not None:
+            add_report(self.history, report)
+            self._settled.add(name)
+        elif report and report.results:
+            add_report(self.history, report, size)
+
+
+def open_history(
+    root: Path, url: str | None, project: str | None = None
+) -> tuple[History, LocalRuns]:
+    """The project asked for, and what keeps the checkout's own up to date."""
+    own = History(Database(root, url), root, location.own_project(root, url))
+    return History(own.database, root, project or own.project), LocalRuns(own, url)
