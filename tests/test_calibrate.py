@@ -252,6 +252,8 @@ def test_a_judge_must_earn_its_kappa_again_after_a_change(project, endpoint):
     saved = json.loads(stored.read_bytes())
     stored.write_text(json.dumps(saved | {"created": "2020-01-01T00:00:00Z"}))
     project.llmeval("gate").exits(0, "days old (calibration_days: 90)")
+    stored.write_text(json.dumps(saved | {"test": saved["test"].replace("_it", "_other")}))
+    project.llmeval("gate").exits(1, "it has not been calibrated")
     stored.write_text(json.dumps(saved | {"compared": 4}))
     project.llmeval("gate").exits(1, "measured on 4 labels")
     stored.write_text(json.dumps(saved | {"no_verdict": 9}))

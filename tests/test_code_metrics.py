@@ -25,6 +25,7 @@ FORMS = {
     "humaneval": "def check(candidate):\n    assert candidate(1, 2) == 3",
     # Beside a test that any code passes, these could go unrun.
     "prepared": f"def data(): return 1, 2\nPAIR = data()\n{EASY}\ndef check(f):\n    assert f(*PAIR) == 3",
+    "two checks": [f"def check(add):\n    {test}" for test in (TEST, EASY)],
     "main": f"{EASY}\nif __name__ == '__main__':\n    {TEST}",
     "comparison": [EASY, "add(1, 2) == 3"],
     "helper": ["def sums(a, b, c):\n    assert add(a, b) == c", "sums(1, 2, 3)"],

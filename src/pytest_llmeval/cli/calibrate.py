@@ -67,6 +67,8 @@ def calibrate(
         source = relative(file, root) if file.absolute().is_relative_to(root) else file.name
     elif any((label, verdict, where, confidence, swapped, annotators, output, scale)):
         raise InputError("columns are those of a FILE. Give one.")
+    elif pass_at is not None and not metric:
+        raise InputError("each label keeps its metric's threshold. Leave out --pass-at.")
 
     if metric:
         from pytest_llmeval.calibration.finding import find_metric
@@ -75,6 +77,7 @@ def calibrate(
         judge, tests = find_metric(metric, root)
         rows = rows or _golden(root, metric.rpartition("::")[2], judge.name, tests)
         found = [calibrate_metric(root, policy, judge, rows, source, options)]
+        found[0].test = metric.rpartition("::")[0] if tests else ""
     elif verdict:
         found = [agreement.calibrate(rows, verdict, source, options)]
     else:

@@ -22,11 +22,13 @@ def check_calibrations(
 ) -> Iterator[str]:
     """Yields the reasons to block, and adds notes and next steps to the verdict."""
     stored = read_calibrations(root)
-    newest = {calibration.fingerprint: calibration for calibration in reversed(stored)}
     for table in tables:
+        # One judge may do well in one eval and badly in another.
+        own = [c for c in stored if c.test in ("", function_of(table.test))]
+        newest = {calibration.fingerprint: calibration for calibration in reversed(own)}
         for metric in table.columns:
             least = reference.limits(table.test, metric).min_kappa
-            if least is None and not stored:
+            if least is None and not own:
                 continue
             name, marks = label(table.test, metric), _fingerprints(table, metric)
             found = [newest[mark] for mark in marks if mark in newest]
@@ -41,13 +43,14 @@ def check_calibrations(
                 continue
             problems = [problem for c in found if (problem := shortfall(c, least))]
             if len(found) < len(marks):
-                known = any(calibration.metric == metric for calibration in stored)
+                known = any(calibration.metric == metric for calibration in own)
                 changed = "its judge or rubric has changed since it was calibrated"
                 problems = [changed if known else "it has not been calibrated"]
             if problems:
                 yield f"{name} needs a kappa of {least:g} against people, but {problems[0]}."
                 verdict.next_steps.append(
-                    f"Run {command} on labelled outputs, and commit {CALIBRATIONS}/."
+                    f"Label outputs with `llmeval review --sample 50`, run {command}, and commit "
+                    f"{CALIBRATIONS}/."
                 )
 
 

@@ -109,6 +109,7 @@ class Calibration(Record, kw_only=True):
     format: int
     metric: str  # its name, or the column of recorded verdicts
     fingerprint: str = ""  # of the metric and its judge, where they were run
+    test: str = ""  # the function whose labels it was measured on; left out, it holds for all
     created: datetime
     source: str  # the file of labels
     rows: int
@@ -148,7 +149,8 @@ def read_calibrations(root: Path) -> list[Calibration]:
 
 def write_calibration(root: Path, calibration: Calibration) -> Path:
     """Each version of a judge has a file of its own, so going back to one needs no new run."""
-    name = f"{file_stem(calibration.metric)}.{calibration.fingerprint}.json"
+    stem = file_stem("::".join(filter(None, (calibration.test, calibration.metric))))
+    name = f"{stem}.{calibration.fingerprint}.json"
     path = root / CALIBRATIONS / name
     write_atomic(path, msgspec.json.format(to_json(calibration)) + b"\n")
     return path

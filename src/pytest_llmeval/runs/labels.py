@@ -100,11 +100,13 @@ def add_label(root: Path, label: Label) -> None:
 
 
 def find_label(labels: Labels, result: Result, metric: str) -> Label | None:
-    if not labels:
-        return None
-    key = key_of(result, metric)
+    return _label_at(labels, result, metric, key_of(result, metric)) if labels else None
+
+
+def _label_at(labels: Labels, result: Result, metric: str, key: LabelKey) -> Label | None:
+    case, _, output, test, shown = key
     # A label that names no test holds in all, and one that holds no context with any.
-    keys = ((*key[:3], test, beside) for test in (key[3], "") for beside in (key[4], ""))
+    keys = ((case, metric, output, where, beside) for where in (test, "") for beside in (shown, ""))
     label = next(filter(None, map(labels.get, keys)), None)
     # "Yes" to an edited question is not the answer that the person saw.
     if label and label.input in (None, result.input) and label.expected in (None, result.expected):
@@ -146,9 +148,10 @@ def with_labels(result: Result, labels: Labels) -> Result:
     """The result under exactly these labels: the same object, if they change nothing."""
     if not labels and not any(score.details for score in result.scores):
         return result
+    key = key_of(result, "") if labels else None  # hashed once for all its scores
     scores = [
         _overridden(judged, label)
-        if can_label(judged) and (label := find_label(labels, result, judged.metric))
+        if key and can_label(judged) and (label := _label_at(labels, result, judged.metric, key))
         else judged
         for judged in map(as_judged, result.scores)
     ]

@@ -19,14 +19,13 @@ def planned(sources: list[str], entry_point: str | None) -> dict[str, Any]:
     bodies = [_statements(source) for source in sources]
     top = [node for body in bodies for node in body]
     defined = {node.name: node for node in top if isinstance(node, Definition)}
-    used = _names(top)
     steps, checks = [], False
     for number, body in enumerate(bodies):
         is_test = _can_fail((node for node in body if not isinstance(node, Definition)), defined)
         name = excerpt(sources[number], 80) if is_test else ""
         steps.append({"source": number, "name": name, "call": []})
         calls = dict(_tests(body, defined))
-        if (check := defined.get("check")) in body and "check" not in used:
+        if check := _uncalled_check(body, bodies[number:]):
             if not entry_point:
                 raise CannotScore("the tests never call check(). Give the case its entry_point.")
             calls["check",] = check
@@ -39,7 +38,7 @@ def planned(sources: list[str], entry_point: str | None) -> dict[str, Any]:
         "sources": ["\n".join(map(ast.unparse, body)) for body in bodies],
         "steps": steps,
         "entry_point": entry_point,
-        "names": sorted(used),
+        "names": sorted(_names(top)),
         # Each with whether the tests cannot do without it.
         "imports": dict.fromkeys(_imports(nodes), False) | dict.fromkeys(_imports(top), True),
         "patched": sorted(set(_patched(nodes))),
@@ -77,6 +76,14 @@ class _Asserting(ast.NodeTransformer):
 
 def _is_main(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and "__name__" in _names([node.test])
+
+
+def _uncalled_check(body: list[ast.stmt], rest: list[list[ast.stmt]]) -> Function | None:
+    """HumanEval's tests define check(candidate), and leave the call to the harness."""
+    check = next((n for n in body if isinstance(n, Function) and n.name == "check"), None)
+    later = _within(node for each in rest for node in each if node is not check) if check else ()
+    calls = (node.func for node in later if isinstance(node, ast.Call))
+    return None if any(getattr(call, "id", "") == "check" for call in calls) else check
 
 
 def _tests(body: list[ast.stmt], defined: dict[str, Definition]) -> Iterator[tuple[Any, Any]]:
