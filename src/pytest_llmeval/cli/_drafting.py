@@ -9,7 +9,7 @@ from pytest_llmeval.errors import InputError, LlmevalError, RunStopped
 from pytest_llmeval.files import digest, read_text
 from pytest_llmeval.gate.policy import load_policy
 from pytest_llmeval.metrics.asking import Juror, consult
-from pytest_llmeval.metrics.judged.knowledge import SUFFIXES, split
+from pytest_llmeval.metrics.judged.knowledge import SUFFIXES, documents, split
 from pytest_llmeval.metrics.replies import TEXT, fields, read_answer
 from pytest_llmeval.metrics.rules.common import words
 from pytest_llmeval.models.calls import UnusableReply
@@ -29,21 +29,13 @@ answer. Write in the passage's language."""
 _REPLY = fields(evidence=TEXT, question=TEXT, answer=TEXT)
 
 
-def passages(documents: list[Path], root: Path) -> dict[str, str]:
+def passages(paths: list[Path], root: Path) -> dict[str, str]:
     """Each passage with its place, in a seeded order that spreads over all the documents."""
     found = {}
-    for given in documents:
+    for given in paths:
         files = [given]
         if given.is_dir():
-            # Hidden files and links out of the folder were not meant for a model.
-            files = [
-                path
-                for path in sorted(given.rglob("*"))
-                if path.suffix.lower() in SUFFIXES
-                and path.is_file()
-                and path.resolve().is_relative_to(given.resolve())
-                and not any(part.startswith(".") for part in path.relative_to(given).parts)
-            ]
+            files = [path for path in documents(given) if path.suffix.lower() in SUFFIXES]
         for path in files:
             for line, text in split(read_text(path).replace("\r\n", "\n")):
                 if len(words(text)) >= MIN_WORDS:
