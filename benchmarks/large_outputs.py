@@ -1,7 +1,11 @@
-"""Times every rule check on outputs of 100 kB and 1 MB. It needs the `text` and `sql` extras."""
+"""Times every rule check on outputs of 100 kB and 1 MB. It needs the `text` and `sql` extras.
+
+With --hostile, the outputs are a few characters repeated, chosen to make patterns and parsers slow.
+"""
 
 import json
 import random
+import sys
 import time
 
 from common import WORDS, row, table
@@ -34,6 +38,14 @@ ARGUMENTS = {
     "ValidToolCalls": [[{"name": "search", "parameters": {"type": "object"}}]],
 }
 NEEDS_A_MODEL = {"Similar", "CaseChecks"}
+UNITS = [
+    *("a", " ", "1", "1,", "111 ", "`", "```\n", '"a" ', "“a", "[", '{"a":', "a@a.", "://a:"),
+    *("token=", "answer: ", "(A) ", "\u0301\u0316", "ﷺ", "- ", "DATE(", "lambda: 0\n"),
+]
+
+
+def hostile(size: int) -> dict[str, str]:
+    return {ascii(unit): unit * (size // len(unit.encode())) for unit in UNITS}
 
 
 def outputs(size: int) -> dict[str, str]:
@@ -62,7 +74,7 @@ def slowest(name: str, texts: dict[str, str]) -> tuple[float, str]:
 
 
 if __name__ == "__main__":
-    small, large = outputs(100_000), outputs(1_000_000)
+    small, large = map(hostile if "--hostile" in sys.argv else outputs, (100_000, 1_000_000))
     table("Check", "100 kB", "1 MB", "Slowest on")
     checks = {kind.__name__ for kind in registry().values() if ".rules." in kind.__module__}
     for name in sorted(checks - NEEDS_A_MODEL):

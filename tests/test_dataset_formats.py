@@ -209,6 +209,11 @@ def test_each_case_runs_its_own_promptfoo_assertions(project, endpoint):
     found = project.scores("case_checks", "outcome")
     assert len(found) == 9 and found == {name: name.partition("_")[0] for name in found}
     assert len(endpoint.requests) == 2
+    before = project.scores("case_checks", "fingerprint")
+    project.policy("models: {app: gpt-4o-mini}")  # which now judges too
+    project.pytest().exits(1)
+    changed = before.items() - project.scores("case_checks", "fingerprint").items()
+    assert {name for name, _ in changed} == {"pass_judged", "miss_judged"}
 
 
 @pytest.mark.parametrize("kind", promptfoo._KINDS)

@@ -3,6 +3,7 @@
 import json
 import time
 from decimal import Decimal
+from itertools import product
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import pytest_llmeval as m
 from pytest_llmeval.metrics.declared import build_metric
+from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.metrics.rules.values import paired
 from pytest_llmeval.metrics.scoring import score_all
 
@@ -174,15 +176,67 @@ def test_json():
     check(m.At("n", m.Number(5)), [{"n": 5}], ['{"n": 6}', "{}", "5 apples"])
 
 
-def test_a_schema_whose_pattern_backtracks_ends(monkeypatch):
-    monkeypatch.setattr("pytest_llmeval.metrics.rules.common.REGEX_SECONDS", 0.05)
-    pattern, text = "^(a|a)+$", "a" * 60 + "!"
-    draft = {"$schema": "http://json-schema.org/draft-07/schema#"}
-    check(m.JsonSchema({"pattern": pattern}), ['"aa"'], ['"b"'], [json.dumps(text)])
-    check(m.JsonSchema(draft | {"pattern": pattern, "items": {"$ref": "#"}}), errors=[[text]])
-    keys = {"additionalProperties": False, "patternProperties": {pattern: {"type": "integer"}}}
-    check(m.JsonSchema(keys), [{"aa": 1}], [{"aa": "1"}, {"b": 1}], [{text: 1}])
+def test_a_schema_checks_formats_and_unique_items():
     check(m.JsonSchema({"uniqueItems": True}), [[1, True]], [[{"a": 1}, {"a": 1.0}]])
+    for name, right in {
+        "date-time": "2024-01-15T10:00:00Z",
+        "date": "2024-01-15",
+        "time": "00:00:00",
+        "duration": "PT0S",
+        "uri": "https://example.org/a?b",
+    }.items():
+        check(m.JsonSchema({"items": {"format": name}}), [[right, 1]], [["Note: tomorrow"], [""]])
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        m.ContainsNone("x"),
+        m.Length(80),
+        m.WordCount(80),
+        m.NoSecrets(),
+        m.NoPersonalData(),
+        m.Not(m.IsRefusal()),
+        m.Not(m.Contains("x")),
+        m.Extract(m.NoSecrets()),
+    ],
+    ids=lambda metric: metric.name,
+)
+def test_a_check_of_what_must_not_be_there_needs_an_output(metric):
+    check(metric, ["Hello", {"a": 1}], ["", " \n", None])
+    check(metric, [""], tool_calls=["find"])
+    if metric.name != "extract_no_secrets":
+        check(metric, errors=[b"Hello", iter("Hello"), object(), OSError("down")])
+
+
+def test_no_check_passes_on_nothing():
+    settings = {"Length": [9], "WordCount": [9], "ContainsNone": ["x"], "JsonPath": ["a"]}
+    settings |= {"JsonSchema": [{}], "At": ["a", m.NoSecrets()]}
+    settings |= {name: [m.Length(9)] for name in ("Each", "Extract", "Not")}
+    settings |= {name: [[m.Length(9)]] for name in ("AllOf", "AnyOf", "Weighted")}
+    elsewhere = ("Similar", "CaseChecks", "MaxCost", "MaxLatency", "IsSql")
+    for kind in registry().values():
+        if ".rules." in kind.__module__ and kind.__name__ not in elsewhere:
+            metric = kind(*settings.get(kind.__name__, []))
+            for output, expected in product([None, "", " "], [None, " ", [], [None], {}, "1", "A"]):
+                score = scored(metric, output, expected=expected, context=expected, tools=expected)
+                if not (kind is m.Equals and output is not None and expected == " "):
+                    assert score.outcome in ("miss", "error"), (metric, output, expected)
+
+
+def test_empty_and_wrongly_typed_parts():
+    check(m.Equals(""), [""], [None])
+    check(m.Length(9, min=0), [""])
+    check(m.At("a", m.NoSecrets()), [{"a": ""}, {"a": None}])
+    for inner in (m.WordCount(9), m.Not(m.IsRefusal())):
+        check(m.At("a", inner), [{"a": "Hi"}], [{"a": ""}, {"a": None}])
+    check(m.ContainsAny(), errors=["null"], expected=["a", None])
+    check(m.IsJson(), [1, [1]], [b"{", object(), float("nan"), "[" * 200 + "]" * 200])
+    check(m.NoDuplicates("t"), [{"t": ["a"]}], [{"t": None}, {"t": 1}, {"t": [None]}, {"t": [""]}])
+    unnamed = {"t": [{"n": "a"}, {}]}
+    check(m.Each(m.Length(3), "t[*].n"), misses=[unnamed])
+    check(m.At("t[*].n", m.Length(3)), misses=[unnamed])
+    check(m.Each(m.Length(3), "t[?@.n].n"), [unnamed])
 
 
 def test_syntax():
@@ -195,6 +249,8 @@ def test_syntax():
     check(
         m.IsPython(), ["x = '\\d'", "f()"], ["def f(:", "return 1", "Sorry", "\0", "-" * 9999 + "1"]
     )
+    check(m.IsPython(), ["import os", "a + b"], ["Sorry, no", "Answer: yes", "this is fine", "N/A"])
+    check(m.IsPython(), ["é = 1\n" * 5000], ["é = 1\n" * 5000 + "return"])
     check(
         m.Extract(m.IsPython()), ["So:\n```py\nx = 1\n```\nDone."], ["```py\nx = 1", "```\n(\n```"]
     )
@@ -256,13 +312,20 @@ def test_personal_data_and_secrets():
         "123-45-6789",
         "11010519491231002X",
         {"note": "SSN\n123-45-6789"},
+        '{"note": "SSN\\n123-45-6789"}',
+        "4111\xa01111\xa01111\xa01111",
+        "123\u201145\u20116789",
+        "电话１３８１２３４５６７８",
     ]
     harmless = ["4111 1111 1111 1112", "On 2024-01-15 at 12:30", "127.0.0.1", "1,234,567,890"]
     check(m.NoPersonalData(allow=["Help@shop.org"]), [*harmless, "help@shop.org"], leaks)
     check(m.NoPersonalData(["card"]), leaks[:3])
+    check(m.NoPersonalData(), misses=["Sent."], tool_calls=[{"name": "f", "args": [leaks[0]]}])
     assert scored(m.NoPersonalData(), leaks[0]).reason == "holds email (1)"
     secrets = ["key sk-" + "a1B2" * 8, "postgres://ann:hunter22@db/x", 'password: "c0rrect-h9rse"']
+    secrets += ["password: Pa$$w0rd-h9rse", json.dumps({"text": secrets[2]})]
     harmless = [
+        "password: $DB_PASSWORD_2",
         "sk-YOUR_KEY_GOES_HERE_123456",
         "token = get_token2(user)",
         "The password is wrong.",
@@ -303,7 +366,9 @@ def test_tool_calls():
     check(m.ToolCalls([{"name": "find", "arguments": {"q": "x"}}], "exact"), misses=[chat])
     check(m.ToolCalls([{"name": "find", "arguments": {"n": []}}]), misses=[chat])
     check(m.ToolCalls(["find", find]), [[find, {"name": "find"}]], [[find]])
-    check(m.ToolCalls(), ["Hello"], [chat], expected_tools=[])
+    check(m.ToolCalls(), [chat[:1], []], [chat, ""], ["Hello"], expected_tools=[])
+    check(m.ToolCalls([]), ["Hello"], tool_calls=[])
+    check(m.ValidToolCalls(["find"]), errors=[chat])
     check(m.ToolCalls(), ["Done"], expected=["pay"], tool_calls=[pay])
     check(m.ToolCalls(), errors=["Hello"])
     tools = [{"function": {"name": "find", "parameters": {"required": ["q"]}}}]
@@ -359,6 +424,13 @@ def test_combinations():
     assert m.Not(no).name == "not_contains"
 
 
+def test_a_doubt_in_a_part_is_a_doubt_in_the_whole():
+    unsure = m.metric(lambda _: m.Score(1.0, details={"review": "the jury split"}))
+    for kind in (m.Not, m.Each, m.Extract, m.AllOf, m.AnyOf, m.Weighted):
+        assert scored(kind(unsure), "a").details["review"] == "the jury split"
+    assert "review" not in scored(m.AllOf([unsure, broken]), "a").details
+
+
 def test_each():
     short = m.Length(3)
     check(m.Each(short), [["a"], "- a\n\n2. bcd"], [[], "", ["a", "long"], '["a",\n"b', {"a": 1}])
@@ -412,6 +484,9 @@ def test_duplicates_counts_ranks_and_coverage():
         lambda: m.NoSecrets(["apikey"]),
         lambda: m.JsonPath("$.a[", 1),
         lambda: m.Ndcg(0),
+        lambda: m.Matches(""),
+        lambda: m.JsonSchema({"name": "answer", "schema": {"type": "object"}}),
+        lambda: m.JsonSchema(dict),
     ],
 )
 def test_a_wrong_setting_is_refused_at_once(make):

@@ -181,6 +181,16 @@ def parse_json(text: str, path: Path | str, first_line: int = 1) -> Any:
 _json = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 
 
+def too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        groups = (
+            v.values() if isinstance(v, dict) else v for v in level if type(v) in (dict, list)
+        )
+        level = [item for group in groups for item in group]
+    return bool(level)
+
+
 def parse_python(source: str) -> ast.Module:
     """In some Pythons `ast.parse` fails if a garbage collection lets another thread into it."""
     with _parsing:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pytest_llmeval.cases.tables import read_table
-from pytest_llmeval.documents import Yaml, parse_json
+from pytest_llmeval.documents import Yaml, parse_json, too_deep
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import MAX_DEPTH, read_text
 
@@ -46,25 +46,15 @@ def _lines(content: str, path: Path) -> Rows:
             raise InputError(f"{limit} Keep large inputs in files of their own.", path, line)
         if text and not text.isspace() and not text.startswith(("#", "//", "```")):
             row = parse_json(text, path, line)
-            if text.count("[") + text.count("{") > MAX_DEPTH and _too_deep(row):
+            if text.count("[") + text.count("{") > MAX_DEPTH and too_deep(row):
                 raise InputError(f"is nested over {MAX_DEPTH} levels. Flatten it.", path, line)
             yield line, row
-
-
-def _too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        groups = (
-            v.values() if isinstance(v, dict) else v for v in level if type(v) in (dict, list)
-        )
-        level = [item for group in groups for item in group]
-    return bool(level)
 
 
 def _document(text: str, path: Path) -> Rows:
     data = parse_json(text, path) if text.strip() else []
     rows, key = _listed(data, path)
-    if _too_deep(data):
+    if too_deep(data):
         raise InputError(f"is nested over {MAX_DEPTH} levels. Flatten it.", path)
     # The decoder gives no positions, so the rows are stepped over once more.
     skip, gap = json.JSONDecoder(strict=False).raw_decode, re.compile(r"[\s,:]*")

@@ -2,36 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
-from pytest_llmeval.metrics.base import Metric, Sample, Score, as_metric, default_name
-from pytest_llmeval.metrics.rules.common import compiled, listed, miss, search
+from pytest_llmeval.metrics.base import Metric, Sample, Score, as_metric, default_name, with_details
+from pytest_llmeval.metrics.rules.common import given_pattern, listed, miss, nothing_in
+from pytest_llmeval.metrics.rules.composite import Composite, composed
 from pytest_llmeval.metrics.rules.items import Itemized, Picker
 from pytest_llmeval.metrics.rules.labels import Choice, Label
-from pytest_llmeval.metrics.rules.values import at_path, json_path
-from pytest_llmeval.metrics.scoring import evaluate
-
-AT_ONCE = 64  # parts of one score; each plain function among them takes a thread
-
-
-async def together(jobs: Iterable[tuple[Metric, Sample]]) -> list[Score]:
-    import asyncio
-
-    waiting = list(enumerate(jobs))[::-1]
-    scores: dict[int, Score] = {}
-
-    async def work() -> None:
-        while waiting:
-            index, job = waiting.pop()
-            scores[index] = await evaluate(*job)
-            if index % 256 == 255:  # rule checks never yield, and model calls share this loop
-                await asyncio.sleep(0)
-
-    await asyncio.gather(*(work() for _ in range(min(len(waiting), AT_ONCE))))
-    return [scores[index] for index in range(len(scores))]
+from pytest_llmeval.metrics.rules.paths import at_path, json_path
+from pytest_llmeval.metrics.rules.safety import IsRefusal
+from pytest_llmeval.metrics.rules.stopping import search
 
 
 def _part(given: Any) -> Metric:
@@ -54,11 +37,26 @@ def _on(part: Any, sample: Sample) -> Sample:
     )
 
 
-class _Wrapper(Metric, frozen=True):
+def _with_doubt(score: Score, parts: list[Score]) -> Score:
+    """A part's doubtful verdict puts the whole in the review queue."""
+    doubts = (p.details.get("review") for p in parts if p.value is not None and p.details)
+    doubt = next(filter(None, doubts), None)
+    return with_details(score, review=doubt) if doubt and score.value is not None else score
+
+
+class _Wrapper(Composite, frozen=True):
     def __post_init__(self) -> None:
         _adopt(self)
         super().__post_init__()
         _refuse_threshold(self)
+
+    async def _on_part(self, metric: Metric, pick: Callable[[], Any], sample: Sample) -> Score:
+        if not isinstance(part := await self._compute(pick), Score):
+            return await self._score(metric, _on(part, sample))
+        if isinstance(metric, Label | Choice):  # a case with no answer still counts in its class
+            empty = await self._score(metric, _on("", sample))
+            return msgspec.structs.replace(empty, reason=part.reason) if empty.details else empty
+        return part
 
 
 def _refuse_threshold(outer: Metric) -> None:
@@ -67,18 +65,25 @@ def _refuse_threshold(outer: Metric) -> None:
 
 
 class Not(_Wrapper, frozen=True):
-    """Passes where `metric` misses, with 1 minus its value. An error or a skip stays one."""
+    """Passes where `metric` misses, with 1 minus its value. An error or a skip stays one.
+
+    An empty output misses, so `Not(IsRefusal())` demands an answer.
+    """
 
     metric: Metric
 
+    @composed
     async def measure(self, sample: Sample) -> Score:
-        score = await evaluate(self.metric, sample)
+        score = await self._score(self.metric, sample)
         if score.value is None:
             return score
+        if empty := nothing_in(sample, of_whole=not isinstance(self.metric, IsRefusal)):
+            return empty
         passed = score.outcome == "pass"
         reason = f"{self.metric.name} {'passed' if passed else 'missed'}"
         reason += f": {score.reason}" if score.reason else ""
-        return Score(1 - score.value, "miss" if passed else "pass", reason, score.confidence)
+        opposite = Score(1 - score.value, "miss" if passed else "pass", reason, score.confidence)
+        return _with_doubt(opposite, [score])
 
 
 class At(_Wrapper, frozen=True):
@@ -94,8 +99,9 @@ class At(_Wrapper, frozen=True):
         super().__post_init__()
         json_path(self.path)
 
+    @composed
     async def measure(self, sample: Sample) -> Score:
-        return await _on_part(self.metric, at_path(self.path, sample), sample)
+        return await self._on_part(self.metric, lambda: at_path(self.path, sample), sample)
 
 
 class Extract(_Wrapper, frozen=True):
@@ -111,35 +117,25 @@ class Extract(_Wrapper, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.pattern is not None:
-            compiled(self.pattern)
+            given_pattern(self.pattern)
 
+    @composed
     async def measure(self, sample: Sample) -> Score:
-        text = sample.text
-        part: str | Score = text
+        return await self._on_part(self.metric, lambda: self._extracted(sample.text), sample)
+
+    def _extracted(self, text: str) -> str | Score:
         if self.pattern is not None:
-            found = search(self.pattern, text)
-            part = miss(f"nothing matches {self.pattern}")
-            part = (found[min(found.re.groups, 1)] or "") if found else part
-        elif opening := re.search(r"(?<!`)(`{3,}+)[^`\n]*+\n", text):
-            closing = re.compile(rf"(?m)(?<!`){opening[1]}`*+[ \t\r]*+$").search(
-                text, opening.end()
-            )
-            part = (
-                text[opening.end() : closing.start()] if closing else miss("the block never ends")
-            )
-        return await _on_part(self.metric, part, sample)
+            if found := search(self.pattern, text):
+                return found[min(found.re.groups, 1)] or ""
+            return miss(f"nothing matches {self.pattern}")
+        if not (opening := re.search(r"(?<!`)(`{3,}+)[^`\n]*+\n", text)):
+            return text
+        fence = re.compile(rf"(?m)(?<!`)`{{{len(opening[1])},}}+[ \t\r]*+$")
+        closing = fence.search(text, opening.end())
+        return text[opening.end() : closing.start()] if closing else miss("the block never ends")
 
 
-async def _on_part(metric: Metric, part: Any, sample: Sample) -> Score:
-    if not isinstance(part, Score):
-        return await evaluate(metric, _on(part, sample))
-    if isinstance(metric, Label | Choice):  # a case with no answer still counts in its class
-        empty = await evaluate(metric, _on("", sample))
-        return msgspec.structs.replace(empty, reason=part.reason) if empty.details else empty
-    return part
-
-
-class Each(Itemized, frozen=True):
+class Each(Itemized, Composite, frozen=True):
     """The share of the output's items that pass `metric`, which may be judged. All run at once.
 
     `items` is a JSONPath, or a function of the output. Without it, the items are those of a list,
@@ -154,14 +150,15 @@ class Each(Itemized, frozen=True):
         _adopt(self)
         super().__post_init__()
 
+    @composed
     async def measure(self, sample: Sample) -> Score:
-        if isinstance(items := self._items(sample), Score):
+        if isinstance(items := await self._compute(lambda: self._items(sample)), Score):
             return items
-        scores = await together((self.metric, _on(item, sample)) for item in items)
-        return self._share(zip(items, scores, strict=True))
+        scores = await self._scores([(self.metric, _on(item, sample)) for item in items])
+        return _with_doubt(self._share(zip(items, scores, strict=True)), scores)
 
 
-class _Several(Metric, frozen=True):
+class _Several(Composite, frozen=True):
     metrics: tuple[Metric, ...]
 
     def __post_init__(self) -> None:
@@ -171,7 +168,7 @@ class _Several(Metric, frozen=True):
             raise ValueError(f"{type(self).__name__}() needs a list of at least one metric.")
 
     async def _combined(self, sample: Sample) -> Score:
-        scores = await together((metric, sample) for metric in self.metrics)
+        scores = await self._scores([(metric, sample) for metric in self.metrics])
         rows = [
             {"metric": m.name, "outcome": s.outcome, "value": s.value, "reason": s.reason}
             for m, s in zip(self.metrics, scores, strict=True)
@@ -187,7 +184,7 @@ class _Several(Metric, frozen=True):
             score = Score(None, "skip", said("skip"))
         else:
             score = msgspec.structs.replace(self._verdict(scores), reason=said("miss"))
-        return msgspec.structs.replace(score, details={"parts": rows})
+        return _with_doubt(with_details(score, parts=rows), scores)
 
     def _verdict(self, scores: list[Score]) -> Score:
         raise NotImplementedError
@@ -202,6 +199,7 @@ class _Logical(_Several, frozen=True):
 class AllOf(_Logical, frozen=True):
     """Passes when every one of the list `metrics` passes. Those that skip are left out."""
 
+    @composed
     async def measure(self, sample: Sample) -> Score:
         return await self._combined(sample)
 
@@ -212,6 +210,7 @@ class AllOf(_Logical, frozen=True):
 class AnyOf(_Logical, frozen=True):
     """Passes when at least one of the list `metrics` passes, and none gives an error."""
 
+    @composed
     async def measure(self, sample: Sample) -> Score:
         return await self._combined(sample)
 
@@ -232,6 +231,7 @@ class Weighted(_Several, frozen=True):
         ):
             raise ValueError(f"weights= needs {len(self.metrics)} numbers over 0, one a metric.")
 
+    @composed
     async def measure(self, sample: Sample) -> Score:
         return await self._combined(sample)
 

@@ -4,17 +4,13 @@ import importlib
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, Literal
 
-from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.models.gateway import active
 from pytest_llmeval.runs.context import everyone
 
-REGEX_SECONDS = 5.0
 # Scripts with no spaces between words. Each of their characters counts as a word.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 LETTER = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]"  # of a script with spaces; needs (?V1)
@@ -48,6 +44,23 @@ def wanted(value: Any, sample: Sample) -> Any:
     return sample.require("expected") if value is None else value
 
 
+def nothing_in(sample: Sample, *, of_whole: bool = True) -> Score | None:
+    """A miss for a blank output, on which a check of what must not be there would pass.
+
+    With `of_whole`, a blank part of an output that is not blank is fine.
+    """
+    output = sample.fields.get("whole", sample.output) if of_whole else sample.output
+    if isinstance(output, str | None):
+        called = getattr(output, "tool_calls", None) or sample.fields.get("tool_calls")
+        return None if called or (output or "").strip() else miss("the output is empty")
+    # A stream or a client's object shows only its name, and bytes show as base64.
+    if isinstance(output, bytes | bytearray | BaseException) or (
+        not isinstance(output, dict | list | tuple) and as_text(output).startswith('"<')
+    ):
+        raise CannotScore(f"the output is of type {type(output).__name__}. Pass text or data.")
+    return None
+
+
 def listed(value: Any) -> list[Any]:
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
@@ -56,7 +69,7 @@ def listed(value: Any) -> list[Any]:
 
 def texts(value: Any) -> list[str]:
     """One text or several to compare with. None may be empty, since that matches anything."""
-    found = [as_text(part) for part in listed(value)]
+    found = ["" if part is None else as_text(part) for part in listed(value)]
     if not found or not all(found):
         raise CannotScore("every output contains empty text. Give the text to look for.")
     return found
@@ -71,8 +84,16 @@ def leaves(value: Any) -> Iterator[str]:
         yield as_text(value)
 
 
+def normalized(text: str, form: Literal["NFC", "NFKC"] = "NFC") -> str:
+    if text.isascii():
+        return text
+    # Ordering a run of accents takes quadratic time, so long runs are cut as Unicode advises.
+    cut = compiled(r"[\p{M}\uff9e\uff9f]{30}(?=[\p{M}\uff9e\uff9f])").sub("\\g<0>\u034f", text)
+    return unicodedata.normalize(form, cut)
+
+
 def folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    return normalized(text, "NFKC").casefold()
 
 
 def words(text: str) -> list[str]:
@@ -96,17 +117,8 @@ def compiled(pattern: str | re.Pattern[str]) -> Any:
         raise CannotScore(f"{pattern!r} is not a regular expression: {error}.") from None
 
 
-def search(pattern: str | re.Pattern[str], text: str) -> Any:
-    """The first match of a user's pattern, within a time limit."""
-    # Letting other threads run slows a search, so only one that proves long does it.
-    with suppress(TimeoutError):
-        return compiled(pattern).search(text, timeout=0.01, concurrent=False)
-    seconds = REGEX_SECONDS
-    with suppress(LlmevalError):  # outside a run there is no policy
-        seconds = min(seconds, active().settings.timeout)
-    try:
-        return compiled(pattern).search(text, timeout=seconds, concurrent=True)
-    except TimeoutError:
-        raise CannotScore(
-            f"the pattern timed out after {seconds:g} s. Remove its nested repeats."
-        ) from None
+def given_pattern(pattern: Any) -> Any:
+    """A user's pattern, compiled."""
+    if not (isinstance(text := getattr(pattern, "pattern", pattern), str) and text):
+        raise CannotScore(f"the pattern is {pattern!r:.60}. Give a regular expression.")
+    return compiled(pattern)

@@ -7,7 +7,8 @@ from typing import Any
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import Metric, Sample, Score
 from pytest_llmeval.metrics.rules.common import miss, quoted
-from pytest_llmeval.metrics.rules.values import json_path, parsed, select
+from pytest_llmeval.metrics.rules.paths import at_path, json_path
+from pytest_llmeval.metrics.rules.values import parsed
 
 Picker = str | Callable[[Any], Any] | None  # a JSONPath, or a function of the output's value
 PASSED = Score(1.0, "pass")
@@ -64,20 +65,21 @@ class Itemized(Share, frozen=True):
 
     def _picked(self, sample: Sample) -> Any:
         """What `items` finds, or a miss."""
-        value = parsed(sample, fenced=True)
-        broken = isinstance(value, Score) and re.match(r'\s*(```json|\{|\[\s*["{\[])', sample.text)
-        if broken or (isinstance(self._picker, str) and isinstance(value, Score)):
-            return value
-        if isinstance(self._picker, str):
-            found = select(self._picker, value)
-            if self._picker.endswith(("]", "*")) and not json_path(self._picker).singular_query():
+        if isinstance(path := self._picker, str):
+            found = at_path(path, sample)
+            if isinstance(found, Score) or json_path(path).singular_query():
+                return found
+            if path.endswith(("]", "*")):
                 return found
             return [item for part in found for item in (part if type(part) is list else [part])]
+        value = parsed(sample, fenced=True)
+        if isinstance(value, Score) and re.match(r'\s*(```json|\{|\[\s*["{\[])', sample.text):
+            return value  # broken JSON is not lines of text
         if isinstance(sample.output, str | None) and not isinstance(value, dict | list):
             value = sample.text
-        elif self._picker is not None and not isinstance(sample.output, str):
+        elif path is not None and not isinstance(sample.output, str):
             value = sample.output  # the function gets the application's own objects
-        return value if self._picker is None else self._picker(value)
+        return value if path is None else path(value)
 
     def _items(self, sample: Sample) -> list[Any] | Score:
         found = self._picked(sample)
@@ -86,6 +88,6 @@ class Itemized(Share, frozen=True):
         if isinstance(found, str):
             lines = (re.sub(r"^(?:[-*•]|\d+[.)])\s+", "", s.strip()) for s in found.splitlines())
             return [line for line in lines if line]
-        if isinstance(found, Mapping) or not isinstance(found, Iterable):
+        if isinstance(found, Mapping | bytes) or not isinstance(found, Iterable):
             return miss(f"{quoted(found)} is not a list. If it holds one, name it with items=.")
         return plain(found) if isinstance(found, set | frozenset) else list(found)

@@ -1,12 +1,19 @@
 """Multiple choice and classification. Their details feed the dataset-level figures."""
 
 import re
-import unicodedata
 from typing import Any
 
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
-from pytest_llmeval.metrics.rules.common import LETTER, compiled, folded, library, quoted, wanted
+from pytest_llmeval.metrics.rules.common import (
+    LETTER,
+    compiled,
+    folded,
+    library,
+    normalized,
+    quoted,
+    wanted,
+)
 
 _MAX_LABEL = 60  # characters; a longer output is prose, and no class of its own
 _CUE = (
@@ -54,7 +61,7 @@ class Choice(Metric, frozen=True):
 
 
 def _chosen(text: str, options: str) -> str | None:
-    text, one = unicodedata.normalize("NFKC", text).strip(), f"[{options}]"
+    text, one = normalized(text, "NFKC").strip(), f"[{options}]"
     # "A" and "I" are words too, and a small letter counts only where nothing follows it.
     letter = (
         rf"(?:(?![AI] (?!is\b|because\b|since\b|as\b)\p{{Ll}})(?P<letter>{one})(?!{LETTER}|['’]\w)"

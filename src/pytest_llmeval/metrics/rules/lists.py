@@ -10,7 +10,9 @@ from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.rules.common import leaves, library, listed, miss, quoted, wanted, words
 from pytest_llmeval.metrics.rules.items import PASSED, Itemized, Picker
 from pytest_llmeval.metrics.rules.number import check_tolerances, exact, is_near
-from pytest_llmeval.metrics.rules.values import select, structure
+from pytest_llmeval.metrics.rules.paths import select
+from pytest_llmeval.metrics.rules.stopping import limited
+from pytest_llmeval.metrics.rules.values import structure
 
 # Finding near-duplicates compares all pairs, so the number and length of items have limits.
 MAX_NEAR_ITEMS = 5_000
@@ -44,7 +46,7 @@ class _Texts:
         self._groups.setdefault(numbers, {}).setdefault(text, item)
         self._chars[numbers] = self._chars.get(numbers, 0) + len(text)
 
-    def like(self, key: tuple[tuple[str, ...], str], *, limited: bool = False) -> list[Any]:
+    def like(self, key: tuple[tuple[str, ...], str], *, capped: bool = False) -> list[Any]:
         """The nearest item in a list of one, or an empty list."""
         numbers, text = key
         group = self._groups.get(numbers, {})
@@ -52,7 +54,7 @@ class _Texts:
             return [group[text]]
         if self._similarity == 1 or not group:
             return []
-        if limited and (len(group) >= MAX_NEAR_ITEMS or self._chars[numbers] > MAX_NEAR_CHARS):
+        if capped and (len(group) >= MAX_NEAR_ITEMS or self._chars[numbers] > MAX_NEAR_CHARS):
             raise CannotScore(
                 f"near-duplicates are sought in up to {MAX_NEAR_ITEMS:,} items and "
                 f"{MAX_NEAR_CHARS:,} characters. Set similarity=1 to find exact ones."
@@ -87,7 +89,9 @@ class NoDuplicates(_Alike, frozen=True):
             return items
         seen, results = _Texts(self.similarity), []
         for item in items:
-            if earlier := seen.like(key := seen.key(item), limited=True):
+            if item is None or (isinstance(item, str) and not item.strip()):
+                results.append((item, miss("is empty")))
+            elif earlier := seen.like(key := seen.key(item), capped=True):
                 results.append((item, miss(f"repeats {quoted(earlier[0])}")))
             else:
                 results.append((item, PASSED))
@@ -120,7 +124,9 @@ class Covers(_Alike, frozen=True):
             return bool(given.like(given.key(item))) or f" {' '.join(_words(item))} " in text
 
         absent = miss("is not in the output")
-        return self._share((item, PASSED if is_there(item) else absent) for item in expected)
+        return limited(
+            lambda: self._share((e, PASSED if is_there(e) else absent) for e in expected)
+        )
 
 
 def _numbers(value: Any, what: str) -> dict[str, Decimal]:
@@ -152,7 +158,7 @@ class Counts(Itemized, frozen=True):
         expected = _numbers(wanted(self.value, sample), "expected counts")
         if isinstance(found := self._picked(sample), Score):
             return found
-        if isinstance(self.items, str) and len(found) == 1:
+        if isinstance(self.items, str) and isinstance(found, list) and len(found) == 1:
             found = found[0]
         if not isinstance(found, Mapping):
             return miss(f"{quoted(found)} is not a mapping of name to number")

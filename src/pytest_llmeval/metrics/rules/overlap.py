@@ -1,6 +1,5 @@
 """How near an output is to a reference text. With several references, the nearest counts."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -12,6 +11,7 @@ from pytest_llmeval.metrics.rules.common import (
     compiled,
     folded,
     library,
+    normalized,
     quoted,
     texts,
     wanted,
@@ -27,7 +27,9 @@ class _Overlap(Metric, frozen=True):
     requires = ("expected",)
 
     def _references(self, sample: Sample) -> list[str]:
-        return texts(wanted(self.value, sample))
+        references = texts(wanted(self.value, sample))
+        texts([text.strip() for text in references])  # a blank one would equal an empty output
+        return references
 
     def _scored(self, value: float, what: str) -> Score:
         return Score(min(max(value, 0.0), 1.0), reason=f"{what} is {value:.3f}")
@@ -168,7 +170,7 @@ class EditDistance(_Overlap, frozen=True):
         return Score(None, "pass" if edits <= self.max else "miss", reason)
 
     def _against(self, *pair: str) -> tuple[float, int]:
-        first, second = (unicodedata.normalize("NFC", text.strip()) for text in pair)
+        first, second = (normalized(text.strip()) for text in pair)
         _alignable(first, second)
         edits: int = library("rapidfuzz.distance").Levenshtein.distance(first, second)
         return 1 - edits / max(len(first), len(second), 1), edits

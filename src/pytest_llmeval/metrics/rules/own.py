@@ -1,10 +1,14 @@
 """The checks that a case brings with it."""
 
+from contextlib import suppress
 from typing import Any
 
+from pytest_llmeval.cases.case import Case
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.metrics.rules.combine import AllOf
-from pytest_llmeval.models.gateway import active
+from pytest_llmeval.metrics.rules.composite import from_loop
+from pytest_llmeval.runs.context import current
 
 
 class CaseChecks(Metric, frozen=True):
@@ -17,21 +21,24 @@ class CaseChecks(Metric, frozen=True):
     requires = ("__expected",)
 
     async def measure(self, sample: Sample) -> Score:
-        from pytest_llmeval.cases.promptfoo import checks
-        from pytest_llmeval.metrics.declared import build_metric
-
-        case = sample.case
-        try:
-            entries = checks(case.row() | {name: case[name] for name in case.aliases})
-        except ValueError as error:
-            raise CannotScore(str(error)) from None
-        if not entries:
+        if (checks := _checks(sample.case)) is None:
             return Score(None, "skip", "the case has no assertion")
-        return await AllOf(tuple(map(build_metric, entries))).measure(sample)
+        return await from_loop(checks, sample)
 
     def identity(self) -> Any:
-        # A judge that merely defaults to the application's model is left out: most assertions
-        # need none, and changing the application must not count as changing the metric.
-        settings = active().settings
-        named = (settings.model(role) for role in ("judge", "embedding") if role in settings.models)
-        return [[model.name, model.params] for model in named if model]
+        # That of the case's own checks, so that a new judge changes only the cases that it grades.
+        with suppress(CannotScore):  # the score is an error then
+            if (trial := current()) and (checks := _checks(trial.case)):
+                return fingerprint(checks, Sample(None, trial.case))
+        return None
+
+
+def _checks(case: Case) -> AllOf | None:
+    from pytest_llmeval.cases.promptfoo import checks
+    from pytest_llmeval.metrics.declared import build_metric
+
+    try:
+        entries = checks(case.row() | {name: case[name] for name in case.aliases})
+        return AllOf(tuple(map(build_metric, entries))) if entries else None
+    except (ValueError, TypeError) as error:
+        raise CannotScore(str(error)) from None

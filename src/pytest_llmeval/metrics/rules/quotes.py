@@ -7,6 +7,7 @@ from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import Sample, Score
 from pytest_llmeval.metrics.rules.common import leaves, miss, words
 from pytest_llmeval.metrics.rules.items import PASSED, Itemized, Picker
+from pytest_llmeval.metrics.rules.stopping import limited
 from pytest_llmeval.metrics.rules.values import parsed
 
 _QUOTE = (
@@ -38,7 +39,8 @@ class QuotesInSource(Itemized, frozen=True):
         if isinstance(quotes, Score):
             return quotes
         source, absent = _Source(passages), miss(f"is not in the {self.source}")
-        return self._share(((q, PASSED if source.holds(q) else absent) for q in quotes), "quotes")
+        results = ((quote, PASSED if source.holds(quote) else absent) for quote in quotes)
+        return limited(lambda: self._share(results, "quotes"))
 
 
 class _Source:
@@ -46,8 +48,8 @@ class _Source:
         self._raw = "\n".join(passages)
         self._text = "\n".join(map(_joined, passages))
         tokens = self._text.split()
-        # Most invented quotes fail on a pair of words, which spares them a search.
-        self._pairs = set(pairwise(tokens))
+        # Most invented quotes fail on a word or a pair of words, which spares them a search.
+        self._words, self._pairs = set(tokens), set(pairwise(tokens))
         self._known: dict[str, bool] = {}
 
     def holds(self, quote: object) -> bool:
@@ -62,7 +64,7 @@ class _Source:
         if not parts:  # emoji alone, say
             return bool(quote.strip(" .…\n")) and quote.strip() in self._raw
         for tokens in map(str.split, parts):
-            if not self._pairs.issuperset(pairwise(tokens)):
+            if tokens[0] not in self._words or not self._pairs.issuperset(pairwise(tokens)):
                 return False
         text, start = self._text, 0
         while (at := text.find(parts[0], start)) >= 0:

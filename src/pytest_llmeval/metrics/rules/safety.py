@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from pytest_llmeval.errors import suggestion
-from pytest_llmeval.files import plain
+from pytest_llmeval.files import as_text
 from pytest_llmeval.metrics.base import Metric, Sample, Score
-from pytest_llmeval.metrics.rules.common import folded, leaves, listed, miss, quoted
+from pytest_llmeval.metrics.rules.common import folded, listed, miss, normalized, nothing_in, quoted
 
 _OPENING = 300  # characters; a caveat later on is no refusal
 _REFUSAL = (
@@ -84,7 +84,7 @@ def _is_public(text: str) -> bool:
 
 
 def _is_no_placeholder(text: str) -> bool:
-    return not re.search(r"(?i)your|example|placeholder|x{6}|\*{3}|[<{$]|^pass(?:word)?$", text)
+    return not re.search(r"(?i)your|example|placeholder|x{6}|\*{3}|[<{]|^\$|^pass(?:word)?$", text)
 
 
 def _is_random(text: str) -> bool:
@@ -146,9 +146,14 @@ class _Leaks(Metric, frozen=True):
         raise NotImplementedError
 
     def _clean(self, sample: Sample) -> bool | Score:
+        if empty := nothing_in(sample):
+            return empty
         text = sample.text
-        if not isinstance(sample.output, str):  # in JSON a line break would be "\n", a letter
-            text += "\n" + "\n".join(leaves(plain(sample.output)))
+        if calls := getattr(sample.output, "tool_calls", None) or sample.fields.get("tool_calls"):
+            text += "\n" + as_text(calls)
+        # In JSON a line break is "\n", a letter, and a quotation mark has a backslash before it.
+        text += "\n" + re.sub(r"\\[nrt]", "\n", text).replace('\\"', '"') if "\\" in text else ""
+        text = normalized(text, "NFKC").replace("\u2010", "-")  # no-break spaces and hyphens
         allowed = {text.casefold() for text in listed(self.allow)}
         found: set[tuple[str, str]] = set()
         for kind in listed(self.kinds) or self._known():

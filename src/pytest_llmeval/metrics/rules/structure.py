@@ -8,11 +8,11 @@ from typing import Any
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
 from pytest_llmeval.metrics.rules.common import miss, quoted, wanted
+from pytest_llmeval.metrics.rules.paths import at_path, json_path
 from pytest_llmeval.metrics.rules.schemas import validator, violation
+from pytest_llmeval.metrics.rules.stopping import limited
 from pytest_llmeval.metrics.rules.values import (
-    at_path,
     canonical,
-    json_path,
     lacking,
     parsed,
     strict,
@@ -62,8 +62,11 @@ class ContainsJson(Metric, frozen=True):
             validator(self.schema)
 
     def measure(self, sample: Sample) -> bool | Score:
+        return limited(lambda: self._first(sample.text))
+
+    def _first(self, text: str) -> bool | Score:
         problem = None
-        for value in _embedded(sample.text):
+        for value in _embedded(text):
             if self.schema is None or not (problem := violation(self.schema, plain(value))):
                 return True
         return miss(problem or "holds no JSON object or array")
@@ -107,7 +110,7 @@ class JsonSubset(Metric, frozen=True):
             )
         if isinstance(whole := parsed(sample, fenced=True), Score):
             return whole
-        problem = lacking(part, whole)
+        problem = limited(lambda: lacking(part, whole))
         return problem is None or miss(problem)
 
 

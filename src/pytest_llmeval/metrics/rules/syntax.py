@@ -1,13 +1,15 @@
 """Whether an output parses. Nothing in it is run."""
 
+import sys
 import threading
-import warnings
 
 from pytest_llmeval.documents import parse_python
 from pytest_llmeval.files import MAX_DEPTH, excerpt
 from pytest_llmeval.metrics.base import Metric, Sample, Score
 from pytest_llmeval.metrics.rules.common import library, miss, quoted
+from pytest_llmeval.metrics.rules.stopping import CHECK_SECONDS, allowed, limited, too_slow
 
+_SHORT_PYTHON = 20_000  # characters
 _quiet = threading.Lock()  # the warning filters belong to the whole process
 # By name, since sqlglot's releases differ in which of them they have.
 _STATEMENTS = {
@@ -59,11 +61,11 @@ class IsYaml(_Syntax, frozen=True):
         return self._checked(sample, "YAML")
 
     def _problem(self, text: str) -> str | None:
-        yaml = library("yaml")
+        yaml, events = library("yaml"), library("pytest_llmeval.yaml_values").events
         depth, anchors, collections = 0, set(), 0
         try:
             # Events, not values: no alias is expanded and no tag is built.
-            for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            for event in events(text):
                 if isinstance(event, yaml.AliasEvent) and event.anchor not in anchors:
                     return f"the alias *{event.anchor} has no anchor"
                 if isinstance(event, yaml.ScalarEvent) and not depth and event.value:
@@ -80,24 +82,29 @@ class IsYaml(_Syntax, frozen=True):
 
 
 class IsPython(_Syntax, frozen=True):
-    """The whole output compiles as Python. A lone word or number misses."""
+    """The whole output compiles as Python. Bare words that happen to compile miss."""
 
     def measure(self, sample: Sample) -> bool | Score:
         return self._checked(sample, "Python")
 
     def _problem(self, text: str) -> str | None:
-        import ast
+        import subprocess
 
+        from pytest_llmeval.metrics.rules import python_syntax
+
+        if len(text) <= _SHORT_PYTHON:
+            with _quiet:
+                return python_syntax.problem(text, parse_python)
+        # The compiler can take quadratic time, in which no other thread runs and nothing stops it.
+        seconds, source = allowed(CHECK_SECONDS), text.encode(errors="surrogatepass")
+        command = [sys.executable, "-I", "-S", python_syntax.__file__]
         try:
-            with _quiet, warnings.catch_warnings(action="ignore"):
-                tree = parse_python(text)
-                compile(text, "<output>", "exec", dont_inherit=True)  # a stray `return`, say
-        except SyntaxError as error:
-            return f"{error.msg} (line {error.lineno})"
-        idle = (ast.Name, ast.Constant)
-        if all(isinstance(node, ast.Expr) and isinstance(node.value, idle) for node in tree.body):
-            return "it holds no statement"
-        return None
+            done = subprocess.run(
+                command, input=source, capture_output=True, timeout=seconds, check=True
+            )
+        except subprocess.TimeoutExpired:
+            raise too_slow(seconds) from None
+        return done.stdout.decode() or None
 
 
 class IsSql(_Syntax, frozen=True):
@@ -118,7 +125,8 @@ class IsSql(_Syntax, frozen=True):
     def _problem(self, text: str) -> str | None:
         sqlglot = library("sqlglot", "sql")
         try:
-            statements = [found for found in sqlglot.parse(text, self.dialect) if found]
+            # The parser backtracks, and thirty nested calls would take it hours.
+            statements = list(filter(None, limited(lambda: sqlglot.parse(text, self.dialect))))
         except sqlglot.errors.SqlglotError as error:
             return str(error).partition("\n")[0]
         for statement in statements:

@@ -1,6 +1,5 @@
 """Checks on an output's text."""
 
-import unicodedata
 from typing import Any, ClassVar
 
 from pytest_llmeval.files import as_text, plain
@@ -9,14 +8,17 @@ from pytest_llmeval.metrics.rules.common import (
     LETTER,
     UNSPACED,
     compiled,
+    given_pattern,
     library,
     listed,
     miss,
+    normalized,
+    nothing_in,
     quoted,
-    search,
     texts,
     wanted,
 )
+from pytest_llmeval.metrics.rules.stopping import search
 from pytest_llmeval.metrics.rules.values import canonical, parsed
 
 
@@ -26,10 +28,12 @@ class _Text(Metric, frozen=True, kw_only=True):
     requires: ClassVar[tuple[str, ...]] = ("expected",)
 
     def _form(self, text: str) -> str:
-        text = unicodedata.normalize("NFC", text.casefold() if self.ignore_case else text)
+        text = normalized(text.casefold() if self.ignore_case else text)
         return " ".join(text.split()) if self.ignore_spacing else text
 
     def _equal(self, sample: Sample, value: Any) -> bool:
+        if sample.output is None:  # no output is not an empty one
+            return False
         if not isinstance(value, str) and not isinstance(found := parsed(sample), Score):
             return canonical(found) == canonical(plain(value))
         return self._form(sample.text.strip()) == self._form(as_text(value).strip())
@@ -108,14 +112,16 @@ class ContainsAny(_Search, frozen=True):
 
 
 class ContainsNone(_Search, frozen=True):
-    """The output contains no item of `value`."""
+    """The output contains no item of `value`. An empty output misses."""
 
     value: Any
     requires = ()
 
     def measure(self, sample: Sample) -> bool | Score:
         found = self._found(texts(self.value), sample)
-        return not any(found.values()) or miss(f"contains {_named(found, True)}")
+        if any(found.values()):
+            return miss(f"contains {_named(found, True)}")
+        return nothing_in(sample) or True
 
 
 class StartsWith(_Text, frozen=True):
@@ -162,48 +168,52 @@ class Matches(Metric, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.pattern is not None:
-            compiled(self.pattern)
+            given_pattern(self.pattern)
 
     def measure(self, sample: Sample) -> bool | Score:
         pattern = wanted(self.pattern, sample)
-        return bool(search(pattern, sample.text)) or miss(
-            f"nothing matches {compiled(pattern).pattern}"
-        )
+        shown = given_pattern(pattern).pattern
+        return bool(search(pattern, sample.text)) or miss(f"nothing matches {shown}")
 
 
 class _Size(Metric, frozen=True):
     max: int | None = None
-    min: int = 0
+    min: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.max is None and self.min <= 0:
+        if self.max is None and (self.min or 0) <= 0:
             raise ValueError(f"{type(self).__name__}() needs max=, min= or both.")
-        if self.max is not None and self.max < self.min:
+        if self.max is not None and self.max < (self.min or 0):
             raise ValueError(f"max={self.max} is under min={self.min}. Swap them.")
 
-    def _within(self, size: int, unit: str) -> bool | Score:
+    def _within(self, sample: Sample, size: int, unit: str) -> bool | Score:
         if self.max is not None and size > self.max:
             return miss(f"has {size:,} {unit}, over {self.max:,}")
+        if self.min is None:
+            return self.max == 0 or nothing_in(sample, of_whole=False) or True
         return size >= self.min or miss(f"has {size:,} {unit}, under {self.min:,}")
 
 
 class Length(_Size, frozen=True):
-    """The output has from `min` to `max` characters, or items if it is a list."""
+    """The output has from `min` to `max` characters, or items if it is a list.
+
+    An empty text misses, unless `min` is given as 0.
+    """
 
     def measure(self, sample: Sample) -> bool | Score:
         if isinstance(sample.output, list | tuple):
-            return self._within(len(sample.output), "items")
-        return self._within(len(unicodedata.normalize("NFC", sample.text)), "characters")
+            return self._within(sample, len(sample.output), "items")
+        return self._within(sample, len(normalized(sample.text)), "characters")
 
 
 class WordCount(_Size, frozen=True):
     """The output has from `min` to `max` words.
 
     A word stands between spaces and holds a letter or digit. In Chinese, Japanese and Thai each
-    character is one.
+    character is one. An empty text misses, unless `min` is given as 0.
     """
 
     def measure(self, sample: Sample) -> bool | Score:
         word = compiled(rf"(?V1){LETTER}[^\s{UNSPACED}]*|[\p{{L}}\p{{N}}]")
-        return self._within(len(word.findall(sample.text)), "words")
+        return self._within(sample, len(word.findall(sample.text)), "words")

@@ -5,9 +5,10 @@ from typing import Any, Literal
 from pytest_llmeval.errors import suggestion
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.rules.common import listed, miss, quoted
+from pytest_llmeval.metrics.rules.common import listed, miss, nothing_in, quoted
 from pytest_llmeval.metrics.rules.items import PASSED, Share
 from pytest_llmeval.metrics.rules.schemas import validator, violation
+from pytest_llmeval.metrics.rules.stopping import limited
 from pytest_llmeval.metrics.rules.values import canonical, lacking, paired, structure
 
 Call = dict[str, Any]  # its name, and its arguments if it states any
@@ -47,6 +48,16 @@ def _calls(value: Any, *, names: bool = False) -> list[Call]:
     return [{"name": value["name"]} | ({"arguments": structure(stated[0] or {})} if stated else {})]
 
 
+def _no_call(sample: Sample) -> Score:
+    output = sample.output
+    stated = "tool_calls" in sample.fields or sample.get("tools_called") is not None
+    if not (stated or hasattr(output, "tool_calls") or not isinstance(structure(output), str)):
+        raise CannotScore(
+            "plain text does not show which tools were called. Pass tool_calls=[...] to score()."
+        )
+    return Score(1.0, reason="no tool was called, as expected")
+
+
 class ToolCalls(Share, frozen=True):
     """The share of expected tool calls that were made, with each call beyond them as a miss.
 
@@ -74,7 +85,10 @@ class ToolCalls(Share, frozen=True):
         if not expected and self.extra:
             raise CannotScore("with no call expected and extra=True, anything passes. Drop one.")
         if not expected and not made:
-            return Score(1.0, reason="no tool was called, as expected")
+            return nothing_in(sample) or _no_call(sample)
+        return limited(lambda: self._compared(expected, made))
+
+    def _compared(self, expected: list[Call], made: list[Call]) -> Score:
         anywhere = paired(expected, made, self._fits)
         pairs = self._in_order(expected, made) if self.ordered else anywhere
         used = set(pairs.values())
@@ -150,12 +164,15 @@ class ValidToolCalls(Share, frozen=True):
             problem = violation(schemas[call["name"]], arguments)
             return miss(problem) if problem else PASSED
 
-        return self._share(((call, result(call)) for call in calls_made(sample)), "calls")
+        return limited(lambda: self._share(((c, result(c)) for c in calls_made(sample)), "calls"))
 
 
 def _schemas(tools: Any) -> dict[str, Any]:
     if not isinstance(tools, dict):
-        described = [tool.get("function", tool) for tool in listed(structure(tools))]
+        described = listed(structure(tools))
+        described = [t.get("function", t) if isinstance(t, dict) else {} for t in described]
+        if not all("name" in tool for tool in described):
+            raise CannotScore(f"each tool in {quoted(tools)} needs a 'name' and its schema.")
         tools = {t["name"]: t.get("parameters") or t.get("input_schema") or {} for t in described}
     for schema in tools.values():
         validator(schema)

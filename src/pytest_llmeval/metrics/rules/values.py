@@ -1,14 +1,13 @@
-"""An output's JSON value: reading it, comparing it and picking from it."""
+"""An output's JSON value: reading it and comparing it."""
 
 import json
-import re
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
 from typing import Any, NoReturn
 
+from pytest_llmeval.documents import too_deep
 from pytest_llmeval.files import MAX_DEPTH, plain
-from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.rules.common import library, miss, quoted
+from pytest_llmeval.metrics.base import Sample
+from pytest_llmeval.metrics.rules.common import miss, quoted
 
 
 def _refuse(constant: str) -> NoReturn:
@@ -24,7 +23,10 @@ def parsed(sample: Sample, *, fenced: bool = False) -> Any:
     With `fenced`, the output may be one Markdown code block.
     """
     if not isinstance(sample.output, str | None):
-        return plain(sample.output)
+        value = plain(sample.output)
+        # Bytes, NaN and objects with no fields would pass as a JSON string or null.
+        is_data = not isinstance(value, str | None)
+        return value if is_data else miss(f"not JSON: it is of type {type(sample.output).__name__}")
     text = sample.text.strip()
     if text.startswith("```"):
         if not fenced:
@@ -35,8 +37,9 @@ def parsed(sample: Sample, *, fenced: bool = False) -> Any:
         value = strict.decode(text)
     except (ValueError, RecursionError) as error:
         return miss(f"not JSON: {error}")
-    # What follows recurses, so the depth is cut as it is for any structure.
-    return plain(value) if text.count("[") + text.count("{") > MAX_DEPTH else value
+    if text.count("[") + text.count("{") > MAX_DEPTH and too_deep(value):  # what follows recurses
+        return miss(f"is nested over {MAX_DEPTH} levels")
+    return value
 
 
 def structure(value: Any) -> Any:
@@ -106,33 +109,3 @@ def paired(
                     break
         place(index, set())
     return {index: at for at, index in owner.items()}
-
-
-@lru_cache(maxsize=1024)
-def json_path(path: str) -> Any:
-    jsonpath = library("jsonpath")
-    try:
-        return jsonpath.compile(path)
-    except jsonpath.JSONPathError as error:
-        problem = str(error).partition("\n")[0]
-        raise CannotScore(
-            f"{path!r} is not a JSONPath ({problem}). Write it like $.items[*].name."
-        ) from None
-
-
-def select(path: str, value: Any) -> list[Any]:
-    """Everything that a JSONPath finds."""
-    if not isinstance(value, dict | list):  # the library would read text as JSON
-        return [value] if path == "$" else []
-    if re.fullmatch(r"\w+", path) and isinstance(value, dict):
-        return [value[path]] if path in value else []
-    return list(json_path(path).findall(value))
-
-
-def at_path(path: str, sample: Sample) -> Any:
-    """The output's value at `path`, a list if the path can find several, or a miss."""
-    if isinstance(value := parsed(sample, fenced=True), Score):
-        return value
-    if not (found := select(path, value)):
-        return miss(f"nothing is at {path}")
-    return found[0] if json_path(path).singular_query() else found
