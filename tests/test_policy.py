@@ -49,6 +49,9 @@ def test_the_most_specific_rule_wins():
     assert limits("a.py::test_loose", "equals").tolerance == 0.3
     assert limits("a.py::test_reply", "cost").max_rise == 0.25
     assert limits("a.py::test_loose", "cost").max_rise is None
+    rules = '{"evals/test_long_name.py::test_a::m": {floor: 0.1}, "test_a[x]::m": {floor: 0.2}}'
+    gate = parsed(f"gate: {{metrics: {rules}}}").gate
+    assert gate.limits("evals/test_long_name.py::test_a[x]", "m").floor == 0.2
     assert parsed("").gate.limits("a.py::test", "cost").max_rise == 0.10
 
 
@@ -109,34 +112,35 @@ def test_any_text_gives_a_policy_or_a_placed_error(text):
         assert str(error).startswith("quality_gate.yaml:")
 
 
-@pytest.mark.parametrize(
-    ("rule", "message"),
-    [
-        (
-            "metrics: {contians: {floor: 1}}",
-            "no metric is named 'contians'. Did you mean 'contains'?",
-        ),
-        ("slices: [langauge]", "no case has the metadata 'langauge'. Did you mean 'language'?"),
-    ],
-)
-def test_a_misspelt_name_is_caught_before_any_call(project, endpoint, rule, message):
-    project.policy(f"gate:\n  {rule}")
+def test_a_misspelt_slice_is_caught_before_any_call(project, endpoint):
+    project.policy("gate:\n  slices: [langauge]")
     project.dataset(numbered(2, metadata={"language": "en"}))
     project.eval_of("score(llm.chat(case.input), Contains())")
-    project.pytest().exits(4, f"quality_gate.yaml:2: {message}")
+    message = "quality_gate.yaml:2: no case has the metadata 'langauge'. Did you mean 'language'?"
+    project.pytest().exits(4, message)
     assert endpoint.requests == []
 
 
-@pytest.mark.parametrize(
-    ("key", "message"),
-    [("rubric", "no metric is named 'rubric'"), ("test_ti::contains", "Did you mean 'test_it'?")],
-)
-def test_a_rule_that_covers_nothing_never_passes(project, key, message):
-    project.policy(f'gate: {{metrics: {{"{key}": {{floor: 1}}}}}}')
+def test_a_rule_that_covers_nothing_never_passes_and_is_mended_without_a_run(project):
+    project.policy("gate:\n  metrics: {contians: {floor: 1}}")
     project.dataset(numbered(2))
     project.eval_of("score(case.input, Contains())")
+    message = "quality_gate.yaml:2: no metric is named 'contians'. Did you mean 'contains'?"
     project.pytest().exits(1, message)
     project.llmeval("gate").exits(2, message)
+    project.policy("gate:\n  metrics: {contains: {floor: 1}}")
+    project.llmeval("gate").exits(0)
+
+
+def test_nothing_is_refused_for_what_the_source_looks_like(project):
+    project.policy("gate: {metrics: {answer_relevancy: {floor: 1}}}")
+    project.dataset(numbered(1))
+    project.write("prompts/own.md", "{{ not jinja")
+    project.eval_of(
+        'load_prompt("own")\nscore(case.input, AnswerRelevancy())',
+        before="load_prompt = str\nclass AnswerRelevancy(Metric):\n  def measure(self, s): return 1",
+    )
+    project.pytest().exits(0)
 
 
 def test_a_rule_for_a_file_that_was_not_asked_for_is_no_error(project):
@@ -147,7 +151,8 @@ def test_a_rule_for_a_file_that_was_not_asked_for_is_no_error(project):
         '@pytest.mark.llmeval("cases")\ndef test_b(case, score): score(case.input, Equals())',
         "test_b.py",
     )
-    project.pytest("test_evals.py").exits(0)
+    project.pytest("test_evals.py").exits(0, "nothing for the policy's 'equals'")
+    project.llmeval("gate").exits(3, "Some evals were left out", "'equals'")
 
 
 def test_a_policy_under_another_name_is_not_ignored(project):

@@ -43,8 +43,10 @@ def gate(
     from pytest_llmeval.views.terminal import SHOWN_CASES, verdict_lines
 
     root = project_root()
-    report = judge_files(root, reports or [root / REPORT], None if accept else base)
-    if output:
+    paths = reports or [root / REPORT]
+    report = judge_files(root, paths, None if accept else base)
+    # What stands in for a report that could not be read must not replace it.
+    if output and (report.run or output.resolve() not in map(Path.resolve, paths)):
         write_report(report, output)
     if format is Format.json:
         print_json(report.gate)

@@ -83,6 +83,8 @@ def parse_baseline(data: bytes, path: Path | str) -> Baseline:
             for value in values:
                 if value is not None and not 0 <= value <= 1:
                     problem = f"has a score of {value}, outside 0 to 1"
+        if case.passes and not all(0 <= number <= trials for number in case.passes.values()):
+            problem = "has passes that do not fit the file's trials"
         if any(len(values) not in (0, trials) for values in (case.calls, case.tokens, case.cost)):
             problem = "has usage that does not fit the file's trials"
         if problem:

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from pytest_llmeval.gate.baseline import BaselineCase, Pace
+from pytest_llmeval.gate.baseline import Baseline, BaselineCase, Pace
 from pytest_llmeval.gate.looks import Look
 from pytest_llmeval.gate.policy import BUDGETS, Limits
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import Table, average
+from pytest_llmeval.gate.table import SLACK, Table, average
 from pytest_llmeval.gate.wording import amount, chance, count
 from pytest_llmeval.runs.records import Result, Usage
 from pytest_llmeval.runs.verdict import Budget
@@ -26,14 +26,14 @@ def budget_names(table: Table) -> list[str]:
     ]
 
 
-def budgets(table: Table, reference: Reference, look: Look) -> Iterator[Budget]:
-    """Those that have a rule or something to show."""
+def budgets(table: Table, reference: Reference, look: Look, unrun: set[str]) -> Iterator[Budget]:
+    """Those with a rule or something to show. A partial run left out the cases in `unrun`."""
     calls = any(result.usage for results in table.rows for result in results)
     for name in budget_names(table) if table.rows else ():
         limits = reference.limits(table.test, name)
         asked = limits.ceiling is not None or (limits.max_rise is not None and name != "cost")
         if asked or (calls and not name.startswith("latency_p95:")):
-            yield _budget(table, name, limits, look)
+            yield _budget(table, name, limits, look, unrun)
 
 
 def values_now(name: str, results: list[Result]) -> Row:
@@ -80,7 +80,7 @@ _SUMMARIES: dict[str, Callable[[list[float]], float]] = {
 }
 
 
-def _budget(table: Table, name: str, limits: Limits, look: Look) -> Budget:
+def _budget(table: Table, name: str, limits: Limits, look: Look, unrun: set[str]) -> Budget:
     rows = [values_now(name, results) for results in table.rows]
     made = Budget(table.test, name, "new", figure(name, rows))
     made.ceiling, made.max_rise = limits.ceiling, limits.max_rise
@@ -88,21 +88,43 @@ def _budget(table: Table, name: str, limits: Limits, look: Look) -> Budget:
     old = [values_before(name, case, trials) for case in table.pairs if case]
     new = [row for row, case in zip(rows, table.pairs, strict=True) if case]
     after = made.now if len(new) == len(rows) else figure(name, new)
+    _hold_to_baseline(made, after, old, new, table.trials, look)
+    if limits.ceiling is None or made.now is None:
+        return made
+    # A ceiling is for the whole dataset. What did not run counts as in the baseline, or as 0.
+    rest = (values_before(name, table.known[c], trials) if c in table.known else [] for c in unrun)
+    filled = [[figure(name, [row]) or 0] * table.trials for row in rest]
+    level = figure(name, rows + filled) if filled else made.now
+    if level and level > limits.ceiling * (1 + SLACK):
+        now, ceiling = amount(name, level), amount(name, limits.ceiling)
+        made.standing, made.why = "blocked", f"is {now}, over its ceiling of {ceiling}."
+    elif made.standing == "new":
+        made.standing = "pass"
+    return made
+
+
+def between(base: Baseline, own: Baseline, name: str, max_rise: float, look: Look) -> Budget:
+    """A branch's baseline, held against the base's as a run would be."""
+    cases = {case.id: case for case in own.cases}
+    kept = [case for case in base.cases if case.id in cases]
+    old = [values_before(name, case, base.trials) for case in kept]
+    new = [values_before(name, cases[case.id], own.trials) for case in kept]
+    made = Budget(base.test, name, "new", figure(name, new), max_rise=max_rise)
+    _hold_to_baseline(made, made.now, old, new, own.trials, look)
+    return made
+
+
+def _hold_to_baseline(
+    made: Budget, after: float | None, old: list[Row], new: list[Row], trials: int, look: Look
+) -> None:
     # An application that memoises is dearest in its first trials, which are all that a run has.
-    whole, alike = figure(name, old), figure(name, [row[: table.trials] for row in old])
+    whole, alike = figure(made.name, old), figure(made.name, [row[:trials] for row in old])
     made.baseline = None if whole is None else max(whole, alike or 0)
     if made.baseline is not None and after is not None:
         made.standing = "pass"
         made.rise = after / made.baseline - 1 if made.baseline else None if after else 0.0
-        if limits.max_rise is not None and after > made.baseline * (1 + limits.max_rise) + 1e-12:
+        if made.max_rise is not None and after > made.baseline * (1 + made.max_rise) + 1e-12:
             _judge_rise(made, after, old, new, look)
-    if limits.ceiling is not None and made.now is not None:
-        if made.now > limits.ceiling:
-            now, ceiling = amount(name, made.now), amount(name, limits.ceiling)
-            made.standing, made.why = "blocked", f"is {now}, over its ceiling of {ceiling}."
-        elif made.standing == "new":
-            made.standing = "pass"
-    return made
 
 
 def _judge_rise(made: Budget, after: float, old: list[Row], new: list[Row], look: Look) -> None:

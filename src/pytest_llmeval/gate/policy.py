@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
@@ -12,6 +12,7 @@ from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.files import read_bytes
 from pytest_llmeval.gate.ci_settings import AlertSettings, CiSettings
+from pytest_llmeval.gate.table import MACRO_F1
 from pytest_llmeval.models.settings import CallSettings, Section
 from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.masking import pattern_problem
@@ -47,7 +48,7 @@ class Gate(Section, frozen=True):
         """The rules for one metric or budget of one test. The most specific key wins."""
         floor, tolerance, ceiling, min_kappa = None, self.tolerance, None, None
         max_rise = DEFAULT_COST_RISE if name == "cost" else None
-        for key in sorted(self.metrics, key=lambda key: (not key.endswith("*"), len(key))):
+        for key in sorted(self.metrics, key=_specificity):
             if applies(key, test, name):
                 rule = self.metrics[key]
                 floor = floor if rule.floor is None else rule.floor
@@ -79,7 +80,13 @@ class Limits:
 def applies(key: str, test: str, name: str) -> bool:
     """Whether a key of `gate.metrics` (`name`, `test::name` or `test::*`) covers this."""
     which, _, metric = key.rpartition("::")
-    return metric in (name, "*") and (not which or names_test(which, test))
+    # Macro F1 is gated only where a rule names it.
+    fits = metric == name or (metric == "*" and not name.endswith(MACRO_F1))
+    return fits and (not which or names_test(which, test))
+
+
+def _specificity(key: str) -> tuple[bool, bool, int]:
+    return not key.endswith("*"), "]::" in key, len(key)
 
 
 def names_test(which: str, test: str) -> bool:
@@ -96,27 +103,40 @@ class PolicyFile:
     def error(self, message: str, *place: str | int) -> InputError:
         return self.document.error(message, *place) if self.document else InputError(message)
 
-    def check_names(self, metrics: dict[str, set[str]], budgets: dict[str, set[str]]) -> None:
-        """Refuse a rule that covers nothing. Both arguments give the names that each test has."""
-        for key, rule in self.policy.gate.metrics.items():
-            which, _, name = key.rpartition("::")
-            tests = [test for test in metrics if not which or names_test(which, test)]
-            if not tests:
-                known = (test.rpartition("::")[2].partition("[")[0] for test in metrics)
-                problem = f"no eval test is named {which!r}. {suggestion(which, known)}"
-                raise self.error(problem, "gate", "metrics", key)
-            for_metric = {rule.floor, rule.tolerance, rule.min_kappa} != {None}
-            source = metrics if for_metric else budgets
-            names = set().union(*(source[test] for test in tests))
-            if name != "*" and name not in names:
-                raise self.unknown_metric(key, names)
+    def idle_rules(self, names: dict[str, tuple[set[str], set[str]]]) -> dict[str, InputError]:
+        """The rules that cover nothing. `names` has each test's metrics and its budgets."""
+        problems = {key: _idle(key, rule, names) for key, rule in self.policy.gate.metrics.items()}
+        return {k: self.error(why, "gate", "metrics", k) for k, why in problems.items() if why}
 
-    def unknown_metric(self, key: str, known: Iterable[str]) -> InputError:
-        name = key.rpartition("::")[2]
-        problem = f"no metric is named {name!r}. {suggestion(name, known)}"
-        if name in BUDGETS:
-            problem = f"{name} is a budget. Give it a ceiling or a max_rise."
-        return self.error(problem, "gate", "metrics", key)
+    def idle_slices(self, labels: Iterable[dict[str, Any]]) -> dict[str, InputError]:
+        """The slices that hold no case. `labels` has each case's metadata."""
+        if not (slices := self.policy.gate.slices):
+            return {}
+        known = {key for case in labels for key, value in case.items() if value not in (None, [])}
+        return {
+            key: self.error(
+                f"no case has the metadata {key!r}. {suggestion(key, known)}", "gate", "slices", n
+            )
+            for n, key in enumerate(slices)
+            if key not in known
+        }
+
+
+def _idle(key: str, rule: Rule, names: dict[str, tuple[set[str], set[str]]]) -> str | None:
+    which, _, name = key.rpartition("::")
+    covered = [found for test, found in names.items() if not which or names_test(which, test)]
+    if not covered:
+        known = (test.rpartition("::")[2].partition("[")[0] for test in names)
+        return f"no eval test is named {which!r}. {suggestion(which, known)}"
+    metrics, budgets = (set().union(*each) for each in zip(*covered, strict=True))
+    if {rule.floor, rule.tolerance, rule.min_kappa} != {None}:
+        if name in budgets - metrics:
+            return f"{name} is a budget. Give it a ceiling or a max_rise."
+        if name not in metrics and not (name == "*" and metrics):
+            return f"no metric is named {name!r}. {suggestion(name, metrics)}"
+    if (rule.ceiling is not None or rule.max_rise is not UNSET) and name not in budgets:
+        return f"no budget is named {name!r}. {suggestion(name, budgets)}"
+    return None
 
 
 def load_policy(root: Path) -> PolicyFile:

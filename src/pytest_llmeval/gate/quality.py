@@ -85,7 +85,7 @@ def quality(
 
 def gated_figures(table: Table, reference: Reference) -> list[str]:
     """The metrics whose macro F1 the policy names."""
-    keys = [key for key in reference.gate.metrics if key.endswith(MACRO_F1)]
+    keys = reference.gate.metrics
     return [m for m in table.labelling if any(applies(k, table.test, m + MACRO_F1) for k in keys)]
 
 

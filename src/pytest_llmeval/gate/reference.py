@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
-from pytest_llmeval.errors import InputError
+from msgspec.structs import replace
+
 from pytest_llmeval.gate.baseline import Baseline, baseline_files, parse_baselines
 from pytest_llmeval.gate.policy import Gate, Limits, Policy, PolicyFile, parse_policy
-from pytest_llmeval.project import BASELINES, POLICY
+from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.labels import LABELS, Labels, parse_labels, read_labels
-from pytest_llmeval.runs.sources import git
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -17,7 +20,7 @@ class Reference:
     baselines: dict[str, Baseline] = field(default_factory=dict)
     ref: str | None = None
     base_policy: Policy | None = None
-    base_tests: frozenset[str] = frozenset()  # those whose baseline comes from the ref
+    base_baselines: dict[str, Baseline] = field(default_factory=dict)  # as the ref has them
     own_baselines: dict[str, Baseline] = field(default_factory=dict)
     own_labels: Labels = field(default_factory=dict)
     base_labels: Labels = field(default_factory=dict)  # with no ref, the same
@@ -73,50 +76,40 @@ def stricter(one: Limits, other: Limits) -> Limits:
 
 
 def load_reference(root: Path, own: PolicyFile, ref: str | None = None) -> Reference:
-    """With a `ref`, tests that it does not have yet are held against their own baselines."""
+    """With a `ref`, tests and metrics that it does not have yet keep their own baselines."""
     own_baselines, labels = parse_baselines(baseline_files(root)), read_labels(root)
-    if not ref:
+    if ref is None:
         return Reference(own, own_baselines, own_labels=labels, base_labels=labels)
-    files = _files_at(root, ref)
+    from pytest_llmeval.gate.committed import files_at
+
+    files: dict[Path | str, bytes] = {f"{ref}:{n}": data for n, data in files_at(root, ref).items()}
     policy = files.pop(f"{ref}:{POLICY}", None)
     base_labels = parse_labels(files.pop(f"{ref}:{LABELS}", b""), f"{ref}:{LABELS}")
     base = parse_baselines(files)
     base_policy = Policy() if base else None  # with neither, this change adopts the gate
     if policy is not None:
         base_policy = parse_policy(policy, f"{ref}:{POLICY}").policy
-    held = own_baselines | base, ref, base_policy, frozenset(base), own_baselines
-    return Reference(own, *held, labels, base_labels)
+    held = {test: _with_new_metrics(b, own_baselines.get(test, b)) for test, b in base.items()}
+    return Reference(
+        own, own_baselines | held, ref, base_policy, base, own_baselines, labels, base_labels
+    )
 
 
-def _files_at(root: Path, ref: str) -> dict[Path | str, bytes]:
-    commit = git(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-    if commit is None:
-        raise InputError(_why_unknown(root, ref))
-    wanted = POLICY, LABELS, f"{BASELINES}/"
-    listing = git(root, "ls-tree", "-z", commit.decode().strip(), "--", *wanted)
-    if listing is None:
-        raise InputError(f"git cannot list the files of {ref!r}. Fetch it again.")
-    files: dict[Path | str, bytes] = {}
-    for entry in listing.decode().split("\0")[:-1]:
-        details, _, name = entry.partition("\t")
-        _, kind, blob = details.split()
-        if kind == "blob" and (name in wanted or name.endswith(".json")):
-            if (content := git(root, "cat-file", "blob", blob)) is None:
-                raise InputError(f"git cannot read {name} at {ref!r}. Fetch it again.")
-            files[f"{ref}:{name}"] = content
-    return files
+def _with_new_metrics(base: Baseline, own: Baseline) -> Baseline:
+    def added(values: dict[str, T]) -> dict[str, T]:
+        return {name: value for name, value in values.items() if name not in base.metrics}
 
-
-def _why_unknown(root: Path, ref: str) -> str:
-    shallow = git(root, "rev-parse", "--is-shallow-repository")
-    if shallow is None:
-        return f"--base {ref} needs git and a repository, and {root} is in none."
-    branch = ref.removeprefix("refs/remotes/").removeprefix("origin/")
-    is_commit = len(ref) == 40 and set(ref) <= set("0123456789abcdef")
-    target = f"refs/remotes/origin/{branch}" if branch != ref else branch
-    command = f"git fetch {'--depth=1 ' * (shallow.strip() == b'true')}origin "
-    command += ref if is_commit else f"{branch}:{target}"
-    if set(ref) & set("~^"):
-        command = "git fetch --unshallow"
-    clone = "this shallow clone" if shallow.strip() == b"true" else "this repository"
-    return f"{ref!r} is not in {clone}. Check the name, or run: {command}"
+    if not added(own.metrics):
+        return base
+    ours = {(case.id, case.fingerprint): case for case in own.cases}
+    cases = [
+        replace(
+            case,
+            scores=case.scores | added(new.scores),
+            metrics=case.metrics | added(new.metrics),
+            predicted=case.predicted | added(new.predicted),
+        )
+        for case in base.cases
+        for new in [ours.get((case.id, case.fingerprint), case)]
+    ]
+    return replace(base, metrics=base.metrics | added(own.metrics), cases=cases)

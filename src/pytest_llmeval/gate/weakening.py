@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_llmeval.gate import budgets
 from pytest_llmeval.gate.baseline import Baseline
-from pytest_llmeval.gate.policy import BUDGETS, Policy
+from pytest_llmeval.gate.looks import Look
+from pytest_llmeval.gate.policy import BUDGETS, Gate, Policy, Rule, applies
 from pytest_llmeval.gate.reference import Reference, stricter
-from pytest_llmeval.gate.table import ERROR, Table
+from pytest_llmeval.gate.table import ERROR, MACRO_F1, Table
 from pytest_llmeval.gate.wording import count, label, points, some
 from pytest_llmeval.runs.report import Eval, Report, short_name
+from pytest_llmeval.runs.verdict import Budget
 
 
 def removed_tests(report: Report, baselines: dict[str, Baseline], root: Path | None) -> list[str]:
@@ -73,32 +76,75 @@ def _skips_by_chance(table: Table, metric: str, false_alarms: float) -> bool:
     return stats.varies(old) and stats.p_value(old, new) > false_alarms / 10
 
 
+def in_budgets(table: Table, used: list[Budget]) -> Iterator[str]:
+    """A budget that the baseline could measure and this run cannot."""
+    for budget in () if table.unfinished else used:
+        if budget.baseline is None or (budget.ceiling is None and budget.max_rise is None):
+            continue
+        what, stage = label(table.test, budget.name), budget.name.partition(":")[2]
+        if budget.name == "cost" and budget.standing == "new":
+            yield f"{what} is no longer known: a model has no entry in `prices`, or gives no usage."
+        elif stage and not any(stage in (r.stages or ()) for rows in table.rows for r in rows):
+            # A stage that the baseline's cases reach only at times may be absent by chance.
+            timings = (case.pace.stages.get(stage) for case in table.pairs if case and case.pace)
+            if any(timed and None not in timed for timed in timings):
+                yield f"{what} has a limit, but {stage} is no longer traced."
+
+
 def in_policy(reference: Reference, tables: list[Table]) -> Iterator[str]:
     if (base := reference.base_policy) is None:
         return
-    own = reference.own.policy
-    yield from (f"The policy is looser: {change}." for change in _looser_settings(base, own))
     names: dict[str, set[str]] = {test: set(b.metrics) for test, b in reference.baselines.items()}
     for table in tables:
         names.setdefault(table.test, set()).update(table.metric_names())
-    budgets = {
-        *BUDGETS,
-        *(key.rpartition("::")[2] for key in base.gate.metrics if "latency" in key),
-    }
+    own = reference.own.policy
+    for change in (
+        *_looser_settings(base, own),
+        *_lower_prices(base, own, reference.base_baselines),
+        *_looser_rules(base.gate, own.gate, names, reference.base_baselines),
+        *_dropped_rules(base.gate, own.gate, names),
+    ):
+        yield f"The policy is looser: {change}."
+
+
+def _budget_names(gate: Gate) -> set[str]:
+    names = (key.rpartition("::")[2] for key in gate.metrics)
+    return {*BUDGETS, *(name for name in names if name.partition(":")[0] in BUDGETS)}
+
+
+def _looser_rules(
+    base: Gate, own: Gate, names: dict[str, set[str]], baselines: dict[str, Baseline]
+) -> Iterator[str]:
+    limited = _budget_names(base)
     changes: dict[str, list[str]] = {}
     for test, metrics in sorted(names.items()):
-        known = reference.baselines[test].metrics if test in reference.base_tests else {}
-        for name in sorted(metrics | budgets):
-            was, now = base.gate.limits(test, name), own.gate.limits(test, name)
-            keys = ["ceiling", "max_rise"] * (name in budgets)
+        known = baselines[test].metrics if test in baselines else {}
+        for name in sorted(metrics | limited):
+            was, now = base.limits(test, name), own.limits(test, name)
+            keys = ["ceiling", "max_rise"] * (name in limited)
             keys += ["floor", "min_kappa"] * (name in metrics)
-            inherited = (was.tolerance, now.tolerance) == (base.gate.tolerance, own.gate.tolerance)
-            for key in keys + ["tolerance"] * (name in known and not inherited):
+            inherited = (was.tolerance, now.tolerance) == (base.tolerance, own.tolerance)
+            keys += ["tolerance"] * (name.removesuffix(MACRO_F1) in known and not inherited)
+            for key in keys:
                 if (value := getattr(now, key)) != getattr(stricter(was, now), key):
                     change = f"{key} {getattr(was, key):g} → {'none' if value is None else value}"
                     changes.setdefault(change, []).append(label(test, name))
-    for change, labels in changes.items():
-        yield f"The policy is looser: {change} for {some(labels)}."
+    return (f"{change} for {some(labels)}" for change, labels in changes.items())
+
+
+def _dropped_rules(base: Gate, own: Gate, names: dict[str, set[str]]) -> Iterator[str]:
+    """Rules whose removal lowers no limit of this run: what they held is gone, or goes ungated."""
+    limited = _budget_names(base)
+    for key, rule in base.metrics.items():
+        if key in own.metrics:
+            continue
+        held = [(t, n) for t in names for n in names[t] | limited if applies(key, t, n)]
+        if not held and rule != Rule(tolerance=rule.tolerance):
+            yield f"the rule for {key} was removed, along with what it held"
+        elif key.endswith(MACRO_F1) and not all(
+            any(applies(other, *place) for other in own.metrics) for place in held
+        ):
+            yield f"{key} is no longer gated"
 
 
 def _looser_settings(base: Policy, own: Policy) -> Iterator[str]:
@@ -115,13 +161,22 @@ def _looser_settings(base: Policy, own: Policy) -> Iterator[str]:
     yield from (f"{key} {getattr(was, key)} → {getattr(now, key)}" for key in looser if looser[key])
     if own.cache == "all" != base.cache:
         yield f"cache {base.cache} → all, so the application may not be called"
+
+
+def _lower_prices(base: Policy, own: Policy, baselines: dict[str, Baseline]) -> Iterator[str]:
+    """A lower price hides a rise in cost. A price for a model that the base never used cannot."""
+
+    def named(policy: Policy) -> set[str]:
+        return {model if isinstance(model, str) else model.name for model in policy.models.values()}
+
+    used = named(base).union(*((*b.models, *b.models.values()) for b in baselines.values()))
     for model in sorted(base.prices.keys() | own.prices.keys()):
-        # A lower price hides a rise in cost. A price for a model that the base never used cannot.
         old, new = base.prices.get(model), own.prices.get(model)
-        used = any(getattr(known, "name", known) == model for known in base.models.values())
-        if (old is None and used) or (
-            old and new and (new.input < old.input or new.output < old.output)
-        ):
+        if old and new:
+            lower = new.input < old.input or new.output < old.output
+        else:  # the published price takes its place, or gives way to it
+            lower = model in (named(own) if old else used)
+        if lower:
             yield f"the price of {model} was changed"
 
 
@@ -133,9 +188,8 @@ def in_baselines(reference: Reference, tables: list[Table]) -> Iterator[str]:
         for metric, rows in table.awaiting.items()
         for row in rows
     }
-    for test in sorted(reference.base_tests):
-        base, own = reference.baselines[test], reference.own_baselines.get(test)
-        if own is None:
+    for test, base in sorted(reference.base_baselines.items()):
+        if (own := reference.own_baselines.get(test)) is None:
             yield f"The baseline of {short_name(test)} was deleted."
         elif own != base:
             yield from _lowered(base, own, reference, unrated)
@@ -147,14 +201,18 @@ def _lowered(
     """`unrated` holds the scores that a new output has sent back to a person: they are not lost."""
     from pytest_llmeval.gate import rule
     from pytest_llmeval.gate.comparing import grid
-    from pytest_llmeval.gate.looks import Look
 
     cases = {case.id: case for case in own.cases}
     if lost := [case.id for case in base.cases if case.id not in cases]:
         yield f"The baseline of {short_name(base.test)} lost cases: {some(lost)}."
     kept = [(case, cases[case.id]) for case in base.cases if case.id in cases]
     # This comparison is made on few pull requests, so it takes a small part of the false alarms.
-    look = Look(reference.gate.false_alarms / 10 / max(len(base.metrics), 1), None)
+    look = Look(reference.gate.false_alarms / 10 / (len(base.metrics) + 1), None)
+    for name in sorted(_budget_names(reference.gate)):
+        if (allowed := reference.limits(base.test, name).max_rise) is not None:
+            made = budgets.between(base, own, name, allowed, look)
+            if made.standing == "blocked":
+                yield f"The baseline of {label(base.test, name)} {made.why}"
     for metric in base.metrics:
         pairs = [
             (a.scores.get(metric, []), b.scores.get(metric, []))

@@ -19,7 +19,7 @@ def case_key(test: str, case: str) -> str:
 
 
 def merge(reports: list[Report]) -> Report:
-    """The order of `reports` does not matter, unless two hold the same trial of a case."""
+    """The order of `reports` does not matter."""
     if len(reports) == 1:
         return reports[0]
     reports = sorted(reports, key=lambda report: (report.created, report.run))
@@ -35,12 +35,15 @@ def merge(reports: list[Report]) -> Report:
         if report.commit and merged.commit and report.commit != merged.commit:
             problems.append("the reports come from different commits")
         absorb(merged, report)
-        results |= {result.key: result for result in report.results}
-    if len(results) < sum(len(report.results) for report in reports):
-        # Keeping one of two would let a rerun of a bad shard stand in for it.
-        seen = {r.key: r for report in reversed(reports) for r in report.results}
-        if any(seen[key].scores != result.scores for key, result in results.items()):
-            problems.append("the reports disagree about cases that more than one of them holds")
+        for result in report.results:
+            # Keeping one of two would let a rerun of a bad shard stand in for it.
+            other = results.setdefault(result.key, result)
+            if other is not result and (other.status, other.scores) != (
+                result.status,
+                result.scores,
+            ):
+                problems.append("the reports disagree about cases that more than one of them holds")
+    merged.narrowed = any(report.narrowed for report in reports)
     counts = {report.shard_count for report in reports}
     merged.shard_count = counts.pop() if len(counts) == 1 else None
     merged.shards = sorted({n for r in reports for n in r.shards}) if merged.shard_count else []

@@ -38,6 +38,7 @@ def take_over(reports: list[Report], log: RunLog) -> None:
 def inherit(report: Report, resumed: list[Report]) -> None:
     """Keep what the earlier runs learnt about each test by running it."""
     for earlier in resumed:
+        report.sources = earlier.sources | report.sources
         for name in report.tests.keys() & earlier.tests.keys():
             ours, theirs = report.tests[name], earlier.tests[name]
             ours.prompts |= theirs.prompts

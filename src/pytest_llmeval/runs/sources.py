@@ -1,5 +1,6 @@
 """What a run's results depend on, so that an old report is never taken for a new one."""
 
+import re
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.files import digest
-from pytest_llmeval.project import POLICY, relative
+from pytest_llmeval.project import DATASETS, POLICY, relative
 
 
 def project_modules(root: Path) -> list[Path]:
@@ -30,18 +31,29 @@ def project_modules(root: Path) -> list[Path]:
 
 
 def hash_files(paths: Iterable[Path], root: Path) -> dict[str, str]:
-    return {relative(path, root): _hash(path) for path in sorted(paths) if path.is_file()}
+    files = {path for path in paths if path.is_file()}
+    # A dataset's next version leaves the file that was read as it was.
+    versioned = {path.parent for path in files if _is_version(path, root)}
+    return {relative(path, root): _hash(path, root) for path in sorted(files | versioned)}
 
 
-def _hash(path: Path) -> str:
+def _is_version(path: Path, root: Path) -> bool:
+    return root / DATASETS in path.parent.parents and bool(re.fullmatch(r"[vV]\d+", path.stem))
+
+
+def _hash(path: Path, root: Path) -> str:
+    if path.is_dir():
+        return digest(sorted(file.name for file in path.iterdir() if _is_version(file, root)))
     if path.name == POLICY:  # its other settings apply to a finished run as well
-        return digest((Yaml(path.read_bytes(), path).data or {}).get("models"))
+        data = Yaml(path.read_bytes(), path).data or {}
+        more = {key: data[key] for key in ("prices", "judging") if data.get(key)}
+        return digest([data.get("models"), more] if more else data.get("models"))
     return digest(path.read_bytes().replace(b"\r\n", b"\n"))
 
 
 def changed_since(sources: dict[str, str], root: Path) -> list[str]:
     """The files that differ from the run's. Away from the checkout there is nothing to compare."""
-    now = hash_files((root / name for name in sources), root)
+    now = {name: _hash(root / name, root) for name in sources if (root / name).exists()}
     if all(name.startswith("../") for name in now):
         return []
     return [

@@ -1,5 +1,6 @@
 """The words and figures that every rendering of a verdict shares."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from pytest_llmeval.gate.wording import amount, count, dollars, percent
@@ -15,8 +16,8 @@ Entry = Comparison | Budget
 def test_names(tests: Iterable[str]) -> dict[str, str]:
     """Short names, but for tests in different files that share one."""
     short = {test: short_name(test) for test in tests}
-    names = list(short.values())
-    return {test: name if names.count(name) == 1 else test for test, name in short.items()}
+    uses = Counter(short.values())
+    return {test: name if uses[name] == 1 else test for test, name in short.items()}
 
 
 def sections(verdict: Verdict) -> dict[str, list[Entry]]:

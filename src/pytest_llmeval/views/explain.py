@@ -10,12 +10,11 @@ from pytest_llmeval.runs.records import MetricScore, Result
 from pytest_llmeval.runs.report import Report, short_name
 from pytest_llmeval.views import cells
 from pytest_llmeval.views.search import COLOURS
-from pytest_llmeval.views.terminal import Colour, Line, inert, wrapped
+from pytest_llmeval.views.terminal import Line, conclusion, inert
 from pytest_llmeval.views.trace import Trace
 from pytest_llmeval.views.values import value_lines
 
 SHOWN_CHARACTERS = 1000  # of each text, unless all is asked for
-_VERDICTS: dict[str, Colour] = {"pass": "green", "blocked": "red", "unjudged": "yellow"}
 
 
 @dataclass(frozen=True)
@@ -29,11 +28,7 @@ class Evidence:
 
 
 def explain_lines(report: Report, found: list[Evidence], width: int, full: bool) -> list[Line]:
-    verdict, most = report.gate, None if full else SHOWN_CHARACTERS
-    against = f" against {verdict.base}" if verdict.base else ""
-    headline = f"Quality gate {cells.HEADLINES[verdict.verdict]}{against}."
-    lines: list[Line] = [(headline, _VERDICTS[verdict.verdict])]
-    lines += (line for reason in verdict.reasons for line in wrapped(f"- {reason}", width, "  "))
+    lines, most = list(conclusion(report.gate, width)), None if full else SHOWN_CHARACTERS
     for evidence in found:
         lines += _Case(report, evidence, width, most).lines()
     return [(inert(text), colour) for text, colour in lines]

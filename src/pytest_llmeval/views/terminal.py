@@ -37,7 +37,9 @@ def verdict_lines(
     lines += _cases(report, width, most) if conclude else ()
     for note in filter(None, [cells.spending(report.gate), *report.gate.notes]):
         lines += wrapped(note, width)
-    lines += _conclusion(report.gate, width) if conclude else ()
+    if conclude:
+        lines += conclusion(report.gate, width)
+        lines += (line for s in report.gate.next_steps for line in wrapped(f"Next: {s}", width))
     return [(inert(text), colour) for text, colour in lines]
 
 
@@ -89,14 +91,12 @@ def _cases(report: Report, width: int, most: int | None) -> Iterator[Line]:
         yield from wrapped(f"Fixed: {count(len(fixed), 'case')}: {some(fixed, 10)}", width)
 
 
-def _conclusion(verdict: Verdict, width: int) -> Iterator[Line]:
+def conclusion(verdict: Verdict, width: int) -> Iterator[Line]:
     against = f" against {verdict.base}" if verdict.base else ""
     colour = _VERDICTS[verdict.verdict]
     yield f"Quality gate {cells.HEADLINES[verdict.verdict]}{against}.", colour
     for reason in verdict.reasons:
         yield from ((text, colour) for text, _ in wrapped(f"- {reason}", width, "  "))
-    for step in verdict.next_steps:
-        yield from wrapped(f"Next: {step}", width)
 
 
 def _case(changes: list[CaseChange], report: Report, width: int) -> Iterator[Line]:
@@ -132,10 +132,8 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
     last = len(columns) - 1 if any(row[-1] for row in rows[1:]) and not rows[0][-1] else None
     padded = [
-        [
-            (str.ljust if n in (0, last) else str.rjust)(cell, max(map(len, column)))
-            for cell in column
-        ]
+        [(str.ljust if n in (0, last) else str.rjust)(cell, width) for cell in column]
         for n, column in enumerate(columns)
+        for width in [max(map(len, column))]
     ]
     return [("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True)]
