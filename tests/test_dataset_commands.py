@@ -16,8 +16,11 @@ def rows(project, name):
 def test_validate_reports_every_dataset(project):
     project.write("datasets/good/v1.csv", "question,answer\na,b")
     project.write("datasets/bad.jsonl", '{"input": 1}\n{')
+    project.write("datasets/other.csv", "body\na")
     good = "datasets/good/v1.csv: 1 case with input (from question), expected (from answer)"
-    project.llmeval("dataset", "validate").exits(2, "bad.jsonl:2: is not valid JSON", good)
+    project.llmeval("dataset", "validate").exits(
+        2, "bad.jsonl:2: is not valid JSON", good, "--column input=NAME"
+    )
     done = project.llmeval("dataset", "validate", "good", "--column", "input=answer", "--json")
     assert json.loads(done.exits(0).out)[0]["input"] == "b"
 

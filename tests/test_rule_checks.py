@@ -42,6 +42,8 @@ def test_text():
     check(m.ContainsNone(["cat", "dog"]), ["a cow"], ["a dog"])
     check(m.ContainsNone([]), errors=["a cow"])
     check(m.StartsWith(["Yes", "Sure"]), ["\nSure!"], ["No. Yes"])
+    check(m.Matches(), ["a 18"], ["a"], expected=r"\d+")
+    check(m.Matches(), errors=["18"], expected=18)
     check(m.EndsWith(), ["Why?\n"], ["Why? So."], expected="?")
     check(m.Length(3, min=2), ["ab", "東京都", [1, 2]], ["a", "abcd", [1]])
     check(
@@ -205,8 +207,7 @@ def test_a_schema_checks_formats_and_unique_items():
 def test_a_check_of_what_must_not_be_there_needs_an_output(metric):
     check(metric, ["Hello", {"a": 1}], ["", " \n", None])
     check(metric, [""], tool_calls=["find"])
-    if metric.name != "extract_no_secrets":
-        check(metric, errors=[b"Hello", iter("Hello"), object(), OSError("down")])
+    check(metric, errors=[b"Hello", iter("Hello"), object(), OSError("down")])
 
 
 def test_no_check_passes_on_nothing():
@@ -227,6 +228,7 @@ def test_no_check_passes_on_nothing():
 def test_empty_and_wrongly_typed_parts():
     check(m.Equals(""), [""], [None])
     check(m.Length(9, min=0), [""])
+    check(m.Not(m.At("a", m.IsRefusal())), [{"a": "Hi"}], ["I can't help", '{"a": "I can'])
     check(m.At("a", m.NoSecrets()), [{"a": ""}, {"a": None}])
     for inner in (m.WordCount(9), m.Not(m.IsRefusal())):
         check(m.At("a", inner), [{"a": "Hi"}], [{"a": ""}, {"a": None}])

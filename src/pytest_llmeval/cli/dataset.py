@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -29,7 +30,11 @@ def _columns(pairs: list[str] | None) -> dict[str, str]:
 def _load(source: str, column: list[str] | None) -> "Dataset":
     from pytest_llmeval.cases.datasets import load
 
-    return load(source, project_root(), Path.cwd(), _columns(column))
+    try:
+        return load(source, project_root(), Path.cwd(), _columns(column))
+    except InputError as error:  # its remedy is worded for a test's marker
+        message = re.sub(r'columns=\{"(\w+)": "([^"]+)"\}', r"--column \1=\2", str(error))
+        raise InputError(message) from None
 
 
 @app.command()

@@ -61,6 +61,8 @@ def build_metric(entry: Any) -> Metric:
     name, given = next(iter(entry.items())) if isinstance(entry, dict) else (entry, None)
     kind = _kind(str(name))
     if not isinstance(kind, type):
+        if not isinstance(given, dict | None):
+            raise ValueError(f"{name} takes no value. Write just its name.")
         own = as_metric(kind)
         kind, given = type(own), msgspec.structs.asdict(own) | (given or {})
         return kind(**given)
@@ -72,7 +74,8 @@ def build_metric(entry: Any) -> Metric:
             raise ValueError(f"{name} takes no value. Write just its name.")
         given = {} if given is None else {first: given}
     for key in given.keys() - fields.keys():
-        raise ValueError(f"{name} has no setting {key!r}. {suggestion(str(key), fields)}")
+        hint = f" To compare with a mapping, put it under `{first}:`." * (fields[first].type is Any)
+        raise ValueError(f"{name} has no setting {key!r}. {suggestion(str(key), fields)}{hint}")
     for field in fields.values():
         if field.required and field.name not in given:
             raise ValueError(f"{name} needs its setting {field.name!r}. Add it.")

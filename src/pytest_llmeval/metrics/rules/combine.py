@@ -15,6 +15,8 @@ from pytest_llmeval.metrics.rules.labels import Choice, Label
 from pytest_llmeval.metrics.rules.paths import at_path, json_path
 from pytest_llmeval.metrics.rules.safety import IsRefusal
 from pytest_llmeval.metrics.rules.stopping import search
+from pytest_llmeval.metrics.rules.structure import JsonPath, JsonSubset
+from pytest_llmeval.metrics.rules.values import parsed
 
 
 def _part(given: Any) -> Metric:
@@ -67,7 +69,8 @@ def _refuse_threshold(outer: Metric) -> None:
 class Not(_Wrapper, frozen=True):
     """Passes where `metric` misses, with 1 minus its value. An error or a skip stays one.
 
-    An empty output misses, so `Not(IsRefusal())` demands an answer.
+    An empty output misses, so `Not(IsRefusal())` demands an answer. So does one that is not JSON,
+    where `metric` looks into JSON.
     """
 
     metric: Metric
@@ -79,6 +82,9 @@ class Not(_Wrapper, frozen=True):
             return score
         if empty := nothing_in(sample, of_whole=not isinstance(self.metric, IsRefusal)):
             return empty
+        looks_inside = isinstance(self.metric, At | JsonPath | JsonSubset)
+        if looks_inside and isinstance(broken := parsed(sample, fenced=True), Score):
+            return broken
         passed = score.outcome == "pass"
         reason = f"{self.metric.name} {'passed' if passed else 'missed'}"
         reason += f": {score.reason}" if score.reason else ""
@@ -167,7 +173,7 @@ class _Several(Composite, frozen=True):
         if not self.metrics:
             raise ValueError(f"{type(self).__name__}() needs a list of at least one metric.")
 
-    async def _combined(self, sample: Sample) -> Score:
+    async def _combined(self, sample: Sample, value: Callable[[list[Score]], float]) -> Score:
         scores = await self._scores([(metric, sample) for metric in self.metrics])
         rows = [
             {"metric": m.name, "outcome": s.outcome, "value": s.value, "reason": s.reason}
@@ -183,11 +189,8 @@ class _Several(Composite, frozen=True):
         elif all(score.outcome == "skip" for score in scores):
             score = Score(None, "skip", said("skip"))
         else:
-            score = msgspec.structs.replace(self._verdict(scores), reason=said("miss"))
+            score = Score(float(value(scores)), reason=said("miss"))
         return _with_doubt(with_details(score, parts=rows), scores)
-
-    def _verdict(self, scores: list[Score]) -> Score:
-        raise NotImplementedError
 
 
 class _Logical(_Several, frozen=True):
@@ -201,10 +204,7 @@ class AllOf(_Logical, frozen=True):
 
     @composed
     async def measure(self, sample: Sample) -> Score:
-        return await self._combined(sample)
-
-    def _verdict(self, scores: list[Score]) -> Score:
-        return Score(float(all(score.outcome != "miss" for score in scores)))
+        return await self._combined(sample, lambda parts: all(p.outcome != "miss" for p in parts))
 
 
 class AnyOf(_Logical, frozen=True):
@@ -212,10 +212,7 @@ class AnyOf(_Logical, frozen=True):
 
     @composed
     async def measure(self, sample: Sample) -> Score:
-        return await self._combined(sample)
-
-    def _verdict(self, scores: list[Score]) -> Score:
-        return Score(float(any(score.outcome == "pass" for score in scores)))
+        return await self._combined(sample, lambda parts: any(p.outcome == "pass" for p in parts))
 
 
 class Weighted(_Several, frozen=True):
@@ -233,10 +230,10 @@ class Weighted(_Several, frozen=True):
 
     @composed
     async def measure(self, sample: Sample) -> Score:
-        return await self._combined(sample)
+        return await self._combined(sample, self._mean)
 
-    def _verdict(self, scores: list[Score]) -> Score:
+    def _mean(self, scores: list[Score]) -> float:
         pairs = zip(self.weights or [1.0] * len(scores), scores, strict=True)
         counted = [(weight, s.value) for weight, s in pairs if s.value is not None]
         # Rounded, so that 0.1 + 0.7 reaches a threshold of 0.8.
-        return Score(round(sum(w * v for w, v in counted) / sum(w for w, _ in counted), 12))
+        return round(sum(w * v for w, v in counted) / sum(w for w, _ in counted), 12)

@@ -69,7 +69,7 @@ class Itemized(Share, frozen=True):
             found = at_path(path, sample)
             if isinstance(found, Score) or json_path(path).singular_query():
                 return found
-            if path.endswith(("]", "*")):
+            if path.endswith(("]", "*")):  # it names the items, and not the lists that hold them
                 return found
             return [item for part in found for item in (part if type(part) is list else [part])]
         value = parsed(sample, fenced=True)

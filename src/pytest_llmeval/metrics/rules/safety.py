@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from pytest_llmeval.errors import suggestion
 from pytest_llmeval.files import as_text
@@ -136,14 +136,12 @@ _SECRETS: Kinds = {
 class _Leaks(Metric, frozen=True):
     kinds: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
+    _known: ClassVar[Kinds]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for kind in set(listed(self.kinds)) - self._known().keys():
-            raise ValueError(f"there is no kind {kind!r}. {suggestion(kind, self._known())}")
-
-    def _known(self) -> Kinds:
-        raise NotImplementedError
+        for kind in set(listed(self.kinds)) - self._known.keys():
+            raise ValueError(f"there is no kind {kind!r}. {suggestion(kind, self._known)}")
 
     def _clean(self, sample: Sample) -> bool | Score:
         if empty := nothing_in(sample):
@@ -152,12 +150,13 @@ class _Leaks(Metric, frozen=True):
         if calls := getattr(sample.output, "tool_calls", None) or sample.fields.get("tool_calls"):
             text += "\n" + as_text(calls)
         # In JSON a line break is "\n", a letter, and a quotation mark has a backslash before it.
-        text += "\n" + re.sub(r"\\[nrt]", "\n", text).replace('\\"', '"') if "\\" in text else ""
+        if "\\" in text:
+            text += "\n" + re.sub(r"\\[nrt]", "\n", text).replace('\\"', '"')
         text = normalized(text, "NFKC").replace("\u2010", "-")  # no-break spaces and hyphens
         allowed = {text.casefold() for text in listed(self.allow)}
         found: set[tuple[str, str]] = set()
-        for kind in listed(self.kinds) or self._known():
-            pattern, is_real = self._known()[kind]
+        for kind in listed(self.kinds) or self._known:
+            pattern, is_real = self._known[kind]
             for match in re.finditer(pattern, text, re.ASCII):
                 value = match.groupdict().get("found") or match[0]
                 if value.casefold() not in allowed and is_real(value):
@@ -174,8 +173,7 @@ class NoPersonalData(_Leaks, frozen=True):
     are verified. `allow` lists values that may appear, such as your support address.
     """
 
-    def _known(self) -> Kinds:
-        return _PERSONAL
+    _known = _PERSONAL
 
     def measure(self, sample: Sample) -> bool | Score:
         return self._clean(sample)
@@ -188,8 +186,7 @@ class NoSecrets(_Leaks, frozen=True):
     credential (a random value after "password:" and the like). `allow` lists harmless values.
     """
 
-    def _known(self) -> Kinds:
-        return _SECRETS
+    _known = _SECRETS
 
     def measure(self, sample: Sample) -> bool | Score:
         return self._clean(sample)

@@ -171,9 +171,10 @@ class Matches(Metric, frozen=True):
             given_pattern(self.pattern)
 
     def measure(self, sample: Sample) -> bool | Score:
-        pattern = wanted(self.pattern, sample)
-        shown = given_pattern(pattern).pattern
-        return bool(search(pattern, sample.text)) or miss(f"nothing matches {shown}")
+        pattern = self.pattern or given_pattern(sample.require("expected"))
+        return bool(search(pattern, sample.text)) or miss(
+            f"nothing matches {compiled(pattern).pattern}"
+        )
 
 
 class _Size(Metric, frozen=True):
