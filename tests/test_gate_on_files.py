@@ -12,7 +12,7 @@ from pytest_llmeval.gate.baseline import baseline_path, build_baseline, encode_b
 from pytest_llmeval.gate.stored import judge_files
 from pytest_llmeval.gate.table import by_test_and_case
 from pytest_llmeval.runs.records import Usage
-from pytest_llmeval.runs.report import write_report
+from pytest_llmeval.runs.report import read_report, write_report
 
 OTHER = "test_evals.py::test_other"
 
@@ -140,6 +140,14 @@ def test_the_base_is_found_wherever_the_project_lies(project, how):
     assert "was lowered by 75 points" in gate(project, worse, base="main")
 
 
+def test_a_users_details_cannot_spoil_the_report(project):
+    report = run_of(metrics={"right": 19})
+    report.results[-1].scores[0].details = {"cause": 3}
+    write_report(report, path := project.root / "report.json")
+    write_report(judge_files(project.root, [path]), path)
+    assert read_report(path).gate.verdict == "blocked"
+
+
 def test_an_empty_base_is_not_taken_for_none(project):
     with pytest.raises(InputError, match="the base is empty"):
         gate(project, run_of(), base="")
@@ -209,6 +217,7 @@ def test_a_selection_is_held_to_no_ceiling_of_the_whole_and_passes_against_no_ba
     project.commit(branch="change")
     project.pytest("-k", "c1").exits(0, "partial run")
     project.pytest("-k", "c1", "--llmeval-base=main").exits(1, "The report is partial")
+    project.llmeval("baseline", "update", "-k", "nothing").exits(1, "No eval was selected")
 
 
 def test_a_report_is_stale_after_a_new_version_a_new_price_or_an_edit_after_resuming(project):

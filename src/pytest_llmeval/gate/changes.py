@@ -16,7 +16,7 @@ def case_change(
         for score in result.scores
         if score.metric == metric and score.value is not None
     )
-    old = table.pairs[row]
+    old, cause = table.pairs[row], (score.details or {}).get("cause")
     return CaseChange(
         table.test,
         result.case,
@@ -28,5 +28,5 @@ def case_change(
         old.excerpt if old else "",
         excerpt(result.output, 200),
         result.line,
-        (score.details or {}).get("cause"),
+        cause if isinstance(cause, str) else None,  # a user's details may hold anything
     )

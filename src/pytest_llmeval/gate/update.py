@@ -39,6 +39,8 @@ def readable_baselines(root: Path) -> dict[Path, Baseline]:
 
 def obstacles(report: Report) -> list[str]:
     """Why these results must not become the baseline, beyond a verdict of `unjudged`."""
+    if not report.results and any(info.selected == [] for info in report.tests.values()):
+        return ["No eval was selected. Check the arguments."]
     reasons = []
     for test, cases in by_test_and_case(report).items():
         info, name = report.tests[test], short_name(test)

@@ -78,7 +78,10 @@ def _skips_by_chance(table: Table, metric: str, false_alarms: float) -> bool:
 
 def in_budgets(table: Table, used: list[Budget]) -> Iterator[str]:
     """A budget that the baseline could measure and this run cannot."""
-    for budget in () if table.unfinished else used:
+    called = any(result.usage for results in table.rows for result in results)
+    if table.unfinished or (not called and any(case and case.calls for case in table.pairs)):
+        return  # the application failed, or stored outputs were scored in its place
+    for budget in used:
         if budget.baseline is None or (budget.ceiling is None and budget.max_rise is None):
             continue
         what, stage = label(table.test, budget.name), budget.name.partition(":")[2]

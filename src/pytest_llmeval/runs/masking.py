@@ -21,6 +21,7 @@ _KEY_SHAPE = re.compile(rf"\b(?:{'|'.join(_KEY_PREFIXES)})(?=[\w-]*\d)[\w-]{{20,
 _IDENTITY = {"test", "case", "metric", "outcome", "status", "fingerprint"}
 _CONTENT = {"input", "output", "expected", "metadata", "fields"}  # where a number may be the user's
 _TELLING = 6  # characters: less of a secret, or a shorter number, gives little away
+_LONGEST_EXCERPT = 2000
 _LONG_KEY = 20  # characters: under that, a variable such as SORT_KEY holds an ordinary word
 
 
@@ -102,7 +103,7 @@ class _Remnants:
     """The start of a secret before an ellipsis, and the end of one after it."""
 
     def __init__(self, wholes: set[str]) -> None:
-        self._longest = max(map(len, wholes))
+        self._longest = min(max(map(len, wholes)), _LONGEST_EXCERPT)
         self._starts, self._ends = sorted(wholes), sorted(whole[::-1] for whole in wholes)
 
     def hide(self, text: str) -> str:
