@@ -27,7 +27,7 @@ from pytest_llmeval.history import archive, backup, cases, schema, search, versi
 from pytest_llmeval.history.importing import add_report
 from pytest_llmeval.history.local import open_history
 from pytest_llmeval.runs.log import RunLog
-from pytest_llmeval.runs.records import Span
+from pytest_llmeval.runs.records import Span, Usage
 from pytest_llmeval.runs.report import read_report, write_report
 from pytest_llmeval.runs.verdict import Verdict
 
@@ -148,6 +148,8 @@ def test_the_usual_questions(history):
     assert [(h.run, h.case) for h in hits.items][-2:] == [("new", "c159"), ("old", "c1")]
     assert len(hits.items) == 5 and not hits.more
     assert search.find_scores(history, "1_0").items == []
+    assert len(search.find_scores(history, "c159", "test_it::dates").items) == 1
+    assert search.find_scores(history, "c159", "test_other::dates").items == []
     slow = search.find_spans(history, "fetch", 2, run=history.get("old")).items
     assert [(hit.case, hit.seconds) for hit in slow] == [("c1", 3)]
 
@@ -319,6 +321,14 @@ def test_a_kill_in_the_middle_of_an_import_loses_nothing(history, project):
     assert stored(history, "large") == to_json(large)
 
 
+def test_another_programs_trace_is_kept(history):
+    report = run_of("foreign")
+    for result in report.results:
+        result.trace, result.judge_usage = msgspec.Raw(b'{"steps":1}'), Usage(calls=1)
+    add_report(history, report)
+    assert stored(history, "foreign") == to_json(report)
+
+
 def test_killed_and_unreadable_local_runs(project):
     report, log = run_of("killed"), RunLog(project.root, "killed")
     report.complete, report.seconds = False, None
@@ -355,7 +365,9 @@ def test_from_the_command_line(project, endpoint):
     project.llmeval("compare", "baseline", "v2").exits(0, "v2 0.0% -100.0", "worse")
     project.llmeval("report", "--html", "r.html", "v2", "--against", "baseline").exits(0)
     assert "<del>q1</del>" in (project.root / "r.html").read_text()
-    history("search", "--outcome", "miss", "q2").exits(0, f"{run} c2 0 test_it::equals miss")
+    history("search", "--metric", "test_it::equals", "--outcome", "miss", "q2").exits(
+        0, f"{run} c2 0 test_it::equals miss"
+    )
     history("export", "v2", "again.json").exits(0)
     again, first = (read_report(project.root / n) for n in ("again.json", ".llmeval/report.json"))
     assert again.gate == first.gate and sorted(map(to_json, again.results)) == sorted(
@@ -364,7 +376,7 @@ def test_from_the_command_line(project, endpoint):
     history("backup", ".llmeval/history.db").exits(2, "is the history itself")
     history("export", "v2", ".llmeval/history.db").exits(2, "is the history itself")
     history("search", "--metric", "equal").exits(2, "Did you mean 'equals'?")
-    project.llmeval("report", "--html", "r.html", "--project", "other").exits(2, "no run or")
+    project.llmeval("report", "--html", "r.html", "--project", "defalt").exits(2, "Did you mean")
     history("delete", run[-8:]).exits(2, f"stands for the run {run}")
     history("delete", run).exits(0)
     listed = history("list").exits(0, "baseline 3 100.0%")

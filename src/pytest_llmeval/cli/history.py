@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pytest_llmeval.cli.output import project_root
+from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.history import location
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ def opened(url: str | None, project: str | None, sync: bool = True) -> Iterator[
     try:
         if sync:
             local.sync()
+            if project and project not in (known := [local.history.project, *history.projects()]):
+                raise InputError(f"no project is named {project!r}. {suggestion(project, known)}")
         for problem in local.problems.values():
             typer.secho(problem, fg="yellow", err=True)
         yield history

@@ -6,7 +6,7 @@ import typer
 
 from pytest_llmeval.cli.history import Limit, Project, Url, app, opened
 from pytest_llmeval.cli.output import print_json, print_lines
-from pytest_llmeval.cli.selecting import Json
+from pytest_llmeval.cli.selecting import Json, MetricName
 from pytest_llmeval.errors import InputError, suggestion
 
 InRun = Annotated[str | None, typer.Option("--run", metavar="RUN", help="Look in this run only.")]
@@ -15,7 +15,7 @@ InRun = Annotated[str | None, typer.Option("--run", metavar="RUN", help="Look in
 @app.command()
 def search(
     words: Annotated[list[str] | None, typer.Argument(help="All must be in the reason.")] = None,
-    metric: Annotated[str, typer.Option(metavar="NAME", help="Only this metric.")] = "",
+    metric: MetricName = None,
     outcome: Annotated[str, typer.Option(metavar="pass|miss|error|skip")] = "",
     run: InRun = None,
     limit: Limit = 50,
@@ -27,13 +27,16 @@ def search(
     if outcome not in ("", "pass", "miss", "error", "skip"):
         raise InputError(f"--outcome is pass, miss, error or skip, not {outcome!r}.")
     with opened(url, project) as history:
+        from pytest_llmeval.gate.policy import applies
         from pytest_llmeval.history.search import find_scores, metrics
         from pytest_llmeval.views.history import score_lines
 
         only = history.get(run) if run else None
-        found = find_scores(history, " ".join(words or ()), metric, outcome, only, size=limit)
-        if metric and not found.items and metric not in (known := metrics(history, None)):
-            raise InputError(f"no run has the metric {metric!r}. {suggestion(metric, known)}")
+        found = find_scores(history, " ".join(words or ()), metric or "", outcome, only, size=limit)
+        known = metrics(history, None) if metric and not found.items else ()
+        if metric and known and not any(applies(metric, *pair) for pair in known):
+            hint = suggestion(metric, (name for _, name in known))
+            raise InputError(f"no run has the metric {metric!r}. {hint}")
         print_json(found) if json else print_lines(score_lines(found))
 
 

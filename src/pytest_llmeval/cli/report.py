@@ -43,10 +43,11 @@ def report(
                 from pytest_llmeval.history import cases
 
                 # Another project's `latest` is never this checkout's.
-                if run := history.get(name) if project else history.find(name):
+                only_here = project or name == "baseline"
+                if run := history.get(name) if only_here else history.find(name):
                     return cases.load(history, run)
         if (found := find_report(root, name)) is None:
-            raise InputError(f"{name} is no report file or run. Run pytest, or check the name.")
+            raise InputError("is no report file or run. Run pytest, or check the name.", Path(name))
         return found
 
     last = "latest" if project else str(root / REPORT)

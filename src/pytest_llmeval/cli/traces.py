@@ -1,6 +1,5 @@
 import os
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import typer
 
@@ -32,7 +31,7 @@ def traces(
         raise InputError(f"no collector is named. Give --endpoint URL, or set {_VARIABLES[0]}.")
     if endpoint is not None and not endpoint.startswith(("http://", "https://")):
         raise InputError("--endpoint is no URL. Write it as in http://localhost:4318.")
-    if endpoint and not urlsplit(endpoint).path.strip("/"):
+    if endpoint and endpoint.rstrip("/").count("/") == 2:  # it has no path
         endpoint = f"{endpoint.rstrip('/')}/v1/traces"
     run = last_report(project_root(), report)
     try:

@@ -186,7 +186,7 @@ def add_label(history: TheHistory, state: TheSite, new: NewLabel) -> Response:
 
 @router.get("/import")
 def importing(state: TheSite) -> Response:
-    return answer({"importing": state.importer.start()})
+    return answer({"importing": state.importer.is_going})
 
 
 @router.get("/job")

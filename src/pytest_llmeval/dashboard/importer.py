@@ -22,6 +22,10 @@ class Importer:
     def problems(self) -> list[str]:
         return list(filter(None, [self._failure, *self._local.problems.values()]))
 
+    @property
+    def is_going(self) -> bool:
+        return self._thread.is_alive()
+
     def finish(self) -> None:
         """Return once every local run is in."""
         progress = self._job.progress()
@@ -30,7 +34,7 @@ class Importer:
     def start(self) -> bool:
         """Returns whether it is still going on."""
         with self._lock:
-            if not self._thread.is_alive():
+            if not self.is_going:
                 # An import is one transaction, so the server may stop in the middle of it.
                 self._thread = threading.Thread(target=self._work, daemon=True)
                 self._began = time.monotonic()

@@ -5,22 +5,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from pytest_llmeval.files import as_text, excerpt
+from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.sheets import Figures, Sheet, overall, sheets_of
 from pytest_llmeval.gate.table import by_test_and_case
 from pytest_llmeval.runs.records import Outcome, Record, Result
 from pytest_llmeval.runs.report import Eval, Report
 from pytest_llmeval.runs.verdict import CaseChange, Verdict
 
-STATES = (
-    "broke",
-    "error",
-    "miss",
-    "fixed",
-    "pass",
-    "skip",
-    "stage",
-)  # in the order that they are listed
+STATES = ("broke", "error", "miss", "fixed", "pass", "skip", "stage")  # in the order of a list
 MAX_SLICE_VALUES = 50  # a metadata key with more values than this is an id, not a slice
 _WORST_FIRST: tuple[Outcome, ...] = ("error", "miss", "pass", "skip")
 
@@ -235,12 +227,11 @@ def _tallies(cases: list[list[Result]]) -> list[Tally]:
             if key not in tallies:
                 tallies[key] = Tally(*key)
             if score.outcome in ("miss", "error"):
-                missed[score.metric] = missed.get(score.metric) or (score.details or {}).get(
-                    "cause"
-                )
+                cause = (score.details or {}).get("cause")
+                missed[score.metric] = missed.get(score.metric) or cause
         for metric, cause in missed.items():
             tally = tallies[results[0].test, metric]
             tally.misses += 1
-            if cause:
-                tally.causes[as_text(cause)] = tally.causes.get(as_text(cause), 0) + 1
+            if cause and isinstance(cause, str):
+                tally.causes[cause] = tally.causes.get(cause, 0) + 1
     return list(tallies.values())

@@ -1,6 +1,5 @@
 """Brings the runs under .llmeval/runs/ into the checkout's own project."""
 
-import os
 import threading
 import time
 from pathlib import Path
@@ -27,6 +26,7 @@ class LocalRuns:
         # Other people read a server's database, so it gets only the runs that were made for it.
         self._shared = None if history.database.is_sqlite else url
         self._settled: set[str] = set()
+        self._sizes: dict[str, int] = {}  # of unfinished logs, when they were last read
         self._lock = threading.Lock()
 
     def sync(self, skip: str | None = None) -> None:
@@ -37,8 +37,8 @@ class LocalRuns:
             self.problems = {name: self.problems[name] for name in names & self.problems.keys()}
             if url := self._shared:
                 names = {name for name in names if location.mark_file(folder / name, url).exists()}
-            if not names:
-                return
+            if all(self._sizes.get(name) == _extent(folder / name)[0] for name in names):
+                return  # without asking the database, which may be far away
             with history.database.reading() as connection:
                 gone = sa.select(deleted.c.run).where(deleted.c.project_id == history.project_id)
                 self._settled.update(connection.scalars(gone))
@@ -47,26 +47,23 @@ class LocalRuns:
                     query.where(runs.c.project_id == history.project_id)
                 ).all()
             self._settled.update(row.run for row in rows if row.finished)
-            sizes = {row.run: row.log_size for row in rows}
+            self._sizes |= {row.run: row.log_size for row in rows if row.log_size}
             for name in sorted(names - self._settled, reverse=True):
                 try:
-                    self._take(name, sizes.get(name))
+                    self._take(name)
                     self.problems.pop(name, None)
                 except Unavailable:
                     raise
                 except (InputError, OSError) as error:  # one bad log must not hide the others
                     self.problems[name] = f"The run {name} was not imported: {error}"
 
-    def _take(self, name: str, known_size: int | None) -> None:
+    def _take(self, name: str) -> None:
         log = RunLog(self.history.root, name)
-        if not (log.folder / "run-main.json").is_file():
+        size, written = _extent(log.folder)
+        if size == self._sizes.get(name):
             return
-        files = [entry.stat() for entry in os.scandir(log.folder) if entry.name[0] != "."]
-        size, written = sum(f.st_size for f in files), max(f.st_mtime for f in files)
-        if size == known_size:
-            return
-        finished = log.headers("main")[0].seconds is not None
-        if not finished and size > _SMALL_LOG and time.time() - written < _QUIET:
+        going = size > _SMALL_LOG and time.time() - written < _QUIET
+        if going and any(header.seconds is None for header in log.headers("main")):
             return
         report = load_run(self.history.root, name)
         if report and report.seconds is not None:
@@ -74,6 +71,13 @@ class LocalRuns:
             self._settled.add(name)
         elif report and report.results:
             add_report(self.history, report, size)
+        self._sizes[name] = size
+
+
+def _extent(folder: Path) -> tuple[int, float]:
+    """The size of a log's headers and results, and the time of their last change."""
+    files = [path.stat() for kind in ("run-*", "results-*") for path in folder.glob(kind)]
+    return sum(file.st_size for file in files), max((file.st_mtime for file in files), default=0)
 
 
 def open_history(

@@ -32,6 +32,7 @@ from pytest_llmeval.runs.search import reasons_text
 
 FORMAT = 1  # of a line in an archive
 SAMPLE_SIZE = 50  # outputs drawn for review, for each judged metric
+_GZIP = 16 + zlib.MAX_WBITS
 _NO_TRACE = msgspec.Raw(b"[]")
 Part = tuple[sa.Table, tuple[Any, ...]]  # a row, in the order of its table's columns
 
@@ -128,7 +129,9 @@ class Packed:
 
     def _reviews(self, run_id: int) -> Iterator[Part]:
         positions = {(row.test, row.case): n for n, row in enumerate(self.outline.rows)}
-        waiting = review.queue(self.report, {}) + review.sample(self.report, {}, SAMPLE_SIZE)
+        waiting = review.queue(self.report, {})
+        with suppress(msgspec.ValidationError):  # it reads traces, to tell which have a judge
+            waiting += review.sample(self.report, {}, SAMPLE_SIZE)
         for place, item in enumerate(waiting):
             result, metric = item.result, item.score.metric
             at, label = positions[result.test, result.case], label_number(result, metric)
@@ -173,7 +176,7 @@ def _evidence(results: list[Result], places: dict[int, int]) -> tuple[bytes, byt
     if traces.count(_NO_TRACE) == len(traces):
         return packed, None
     line = one_line(to_json(Traces(FORMAT, results[0].test, results[0].case, traces)))
-    return packed, gzip.compress(line, 3, mtime=0)
+    return packed, zlib.compress(line, 1, _GZIP)
 
 
 def one_line(json: bytes) -> bytes:

@@ -5,9 +5,10 @@ from typing import Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
+from pytest_llmeval.gate.policy import applies
 from pytest_llmeval.history.cases import containing
 from pytest_llmeval.history.database import storable
-from pytest_llmeval.history.schema import NEWEST_FIRST, cases, runs, scores, spans
+from pytest_llmeval.history.schema import NEWEST_FIRST, cases, headers, runs, scores, spans
 from pytest_llmeval.history.store import PAGE, History, Page, Run
 
 
@@ -46,15 +47,22 @@ def find_scores(
     page: int = 1,
     size: int = PAGE,
 ) -> Page[ScoreHit]:
-    """`words` must all be in the score's reason, or in those of its items."""
-    where = [*_equal(scores, metric=metric, outcome=outcome), *containing(scores.c.words, words)]
+    """`words` must all be in the score's reasons. `metric` is a name, or `test::name`."""
+    test, _, name = metric.rpartition("::")
+    where = [*_equal(scores, metric=name, outcome=outcome), *containing(scores.c.words, words)]
+    if test:
+        tests = {storable(t) for t, m in metrics(history, None) if applies(metric, t, m)}
+        same = cases.c.run_id == scores.c.run_id, cases.c.position == scores.c.position
+        where.append(sa.exists().where(*same, cases.c.outline["test"].as_string().in_(tests)))
     return _find(history, scores, ScoreHit, where, run, page, size)
 
 
-def metrics(history: History, most: int | None = 10) -> set[str]:
-    """The names that the newest runs have."""
-    summaries = map(history.summary, history.runs(limit=most))
-    return {tally.metric for summary in summaries for tally in summary.tallies}
+def metrics(history: History, most: int | None = PAGE) -> set[tuple[str, str]]:
+    """The tests and metrics of the newest runs."""
+    query = sa.select(headers.c.summary["tallies"]).join(runs).order_by(*NEWEST_FIRST).limit(most)
+    with history.database.reading() as connection:
+        found = connection.scalars(query.where(runs.c.project_id == history.project_id))
+        return {(tally["test"], tally["metric"]) for tallies in found for tally in tallies}
 
 
 def find_spans(

@@ -132,7 +132,12 @@ class History:
         return near.get(match_run(name, list(near)) or "")
 
     def get(self, name: str) -> Run:
-        if (run := self.find(name)) is None:
+        if (run := self.find(name)) is None and name == "baseline":
+            raise NotFound(
+                "the run that wrote the baseline is not in this history. Import its report, or "
+                "run `llmeval baseline update`."
+            )
+        if run is None:
             known = [name for run in self.runs() for name in run.versions]
             hint = suggestion(name, known) if known else "`llmeval history list` shows the runs."
             raise NotFound(f"no run or version is named {name[:100]!r}. {hint}")
@@ -144,7 +149,7 @@ class History:
             return msgspec.convert(connection.scalar(query), RunSummary)
 
     def side(self, name: str) -> Side | None:
-        if (run := self.find(name)) is None:
+        if (run := self.get(name) if name == "baseline" else self.find(name)) is None:
             return None
         table = schema.sheets
         query = sa.select(table.c.data).where(table.c.run_id == run.id).order_by(table.c.place)

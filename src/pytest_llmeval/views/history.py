@@ -33,11 +33,16 @@ def _figures(run: "Run") -> list[str]:
     ]
 
 
+def _verdict(run: "Run") -> str:
+    extent = "" if run.whole else " (partial)" if run.finished else " (unfinished)"
+    return ("baseline" if run.wrote_baseline else run.verdict) + extent
+
+
 def run_lines(runs: "list[Run]") -> list[Line]:
     rows = (
         [
             run.run,
-            "baseline" if run.wrote_baseline else run.verdict,
+            _verdict(run),
             f"{run.cases:,}",
             *_figures(run),
             run.branch or "",

@@ -55,7 +55,7 @@ def scores(
         history,
         "scores",
         found=search.find_scores(history, q, metric, outcome.removeprefix("any"), page=page),
-        metrics=sorted({*search.metrics(history), metric} - {""}),
+        metrics=sorted({*(name for _, name in search.metrics(history)), metric} - {""}),
         asked={"q": q, "metric": metric, "outcome": outcome},
     )
 
