@@ -197,6 +197,17 @@ def test_a_file_outside_the_checkout_keeps_its_archive_beside_it(opened, tmp_pat
     assert stored(opened(tmp_path / "second", url, "app"), "r") == to_json(report)
 
 
+def test_clones_share_a_project_whatever_their_folders_are_called(project, opened, tmp_path):
+    url = f"sqlite:///{tmp_path}/all.db"
+    project.commit()
+    assert opened(project.root, url).project == "project"
+    project.git("remote", "add", "origin", "git@example.invalid:team/shop.git")
+    assert [opened(project.root / name, url).project for name in ("", "chat")] == [
+        "shop",
+        "shop/chat",
+    ]
+
+
 def test_a_run_of_only_some_evals_is_marked_as_partial(history):
     report, reference = run_of("some"), reference_of(baseline_of({"dates": [[1]] * 3}))
     reference.baselines["elsewhere.py::test_more"] = reference.baselines[TEST]

@@ -1,5 +1,7 @@
 """Brings the runs under .llmeval/runs/ into the checkout's own project."""
 
+import os
+import re
 import threading
 import time
 from pathlib import Path
@@ -14,6 +16,7 @@ from pytest_llmeval.history.schema import deleted, runs
 from pytest_llmeval.history.store import History
 from pytest_llmeval.project import RUNS
 from pytest_llmeval.runs.log import RunLog, load_run
+from pytest_llmeval.runs.sources import git
 
 _QUIET = 60  # seconds without a write, after which a large unfinished log counts as killed
 _SMALL_LOG = 1 << 20
@@ -80,9 +83,23 @@ def _extent(folder: Path) -> tuple[int, float]:
     return sum(file.st_size for file in files), max((file.st_mtime for file in files), default=0)
 
 
+def _own_project(root: Path, url: str | None) -> str:
+    """In a database that checkouts share, every clone of a repository must come to one name."""
+    if name := os.environ.get(location.PROJECT_VARIABLE):
+        return name
+    if not url:
+        return location.DEFAULT_PROJECT
+    origin, folder = (
+        os.fsdecode(git(root, *question) or b"").strip().rstrip("/")
+        for question in (("remote", "get-url", "origin"), ("rev-parse", "--show-prefix"))
+    )
+    repository = re.split("[/:]", origin)[-1].removesuffix(".git")
+    return f"{repository}/{folder}".rstrip("/") if repository else root.resolve().name
+
+
 def open_history(
     root: Path, url: str | None, project: str | None = None
 ) -> tuple[History, LocalRuns]:
     """The project asked for, and what keeps the checkout's own up to date."""
-    own = History(Database(root, url), root, location.own_project(root, url))
+    own = History(Database(root, url), root, _own_project(root, url))
     return History(own.database, root, project or own.project), LocalRuns(own, url)

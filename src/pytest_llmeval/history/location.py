@@ -16,11 +16,6 @@ DEFAULT_PROJECT = "default"
 MODULES = ("sqlalchemy", "alembic", "fsspec")
 
 
-def own_project(root: Path, url: str | None) -> str:
-    """The project that the checkout's own runs go to."""
-    return os.environ.get(PROJECT_VARIABLE) or (root.resolve().name if url else DEFAULT_PROJECT)
-
-
 def mark(folder: Path) -> None:
     """Note in a starting run's folder that the run is meant for the history now set."""
     if url := os.environ.get(URL_VARIABLE):
