@@ -19,6 +19,7 @@ from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.policy import Policy, PolicyFile, load_policy
 from pytest_llmeval.gate.reference import Reference, load_reference
 from pytest_llmeval.gate.update import readable_baselines
+from pytest_llmeval.history import location
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.observe import observe_clients
 from pytest_llmeval.models.spending import Ledger
@@ -156,6 +157,7 @@ class EvalSession:
         inherit(report, self._resumed)
         try:
             self.log.open()
+            location.mark(self.log.folder)
             if self.worker:
                 evals = [place for place, item in enumerate(items) if item in self.collector.jobs]
                 self._share = workers.claim_share(
