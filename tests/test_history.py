@@ -216,6 +216,18 @@ def test_a_run_of_only_some_evals_is_marked_as_partial(history):
     assert not history.get("some").whole
 
 
+def test_a_server_gets_only_the_local_runs_that_were_made_for_it(project, new_postgres):
+    team = {"LLMEVAL_HISTORY": new_postgres()}
+    project.dataset(numbered(2))
+    project.eval_of("score(case.input, Equals())")
+    project.pytest().exits(0)
+    private = project.report()["run"]
+    project.pytest(**team).exits(0)
+    listed = project.llmeval("history", "list", **team).exits(0, project.report()["run"])
+    assert private not in listed.out
+    project.llmeval("history", "import", private, **team).exits(0, f"added, as {private}")
+
+
 def test_the_baseline_and_marked_versions_cannot_be_deleted(history, project):
     for day, values in enumerate([(1, 0, 1), (1, 1, 1)], 1):
         report = run_of(f"base{day}", values, day)

@@ -7,7 +7,7 @@ from pytest_llmeval.files import as_text
 from pytest_llmeval.runs.labels import is_labelled
 from pytest_llmeval.runs.records import MetricScore, Result
 
-Hit = tuple[Result, MetricScore | None]  # None for a test body that did not get to its scores
+Hit = tuple[Result, MetricScore | None]  # None for a trial that did not end well
 OUTCOMES = ("pass", "miss", "error", "skip", "failed", "review", "labelled")
 
 
@@ -25,7 +25,7 @@ def search(
         if not all(_has(result.metadata.get(key), value) for key, value in (where or {}).items()):
             continue
         ended = "skip" if result.status == "skipped" else result.status
-        stopped = ended != "ran" and not result.scores and not metric
+        stopped = ended != "ran" and not metric
         if stopped and outcome in (None, ended) and _says((result.error or "").casefold(), wanted):
             yield result, None
         for score in result.scores:
