@@ -122,8 +122,8 @@ def test_score_takes_the_output_as_it_was(project):
     assert project.report()["results"][0]["output"] == [{"say": "wrong"}]
 
 
-def test_a_worker_thread_that_one_case_started_serves_the_others(project):
-    project.policy("concurrency: 2\ntimeout: 30")
+def test_a_queue_workers_calls_make_the_cost_unknown_until_cases_run_alone(project):
+    project.policy("concurrency: 2\ntimeout: 30\ngate: {metrics: {cost: {ceiling: 1}}}")
     project.dataset(numbered(8))
     project.eval_of(
         """
@@ -145,7 +145,32 @@ def test_a_worker_thread_that_one_case_started_serves_the_others(project):
         worker = threading.Thread(target=serve, daemon=True)
         """,
     )
-    project.pytest().exits(0, "8 passed")
+    project.pytest().exits(1, "8 passed", "could not be judged", "Set concurrency=1")
+    results = project.report()["results"]
+    assert {r["usage"]["cost"] for r in results} == {None} and any(r["trace"] for r in results)
+    project.pytest("--llmeval-concurrency=1").exits(0)
+    assert {r["usage"]["input_tokens"] for r in project.report()["results"]} == {100}
+
+
+@pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n", "2")])
+def test_resuming_runs_a_case_again_that_changed_though_no_file_did(project, workers):
+    marker = '[{"id": "a", "input": os.environ["A"]}, {"id": "b", "input": "b"}]'
+    project.eval_of("score(llm.chat(case.input), Contains(case.input))", marker=marker)
+    project.pytest("--llmeval-trials=2", A="old").exits(0)
+    project.pytest("--llmeval-resume=.llmeval/report.json", *workers, A="new").exits(0)
+    assert [r["output"] for r in project.report()["results"]] == ["new", "new", "b", "b"]
+    assert len(project.endpoint.requests) == 6
+
+
+def test_a_secret_given_to_a_stage_reaches_no_file(project):
+    project.dataset(numbered(1))
+    project.eval_of(
+        'score(stage(os.environ["OPENAI_API_KEY"]), Equals())',
+        before='@per_trial\ndef stage(given): return "q0"',
+    )
+    project.update()
+    stored = [*project.root.glob("baselines/*"), project.root / ".llmeval/report.json"]
+    assert not any("sk-test" in path.read_text() for path in stored)
 
 
 def test_no_key_reaches_pytests_own_reports(project):

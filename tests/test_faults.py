@@ -29,15 +29,88 @@ def test_a_backtracking_regex_is_timed_out_in_a_body_and_in_a_metric(project):
     project.pytest().exits(1, "1 failed, 2 passed, 1 unscored")
 
 
-def test_a_thread_that_freezes_the_interpreter_ends_the_process_and_resumes_serially(project):
+# The other cases are under way when it hangs, and have less time left than the hang lasts.
+HANGS = {
+    "regex in a body": f"time.sleep(0.2); hang and {BACKTRACK}; time.sleep(0.3)",
+    "regex in a pool": f"time.sleep(0.2); hang and POOL.submit(lambda: {BACKTRACK}).result()",
+    "regex in a coroutine": f"await asyncio.sleep(0.2); hang and {BACKTRACK}; await nap()",
+    "blocked loop": "await asyncio.sleep(0.2); hang and time.sleep(600); await nap()",
+    "busy loop": "await asyncio.sleep(0.2)\nwhile hang: pass\nawait nap()",
+    "blocked child task": "await asyncio.gather(block(hang), nap())",
+}
+HANG_TOOLS = """
+from concurrent.futures import ThreadPoolExecutor
+POOL = ThreadPoolExecutor(8)
+
+async def nap():
+    await asyncio.sleep(0.3)
+
+async def block(hang):
+    await asyncio.sleep(0.2)
+    time.sleep(600 * hang)
+"""
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="parking needs Linux's timers")
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("hang", "concurrency"),
+    [*((hang, 4) for hang in HANGS), ("regex in a coroutine", 1), ("blocked loop", 1)],
+)
+def test_a_case_that_stalls_all_others_is_the_only_one_to_time_out(project, hang, concurrency):
+    project.policy(f"timeout: 2\nconcurrency: {concurrency}")
+    project.dataset(numbered(concurrency + 2))
+    body = f'hang = case.id == "c1"\n{HANGS[hang]}\nscore(case.input, Equals())'
+    project.eval_of(body, before=HANG_TOOLS)
+    project.pytest().exits(1, f"1 failed, {concurrency + 1} passed", "timed out after 2 s")
+    results = project.report()["results"]
+    assert [r["case"] for r in results if len(r["scores"]) != 1] == ["c1"]
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "metric",
+    [
+        f"def slow(s): return s.case.id != 'c1' or {BACKTRACK}",
+        "async def slow(s): return not time.sleep(600 * (s.case.id == 'c1'))",
+    ],
+    ids=["regex", "blocked loop"],
+)
+def test_a_metric_that_stalls_all_others_is_the_only_error(project, endpoint, metric):
+    endpoint.latency = 0.3
+    project.policy("timeout: 4\nconcurrency: 4")
+    project.dataset(numbered(6))
+    project.eval_of('score(case.input, Rubric("ok"), slow)', before=metric)
+    project.pytest().exits(1, "5 passed, 1 unscored")
+    assert set(project.scores("rubric", "outcome").values()) == {"pass"}
+    assert "timed out" in project.scores("slow", "reason")["c1"]
+
+
+def test_a_metric_that_spins_is_stopped_and_not_left_to_slow_the_run(project):
     project.policy("timeout: 1\nconcurrency: 2")
-    project.dataset(numbered(4))
-    project.eval_of(f'if case.id == "c2": {BACKTRACK}\nscore(case.input, Equals())')
-    project.pytest().exits(1, "Timeout", "test_evals.py")
-    project.llmeval("gate").exits(3)
-    project.pytest("--llmeval-resume=.llmeval/report.json", "--llmeval-concurrency=1").exits(
-        1, "1 failed, 3 passed"
+    project.dataset(numbered(1))
+    project.eval_of(
+        "score(case.input, spin)",
+        before="""
+        import threading
+        stopped = threading.Event()
+
+        def spin(sample):
+            try:
+                while True: sum(range(9))
+            except BaseException:  # the first interruption is swallowed
+                while True: sum(range(9))
+            finally:
+                stopped.set()
+
+        @pytest.fixture(scope="module", autouse=True)
+        def afterwards():
+            yield
+            assert stopped.wait(30)
+        """,
     )
+    done = project.pytest().exits(1, "1 unscored")
+    assert "ERROR" not in done.out
 
 
 @pytest.mark.parametrize("concurrency", ["1", "2"])

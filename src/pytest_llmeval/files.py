@@ -39,7 +39,7 @@ def read_text(path: Path) -> str:
 
 def write_atomic(path: Path, content: bytes | Iterable[bytes]) -> None:
     """Readers see the old file or the new one, whenever the process dies."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    draft = path.parent / f".{path.name}.{os.urandom(4).hex()}.tmp"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -10,7 +10,7 @@ from pytest_llmeval.files import as_text, digest
 from pytest_llmeval.metrics.base import Score
 from pytest_llmeval.metrics.replies import Schema, fields, read_answer, shape
 from pytest_llmeval.models.gateway import active
-from pytest_llmeval.runs.threads import model_loop
+from pytest_llmeval.runs.loops import model_loop
 
 T = TypeVar("T")
 Body = dict[str, Any]

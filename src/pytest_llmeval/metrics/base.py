@@ -69,7 +69,13 @@ class Sample(msgspec.Struct, frozen=True):
     @property
     def text(self) -> str:
         """The output as text: JSON where it is a structure."""
-        return "" if self.output is None else as_text(self.output)
+        if isinstance(output := self.output, str | None):
+            return "" if output is None else output
+        text = as_text(output)
+        # A stream or a client's object would show only its name, and bytes as base64.
+        if isinstance(output, bytes | bytearray | BaseException) or text.startswith('"<'):
+            raise CannotScore(f"the output is of type {type(output).__name__}. Pass text or data.")
+        return text
 
 
 class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -100,6 +106,10 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def measure(self, sample: Sample) -> Measured | Awaitable[Measured]:
         raise NotImplementedError(f"{type(self).__name__} needs a measure(self, sample) method.")
+
+    def held_back(self, unmet: Score) -> Score:
+        """Its score where a metric that it needs has not passed."""
+        return unmet
 
     def is_async(self) -> bool:
         return _is_async(type(self).measure)

@@ -1,10 +1,9 @@
 """Runs a trial's metrics together. Whatever goes wrong in one becomes its `error` score."""
 
-import inspect
 import numbers
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any, get_args
 
 import msgspec
@@ -14,8 +13,10 @@ from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import Metric, Sample, Score
 from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.runs.context import judging
+from pytest_llmeval.runs.deadlines import Deadline, alarm, clock, running, settles
+from pytest_llmeval.runs.loops import model_loop, user_loop
 from pytest_llmeval.runs.records import MetricScore, Outcome
-from pytest_llmeval.runs.threads import helpers, model_loop, time_limit, user_loop
+from pytest_llmeval.runs.threads import helpers
 from pytest_llmeval.runs.tracing import span
 
 GRACE = 1.0  # seconds that a metric gets however little of the case's time is left
@@ -25,7 +26,7 @@ Job = tuple[Metric, Sample]
 def score_all(
     jobs: list[Job], deadline: float, *, threads: bool, first: tuple[Metric, ...] = ()
 ) -> list[MetricScore]:
-    """`deadline` is on the monotonic clock. Without `threads`, users' plain functions run here.
+    """`deadline` is a time on `clock`. Without `threads`, users' plain functions run here.
 
     Every job needs the checks in `first`, which see the first output and are not recorded.
     """
@@ -40,9 +41,10 @@ def score_all(
     try:
         checks = {check.name: (check, sample) for _, sample in jobs[:1] for check in first}
         unmet = checks and _unmet(tuple(checks), _in_order_of_need(checks, deadline, threads))
-        scores = (
-            dict.fromkeys(named, unmet) if unmet else _in_order_of_need(named, deadline, threads)
-        )
+        if unmet:
+            scores = {name: metric.held_back(unmet) for name, (metric, _) in named.items()}
+        else:
+            scores = _in_order_of_need(named, deadline, threads)
         return [_recorded(name, scores[name], *named[name]) for name in named]
     finally:
         judging.reset(token)
@@ -52,8 +54,9 @@ async def evaluate(metric: Metric, sample: Sample) -> Score:
     """One metric's checked score, for metrics that are made of others."""
     import asyncio
 
-    started = _start(metric, sample)
-    return started if isinstance(started, Score) else await asyncio.wrap_future(started)
+    if _is_instant(metric):
+        return _measure(metric, sample)
+    return await asyncio.wrap_future(_start(metric, sample))
 
 
 def _in_order_of_need(jobs: dict[str, Job], deadline: float, threads: bool) -> dict[str, Score]:
@@ -65,36 +68,45 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: float, threads: bool) -> d
             need = next(need for need in jobs[name][0].needs if need not in scores)
             hint = "They need each other." if need in jobs else suggestion(need, jobs)
             return scores | dict.fromkeys(waiting, _error(f"{name} needs {need!r}. {hint}"))
-        started: dict[str, Score | Future[Score]] = {}
-        here = []
+        started, here = {}, []
         for name in ready:
             metric, sample = jobs[name]
             if metric.needs and (unmet := _unmet(metric.needs, scores)):
-                started[name] = unmet
-            elif threads or metric.is_ours() or metric.is_async():
-                started[name] = _start(metric, sample)
+                scores[name] = metric.held_back(unmet)
+            elif _is_instant(metric):
+                scores[name] = _measure(metric, sample)
+            elif threads or metric.is_async():
+                with _until(deadline) as limit:
+                    started[name] = _start(metric, sample), limit
             else:
                 here.append(name)
         for name in here:
             try:
-                with time_limit(_left(deadline)):
-                    scores[name] = _measure_traced(*jobs[name])
+                with _until(deadline) as limit, alarm(limit):
+                    scores[name] = _measure_theirs(*jobs[name])
             except TimedOut:
                 scores[name] = _TIMED_OUT
-        limit = time.monotonic() + _left(deadline)
-        for name, outcome in started.items():
-            scores[name] = outcome if isinstance(outcome, Score) else _wait(outcome, limit)
+        for name, (pending, limit) in started.items():
+            scores[name] = _wait(pending, limit)
     return scores
 
 
-def _left(deadline: float) -> float:
-    return max(deadline - time.monotonic(), GRACE)
-
-
-def _wait(pending: "Future[Score]", limit: float) -> Score:
+@contextmanager
+def _until(deadline: float) -> Iterator[Deadline]:
+    """Each metric has a deadline of its own, so that one that hangs takes no other with it."""
+    token = running.set(limit := Deadline(max(deadline - clock(), GRACE)))
     try:
-        return pending.result(max(limit - time.monotonic(), 0))
-    except TimeoutError:
+        yield limit
+    finally:
+        running.reset(token)
+
+
+def _wait(pending: "Future[Score]", limit: Deadline) -> Score:
+    try:
+        while not settles(pending, limit):
+            pass
+        return pending.result()
+    except TimedOut:
         return _TIMED_OUT
     finally:
         pending.cancel()
@@ -114,28 +126,29 @@ def _unmet(needs: Iterable[str], scores: dict[str, Score]) -> Score | None:
     return None
 
 
-def _start(metric: Metric, sample: Sample) -> "Score | Future[Score]":
-    if metric.is_async():
-        loop = model_loop if metric.is_ours() else user_loop
-        return loop.submit(_measure_async(metric, sample))
+def _is_instant(metric: Metric) -> bool:
+    return metric.is_ours() and not metric.is_async()
+
+
+def _start(metric: Metric, sample: Sample) -> "Future[Score]":
     if metric.is_ours():
-        return _measure(metric, sample)
-    return helpers.submit(lambda: _measure_traced(metric, sample))
+        return model_loop.submit(_measure_async(metric, sample))
+    return helpers.submit(lambda: _measure_theirs(metric, sample))
 
 
 def _measure(metric: Metric, sample: Sample) -> Score:
     try:
-        measured: Any = metric.measure(sample)
-        if inspect.iscoroutine(measured):  # from a lambda or a decorated function
-            measured = user_loop.wait(measured)
-        return _checked(measured, metric)
+        return _checked(metric.measure(sample), metric)
     except BaseException as error:
         return _failed(error)
 
 
-def _measure_traced(metric: Metric, sample: Sample) -> Score:
+def _measure_theirs(metric: Metric, sample: Sample) -> Score:
     with span(metric.name, "metric"):
-        return _measure(metric, sample)
+        try:
+            return _checked(user_loop.call(lambda: metric.measure(sample)), metric)
+        except BaseException as error:
+            return _failed(error)
 
 
 async def _measure_async(metric: Metric, sample: Sample) -> Score:

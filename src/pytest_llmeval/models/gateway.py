@@ -10,11 +10,11 @@ from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.models.settings import CallSettings, ModelSettings
 from pytest_llmeval.models.spending import Ledger
 from pytest_llmeval.project import POLICY, PROMPTS
-from pytest_llmeval.runs.context import current, everyone, judging
+from pytest_llmeval.runs.context import current, everyone, judging, process
 from pytest_llmeval.runs.log import RunLog
+from pytest_llmeval.runs.loops import model_loop
 from pytest_llmeval.runs.masking import Masker
 from pytest_llmeval.runs.records import Usage
-from pytest_llmeval.runs.threads import model_loop
 
 if TYPE_CHECKING:
     import asyncio
@@ -49,8 +49,7 @@ class Gateway:
         self.replay = replay and not record  # with both, only what is missing is asked for
         self.prompts = Prompts(root / PROMPTS)
         self.ledger = ledger or Ledger()
-        self.masker = Masker()
-        self.masker.add_patterns(settings.mask)
+        self.masker = Masker(settings.mask)
         self.stopped: str | None = None  # why no more calls are made
         self.calls: set[asyncio.Task[Any]] = set()
         self._endpoints: dict[tuple[str, str | None], Endpoint] = {}
@@ -175,6 +174,8 @@ def charge(usage: Usage) -> None:
     """Count `usage` against the current trial: its judges' or its application's."""
     if trial := current():
         (trial.judge_usage if judging.get() else trial.usage).append(usage)
+    elif usage.calls and not judging.get():
+        process.strays += 1
 
 
 def record_usage(

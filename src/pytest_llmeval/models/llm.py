@@ -7,7 +7,7 @@ from pytest_llmeval.errors import InputError
 from pytest_llmeval.models.gateway import active
 from pytest_llmeval.models.reply import BadReply, Reply, parse_reply
 from pytest_llmeval.runs.context import current, judging
-from pytest_llmeval.runs.threads import model_loop
+from pytest_llmeval.runs.loops import model_loop
 
 Messages = str | Sequence[dict[str, Any]]
 

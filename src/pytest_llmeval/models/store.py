@@ -55,7 +55,9 @@ class Store:
             test, case = trial.test, trial.case.id
             number, repeat = trial.case.trial, trial.repeats(asked)
         key = f"{asked}-{number}-{repeat}"
-        cached = self._offline or self._mode == "all" or (self._mode == "judges" and judging.get())
+        # Outside a trial every repeat has the same key, and would get the first one's reply.
+        wanted = self._mode != "off" if judging.get() else self._mode == "all" and trial
+        cached = self._offline or wanted
         return Slot(test, case, number, key, f"{key}-{digest(url.encode())}" if cached else None)
 
     def find(self, slot: Slot) -> Any:

@@ -41,7 +41,8 @@ class Conclusion:
         finally:
             self._interrupted = type(error) is KeyboardInterrupt  # pytest has subclasses of its own
             if runner := self.run.runner:
-                runner.drain(wait=not self._interrupted)
+                runner.bodies.drain(wait=not self._interrupted)
+                runner.bodies.watchdog.rest()
             if recorder:
                 recorder.progress.close()
 
@@ -155,8 +156,15 @@ class Conclusion:
             f"{short_name(test)} ran one case at a time, because {why}."
             for test, why in serial.items()
         ]
+        doubtful = {r.test for r in self.report.results if r.usage and r.usage.doubtful}
+        hints += [
+            f"The usage of {short_name(test)} is unknown: while its cases overlapped, a thread or "
+            "task that belongs to none of them called a model. Set concurrency=1 on its marker "
+            "to count those calls."
+            for test in sorted(doubtful)
+        ]
         if run.runner and len(self.report.results) > 1:
-            wall, cpu = run.runner.time_alone, run.runner.cpu_alone
+            wall, cpu = run.runner.bodies.time_alone, run.runner.bodies.cpu_alone
             if wall - cpu > max(_WAITED, wall / 3):
                 hints.append(
                     f"Cases ran one at a time and spent {wall - cpu:.0f} s waiting. Unless your "

@@ -1,6 +1,5 @@
 """Collects NAME.eval.yaml as a module with one eval test, so that it runs like any other."""
 
-import inspect
 import re
 import sys
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from pytest_llmeval.models.llm import LLM
 from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.plugin.entry import session_for
 from pytest_llmeval.project import PROMPTS
-from pytest_llmeval.runs.threads import user_loop
+from pytest_llmeval.runs.loops import user_loop
 
 _NOT_FOR_THE_MARKER = ("metrics", "prompt", "call")
 
@@ -64,8 +63,7 @@ def _test(declared: DeclaredEval, metrics: list[Metric]) -> Callable[..., None]:
 def _output(declared: DeclaredEval, function: Any, case: Case, llm: LLM) -> Any:
     __tracebackhide__ = True
     if function:
-        output = function(case.input)
-        return user_loop.wait(output) if inspect.iscoroutine(output) else output
+        return user_loop.call(lambda: function(case.input))
     if declared.prompt:
         return llm.prompt(declared.prompt, **case.variables())
     return case["output"] if "output" in case and not declared.models else llm.chat(case.input)

@@ -18,9 +18,8 @@ from pytest_llmeval.runs.report import Report
 
 
 def describe(report: Report, collector: Collector, config: pytest.Config, policy: Policy) -> None:
-    rules = bool(
-        policy.gate.metrics or policy.gate.slices
-    )  # only a whole run can check their names
+    # Only a whole run can check the names in these.
+    rules = bool(policy.gate.metrics or policy.gate.slices)
     root = collector.root
     outcomes = {
         relative(path, root): outcome
@@ -33,7 +32,7 @@ def describe(report: Report, collector: Collector, config: pytest.Config, policy
     report.collected = [] if by_id else sorted(f for f, how in outcomes.items() if how != "failed")
     report.narrowed = by_id or (rules and any(f not in outcomes for f in _eval_files(root, config)))
     used = {*collector.files, *sources.project_modules(root), *(root / PROMPTS).rglob("[!.]*")}
-    used |= {root / POLICY} if policy.models else set()
+    used |= {root / POLICY} if policy.models or policy.prices else set()
     report.sources = sources.hash_files((p for p in used if "__pycache__" not in p.parts), root)
     if failed := [file for file, how in config.stash[COLLECTED].items() if how == "failed"]:
         report.stopped = f"pytest could not collect {failed[0]}."

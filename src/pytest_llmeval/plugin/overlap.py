@@ -1,16 +1,13 @@
 """Runs the coming cases ahead, in threads, while pytest reports them one by one."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
 
-from pytest_llmeval.errors import TimedOut
 from pytest_llmeval.plugin.trial import Attempt
-from pytest_llmeval.runs.threads import interrupt, start_daemon
-
-_POLL = 0.1  # seconds between looks at the time limit and the progress line
+from pytest_llmeval.runs.deadlines import POLL
+from pytest_llmeval.runs.threads import dismiss, start_daemon
 
 
 class Batch:
@@ -26,7 +23,7 @@ class Batch:
         concurrency: int,
         window: int | None = None,
     ) -> None:
-        self.last = attempts[-1]
+        self.attempts = attempts
         self._run, self._concurrency = run, concurrency
         self._queue = deque(attempt for attempt in attempts if attempt.result is None)
         self._pending = {id(attempt) for attempt in self._queue}
@@ -41,7 +38,6 @@ class Batch:
     def wait(
         self,
         attempt: Attempt,
-        timeout: float,
         expire: Callable[[Attempt], None],
         tick: Callable[[], None],
     ) -> None:
@@ -49,11 +45,11 @@ class Batch:
         while id(attempt) in self._pending:
             with self._changed:
                 self._awaited = attempt
-                ended = self._changed.wait_for(lambda: id(attempt) not in self._pending, _POLL)
+                ended = self._changed.wait_for(lambda: id(attempt) not in self._pending, POLL)
             if not ended:
-                self._expire_hung(timeout, expire)
+                self._expire_hung(expire)
                 tick()
-        if self._room and attempt.started is not None and attempt is not self._counted:
+        if self._room and attempt.deadline and attempt is not self._counted:
             self._counted = attempt
             self._room.release()
 
@@ -73,16 +69,13 @@ class Batch:
         start_daemon(self._work, "case")
 
     def _work(self) -> None:
-        try:
-            while attempt := self._take():
-                try:
-                    Context().run(self._run, attempt)
-                finally:
-                    ours = self._finish(attempt)
-                if not ours:
-                    return  # it was given up on, and another thread took this one's place
-        except TimedOut:
-            return
+        while attempt := self._take():
+            try:
+                Context().run(self._run, attempt)
+            finally:
+                ours = self._finish(attempt)
+            if not ours:
+                return  # it was given up on, and another thread took this one's place
 
     def _take(self) -> Attempt | None:
         if self._room:
@@ -110,17 +103,16 @@ class Batch:
         if attempt is self._awaited:
             self._changed.notify()
 
-    def _expire_hung(self, timeout: float, expire: Callable[[Attempt], None]) -> None:
-        limit = time.monotonic() - timeout - _POLL
+    def _expire_hung(self, expire: Callable[[Attempt], None]) -> None:
         with self._changed:
             hung = [
                 self._running.pop(key)
                 for key, (attempt, _) in list(self._running.items())
-                if attempt.started is not None and attempt.started < limit and not attempt.scoring
+                if attempt.deadline and attempt.deadline.left() < -POLL and not attempt.scoring
             ]
         for attempt, thread in hung:
             expire(attempt)
-            interrupt(thread)
+            dismiss(thread)
             with self._changed:
                 self._end(attempt)
                 self._add_thread()

@@ -3,6 +3,7 @@
 import math
 import threading
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import pytest
@@ -17,10 +18,11 @@ from pytest_llmeval.plugin.trial import Attempt
 from pytest_llmeval.runs.labels import with_labels
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import share
-from pytest_llmeval.runs.records import MetricScore, Result, Status
+from pytest_llmeval.runs.records import MetricScore, Result, Status, Usage, total
 from pytest_llmeval.runs.report import Report, write_report
 
 _NO_TRACE = msgspec.Raw(b"[]")
+_UNKNOWN = Usage(unmetered=1, cost=None, spend=None, doubtful=True)
 
 
 class Recorder:
@@ -44,9 +46,25 @@ class Recorder:
         cases = {test: set(share(report, test, info)) for test, info in report.tests.items()}
         most = report.trials or math.inf
         kept = [r for r in resumed if r.case in cases.get(r.test, ()) and r.trial < most]
+        now = {(job.test.id, job.case.id): job.case for job in self.jobs.values()} if kept else {}
+        # A query or an iterable can give other cases though no file has changed.
+        kept = [
+            r
+            for r in kept
+            if (case := now.get((r.test, r.case))) is None or case.fingerprint() == r.fingerprint
+        ]
         self.results = {result.key: with_labels(result, self._labels) for result in kept}
         self.progress.planned = sum(map(len, cases.values())) - sum(r.trial == 0 for r in kept)
         self.progress.open()
+
+    def read_workers(self) -> None:
+        """Take in the whole log, less the resumed trials of a case that has since changed."""
+        found = {result.key: result for result in self.log.results()}
+        self.results = {
+            key: result
+            for key, result in found.items()
+            if result.fingerprint == found.get((*key[:2], 0), result).fingerprint
+        }
 
     def in_order(self, report: Report) -> list[Result]:
         """By test, place in the dataset and trial, however the run was spread out."""
@@ -95,11 +113,27 @@ class Recorder:
             )
             crash = getattr(report.longrepr, "reprcrash", None)
             error = f"in {report.when}: {excerpt(crash.message if crash else reason, 500)}"
-            result = attempt.result or attempt.record(status, error, [])
-            with self._lock:
-                self._store(
-                    attempt, msgspec.structs.replace(result, status=status, error=error, scores=[])
-                )
+            if attempt.result:
+                self._amend(attempt, status=status, error=error, scores=[])
+            else:
+                with self._lock:
+                    self._store(attempt, attempt.record(status, error, []))
+
+    def doubt_usage(self, attempts: list[Attempt]) -> None:
+        """Calls that no case could be charged for make the cost of all unknown, not lower."""
+        for attempt in attempts:
+            if result := attempt.result:
+                usage = total([result.usage, _UNKNOWN])
+                usage.calls = usage.calls or 1
+                self._amend(attempt, usage=usage)
+
+    def _amend(self, attempt: Attempt, **changes: Any) -> None:
+        with self._lock, self.log.reader() as line_at:
+            result = attempt.result
+            assert result is not None
+            if place := self._logged.get(result.key):  # the trace is only there
+                result = msgspec.json.decode(line_at(*place), type=Result)
+            self._store(attempt, msgspec.structs.replace(result, **changes))
 
     def hard_misses(self, result: Result) -> list[MetricScore]:
         return [

@@ -68,7 +68,9 @@ def fail_in_junit(config: pytest.Config, report: Report) -> None:
 
 def count_as_failed(terminal: Any, report: Report) -> None:
     """So that pytest's closing line is red, and does not say only "passed"."""
-    terminal._add_stats("failed", [_gate_report("call", HEADLINES[report.gate.verdict])])
+    verdict = report.gate.verdict
+    why = "no baseline was written" if verdict == "pass" else HEADLINES[verdict]
+    terminal._add_stats("failed", [_gate_report("call", why)])
 
 
 @contextlib.contextmanager

@@ -69,6 +69,8 @@ def _run_up_to(
         tests = sorted({attempt.job.test.id for attempt in attempts})
         recorder.progress.clear()
         most, names = max(goal[test] for test in tests), some(map(short_name, tests), 3)
+        if terminal._tw.width_of_current_line:  # under -q, ensure_newline() sees no line
+            terminal.currentfspath = True
         terminal.ensure_newline()
         terminal.write_line(f"llmeval: running {names} up to {count(most, 'trial')}")
     runner.run_quietly(attempts)
@@ -80,7 +82,7 @@ def gather(run: "EvalSession") -> None:
     if (recorder := run.recorder) is None:
         return
     if not run.worker and (headers := run.log.headers("gw*")):
-        recorder.results = {result.key: result for result in run.log.results()}
+        recorder.read_workers()
         for header in headers:
             absorb(report, header)
             report.stopped = report.stopped or header.stopped

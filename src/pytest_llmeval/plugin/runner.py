@@ -1,9 +1,7 @@
-"""Runs eval items inside pytest's protocol: alone, or overlapping with those that follow."""
+"""Takes eval items through pytest's protocol, and shows pytest how each case ended."""
 
-import inspect
 import itertools
-import threading
-import time
+import signal
 from collections import deque
 from collections.abc import Callable, Generator
 from typing import Any
@@ -11,22 +9,14 @@ from typing import Any
 import pytest
 from _pytest.runner import runtestprotocol
 
-from pytest_llmeval.errors import LlmevalError, TimedOut
+from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.models.llm import LLM
-from pytest_llmeval.plugin.capture import Capture
-from pytest_llmeval.plugin.collect import EvalTest
-from pytest_llmeval.plugin.fixtures import Needs, needs_of
-from pytest_llmeval.plugin.overlap import Batch
+from pytest_llmeval.plugin.bodies import Bodies
 from pytest_llmeval.plugin.progress import tally
 from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.shortcut import Shortcut
-from pytest_llmeval.plugin.trial import Attempt, call, score
-from pytest_llmeval.plugin.watchdog import Watchdog
-from pytest_llmeval.runs import context
-from pytest_llmeval.runs.threads import time_limit
-
-_OWN_FIXTURES = {"llm": LLM(), "score": score}
+from pytest_llmeval.plugin.trial import Attempt
+from pytest_llmeval.runs.context import process
 
 
 class Runner:
@@ -34,21 +24,12 @@ class Runner:
         self, session: pytest.Session, recorder: Recorder, concurrency: int | None
     ) -> None:
         self.session, self.config, self.recorder = session, session.config, recorder
+        self.bodies = Bodies(self.config, recorder, concurrency)
         self.ran: list[pytest.Item] = []
-        self.time_alone = self.cpu_alone = 0.0  # of bodies that were never asked to overlap
-        self._concurrency = concurrency
-        option = self.config.option
-        self._debugging = bool(getattr(option, "usepdb", False) or getattr(option, "trace", False))
-        self._timeout = 1e6 if self._debugging else recorder.gateway.settings.timeout
         self._shortcut = Shortcut(self.config)
-        self._needs: dict[str, Needs] = {}
-        self._capture = Capture(self.config)
-        self._watchdog = Watchdog(self.config, self._timeout)
-        self.config.add_cleanup(self._watchdog.close)
         self._order: list[Attempt | None] = []  # None stands for a test that is no eval
         self._places: dict[pytest.Item, int] = {}
         self._coming: deque[pytest.Item] = deque()  # while `run_all` has the loop
-        self._batch: Batch | None = None
         self._current: Attempt | None = None
         self._set_up: Any = None  # the parent whose fixtures pytest has in place
 
@@ -68,7 +49,7 @@ class Runner:
             if attempt.result is None:
                 self.recorder.cut_short = True
                 break
-        self.drain()
+        self.bodies.drain()
 
     @pytest.hookimpl(tryfirst=True)  # ahead of rerun plugins too: a miss is not to be retried
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
@@ -76,19 +57,20 @@ class Runner:
         attempt = self.recorder.attempt(item, 0) if place is None else self._order[place]
         if attempt is None:
             self._set_up = None
+            self.bodies.watchdog.rest()
             return None
-        if place is None and self._width(attempt.job.test) > 1:
+        if place is None and self.bodies.width(attempt.job.test) > 1:
             attempt.job.test.info.serial = "only xdist's default --dist lets a worker look ahead"
         self.ran.append(item)
         self._run(attempt, place, nextitem, log=True)
         if self.recorder.gateway.stopped and attempt.result is None:
             self.recorder.cut_short = True
             self.session.shouldfail = "llmeval stopped the run"
-        while len(self._coming) > 1 and self._batch and not self.session.shouldfail:
+        while len(self._coming) > 1 and self.bodies.batch and not self.session.shouldfail:
             attempt = self._order[self._places[self._coming[0]]]
             if attempt is None:
                 break
-            self._wait(attempt)
+            self.bodies.wait(attempt)
             if not self._pass_quickly(attempt, self._coming[1], log=True):
                 break
             self._coming.popleft()
@@ -114,7 +96,7 @@ class Runner:
     def _pass_quickly(self, attempt: Attempt, nextitem: Any, *, log: bool) -> bool:
         """Report a finished case by the shortcut, unless pytest has work to do for it."""
         inside = attempt.item.parent is self._set_up is getattr(nextitem, "parent", None)
-        hooked = self._needs_of(attempt).hooked or not self._shortcut.allowed
+        hooked = self.bodies.needs(attempt).hooked or not self._shortcut.allowed
         if not inside or hooked or self._failure(attempt):
             return False
         if log:
@@ -124,23 +106,25 @@ class Runner:
         return True
 
     def _run(self, attempt: Attempt, place: int | None, nextitem: Any, *, log: bool) -> None:
-        item, needs = attempt.item, self._needs_of(attempt)
-        alone = self._width(attempt.job.test) == 1 or place is None or needs.serial is not None
-        if self._batch:
+        item, needs = attempt.item, self.bodies.needs(attempt)
+        alone = (
+            self.bodies.width(attempt.job.test) == 1 or place is None or needs.serial is not None
+        )
+        if self.bodies.batch:
             # pytest's own report of a case comes after its end, so a stop shows no false failure.
-            self._wait(attempt)
+            self.bodies.wait(attempt)
             if attempt.result is None:
-                return self.drain()
+                return self.bodies.drain()
             if self._pass_quickly(attempt, nextitem, log=log):
                 return None
         elif self.recorder.gateway.stopped and attempt.result is None:
             return None
         self._current = attempt
         if alone and attempt.result is None:
-            context.serial.trial = attempt.begin()
-            item.callspec.params["case"] = context.serial.trial.case
-        elif not self._batch:
-            self._capture.start()
+            process.trial = attempt.begin()
+            item.callspec.params["case"] = process.trial.case
+        elif not self.bodies.batch:
+            self.bodies.capture.start()
         original = item.runtest
         item.runtest = lambda: self._call(attempt, None if alone else place, original)
         try:
@@ -151,108 +135,30 @@ class Runner:
                 item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         finally:
             del item.runtest
-            self._current = context.serial.trial = None
+            self._current = process.trial = None
         self._set_up = item.parent if reports[0].passed else None
         self.recorder.reconcile(attempt, reports)
         return self._leave(attempt)
 
     def _leave(self, attempt: Attempt) -> None:
-        if self._batch is None or attempt is self._batch.last:
-            self.drain()
+        if self.bodies.batch is None or attempt is self.bodies.batch.attempts[-1]:
+            self.bodies.drain()
         attempt.trial = attempt.error = None
 
     def _call(self, attempt: Attempt, place: int | None, original: Callable[[], None]) -> None:
         """The call phase of an eval item."""
         __tracebackhide__ = True
-        if place is not None and self._batch is None:
-            self._start_batch(attempt, place)
-            self._wait(attempt)
+        if place is not None and self.bodies.batch is None:
+            self.bodies.start_batch(attempt, itertools.islice(self._order, place, None))
+            self.bodies.wait(attempt)
         elif place is None and attempt.result is None:
-            self._run_alone(attempt, original)
+            self.bodies.run_alone(attempt, original)
         for name, parts in attempt.printed.items():
             attempt.item.add_report_section(
                 "call", name, self.recorder.gateway.masker.text("".join(parts))
             )
         if failure := self._failure(attempt):
             raise failure
-
-    def _run_alone(self, attempt: Attempt, original: Callable[[], None]) -> None:
-        __tracebackhide__ = True
-        item, function = attempt.item, attempt.item.obj
-        # pytest-asyncio and anyio run the tests that they own; a bare coroutine is ours to run.
-        owned = type(item) is not pytest.Function or "anyio_backend" in item.funcargs
-        if inspect.iscoroutinefunction(function) and not owned:
-            item.obj = lambda **arguments: call(function, arguments, self._timeout)
-
-        def body() -> None:
-            __tracebackhide__ = True
-            with time_limit(self._timeout):
-                original()
-
-        wall, cpu = time.perf_counter(), time.process_time()
-        try:
-            self.recorder.add(attempt, attempt.run(body, self._timeout, threads=False))
-        finally:
-            item.obj = function
-        if self._concurrency is None and attempt.job.test.concurrency is None:
-            self.time_alone += time.perf_counter() - wall
-            self.cpu_alone += time.process_time() - cpu
-
-    def _start_batch(self, first: Attempt, place: int) -> None:
-        """Start `first`, whose fixtures are set up, and all after it that share them."""
-        key, width = self._needs_of(first).key, self._width(first.job.test)
-        attempts = []
-        for attempt in itertools.islice(self._order, place, None):
-            if (
-                not attempt
-                or self._needs_of(attempt).key != key
-                or self._width(attempt.job.test) != width
-            ):
-                break
-            attempts.append(attempt)
-        shared, claim = dict(first.item.funcargs), threading.Lock()
-
-        def run(attempt: Attempt) -> None:
-            if self.recorder.gateway.stopped:
-                return
-            item, needs, trial = attempt.item, self._needs[attempt.job.test.id], attempt.begin()
-            trial.printed = attempt.printed
-            context.overlapping.set(trial)
-            values = shared | {name: _OWN_FIXTURES[name] for name in needs.ours}
-            values |= {name: item.callspec.params[name] for name in needs.direct}
-            values["case"] = trial.case
-            with claim:  # pytest makes a test class's instance on first use
-                function = item.obj
-            arguments = {name: values[name] for name in item._fixtureinfo.argnames}
-            try:
-                result = attempt.run(
-                    lambda: call(function, arguments, self._timeout), self._timeout, threads=True
-                )
-            except (KeyboardInterrupt, pytest.exit.Exception) as error:
-                self.recorder.gateway.shut(f"a test raised {error!r}.")
-            else:
-                self.recorder.add(attempt, result)
-
-        self._capture.route_streams()
-        self._watchdog.start()
-        self._batch = Batch(attempts, run, width, width if self.config.option.maxfail else None)
-
-    def _wait(self, attempt: Attempt) -> None:
-        def expire(hung: Attempt) -> None:
-            self.recorder.add(hung, hung.failed(TimedOut(), self._timeout, []))
-
-        assert self._batch is not None
-        self._batch.wait(attempt, self._timeout, expire, self.recorder.progress.draw)
-
-    def drain(self, *, wait: bool = True) -> None:
-        """Start no more cases, and let those that are running end. Ctrl-C waits for none."""
-        if self._batch is not None:
-            self._batch.cancel()
-            for attempt in self._batch.running() if wait else ():
-                self._wait(attempt)
-            self._batch = None
-        self._watchdog.rest()
-        self._capture.stop()
 
     def _failure(self, attempt: Attempt) -> BaseException | None:
         """What pytest is to show for this attempt, if not a pass."""
@@ -276,32 +182,20 @@ class Runner:
             return pytest.fail.Exception("\n".join(lines), pytrace=False)
         return None
 
-    def _needs_of(self, attempt: Attempt) -> Needs:
-        test = attempt.job.test
-        if test.id not in self._needs:
-            needs = Needs("a debugger is on") if self._debugging else needs_of(attempt.item)
-            if needs.serial and self._width(test) > 1:
-                test.info.serial = needs.serial
-            self._needs[test.id] = needs
-        return self._needs[test.id]
-
-    def _width(self, test: EvalTest) -> int:
-        return self.config.option.llmeval_concurrency or test.concurrency or self._concurrency or 1
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
         if nextitem is None:  # shared fixtures are about to go
-            self.drain()
+            self.bodies.drain()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
         """What a shared fixture does belongs to no one case."""
-        trial = context.serial.trial
-        context.serial.trial = trial if fixturedef.scope == "function" else None
+        trial = process.trial
+        process.trial = trial if fixturedef.scope == "function" else None
         try:
             return (yield)
         finally:
-            context.serial.trial = trial
+            process.trial = trial
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, Any]:
@@ -325,7 +219,6 @@ class Runner:
         return {"llmeval": flat(result)} if result else {}
 
     def pytest_enter_pdb(self) -> None:
-        import signal
-
-        if hasattr(signal, "SIGALRM"):  # nobody is timed out at a breakpoint
+        self.bodies.watchdog.rest()  # nobody is timed out at a breakpoint
+        if hasattr(signal, "SIGALRM"):
             signal.setitimer(signal.ITIMER_REAL, 0)

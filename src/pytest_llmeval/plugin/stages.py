@@ -5,6 +5,7 @@ import threading
 import traceback
 from concurrent.futures import Future
 from contextvars import Context
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.trial import Attempt
 from pytest_llmeval.project import relative
 from pytest_llmeval.runs import context
+from pytest_llmeval.runs.loops import user_loop
+from pytest_llmeval.runs.masking import names_a_secret
 from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.shared import Stage, stages
-from pytest_llmeval.runs.threads import helpers, user_loop
+from pytest_llmeval.runs.threads import helpers
 
 
 def _name(stage: Stage, root: Path) -> str:
@@ -48,6 +51,9 @@ class StageRunner:
         given = plain(dict(bound.arguments) | ({"model": reader.model} if reader.model else {}))
         words = " ".join(map(str, given.values())) or "run"
         label = words if len(words) <= 60 else f"{excerpt(words, 47)} {digest(given)}"
+        # The label becomes a case's id, which nothing masks.
+        if self._recorder.gateway.masker.text(words) != words or any(map(names_a_secret, given)):
+            label = digest(given)
         key = stage, digest(given), reader.case.trial
         with self._lock:
             if key not in self._values:
@@ -58,19 +64,19 @@ class StageRunner:
                 job = Job(EvalTest(name, info, reader.model, None), Case(id=label, input=given))
                 attempt = Attempt(None, job, reader.case.trial)
                 # A thread of its own, so that no one reader's timeout ends it for all.
-                work = lambda: self._run(attempt, stage, bound)  # noqa: E731
+                work = partial(self._run, attempt, stage, bound)
                 self._values[key] = Context().run(helpers.submit, work)
             return self._values[key]
 
     def _run(self, attempt: Attempt, stage: Stage, bound: inspect.BoundArguments) -> Any:
         __tracebackhide__ = True
-        context.overlapping.set(attempt.begin())
+        context.overlapping.set(trial := attempt.begin())
         values = []
 
         def body() -> None:
             __tracebackhide__ = True
-            value = stage.function(*bound.args, **bound.kwargs)
-            values.append(user_loop.wait(value) if inspect.iscoroutine(value) else value)
+            work = partial(stage.function, *bound.args, **bound.kwargs)
+            values.append(user_loop.call(work, trial.start_over))
 
         result = attempt.run(body, self._recorder.gateway.settings.timeout, threads=True)
         self._recorder.add(attempt, result)

@@ -16,8 +16,9 @@ from pytest_llmeval.metrics.base import Sample, as_metric
 from pytest_llmeval.metrics.scoring import score_all
 from pytest_llmeval.plugin.collect import Job
 from pytest_llmeval.runs.context import Trial, current
+from pytest_llmeval.runs.deadlines import Deadline, alarm, running
+from pytest_llmeval.runs.loops import user_loop
 from pytest_llmeval.runs.records import MetricScore, Result, Status, awaits_review, total
-from pytest_llmeval.runs.threads import user_loop
 
 
 def score(output: Any, /, *metrics: Any, **fields: Any) -> None:
@@ -48,6 +49,7 @@ class Attempt:
     job: Job
     number: int
     trial: Trial | None = None
+    deadline: Deadline | None = None  # set once it has begun
     started: float | None = None  # on the monotonic clock
     seconds: float = 0.0
     latency: float | None = None
@@ -67,17 +69,21 @@ class Attempt:
         __tracebackhide__ = True
         trial = self.trial
         assert trial is not None
-        self.started = started = time.monotonic()
-        clock, scores = trial.clock(), []
+        self.started, self.deadline = time.monotonic(), Deadline(timeout)
+        began, scores, token = trial.clock(), [], running.set(self.deadline)
         try:
-            body()
-            if time.monotonic() - started > timeout:
+            if threads:
+                body()
+            else:
+                with alarm(self.deadline):
+                    body()
+            if self.deadline.left() < 0:
                 raise TimedOut
             self.scoring = True
             # A body that only reads a stage's value has no latency of its own.
             live = not any(u.cached for u in trial.usage) and (trial.usage or not trial.read_stage)
-            self.latency = round(max(trial.clock() - clock, 0), 6) if live else None
-            scores = self._scores(trial, started + timeout, threads)
+            self.latency = round(max(trial.clock() - began, 0), 6) if live else None
+            scores = self._scores(trial, self.deadline.end, threads)
             if not self.job.test.info.shared and all(map(_says_nothing, scores)):
                 cause = "every metric was skipped" if scores else "score() was given no metric"
                 raise NothingChecked(f"nothing was checked: {cause}. Give it one that applies.")
@@ -87,10 +93,15 @@ class Attempt:
             raise
         except BaseException as error:
             return self.failed(error, timeout, scores)
+        finally:
+            running.reset(token)
         return self.record("ran", None, scores)
 
     def failed(self, error: BaseException, timeout: float, scores: list[MetricScore]) -> Result:
         if isinstance(error, TimedOut):
+            assert self.trial and self.deadline
+            self.trial.abandoned = True
+            self.deadline.miss()
             error = LlmevalError(f"timed out after {timeout:g} s. Raise `timeout` in the policy.")
             status: Status = "error"
         elif isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
@@ -103,7 +114,7 @@ class Attempt:
 
     def record(self, status: Status, error: str | None, scores: list[MetricScore]) -> Result:
         case, trial = self.job.case, self.trial or self.begin()
-        trial.abandoned = status == "error"
+        trial.ended = not trial.abandoned
         self.seconds = time.monotonic() - (self.started or time.monotonic())
         each = [plain(output) for output, *_ in trial.to_score]
         outputs = [output for n, output in enumerate(each) if output not in each[:n]]
@@ -160,9 +171,8 @@ def _says_nothing(score: MetricScore) -> bool:
     return score.outcome == "skip" and not awaits_review(score)
 
 
-def call(function: Callable[..., Any], arguments: dict[str, Any], timeout: float | None) -> None:
+def call(function: Callable[..., Any], arguments: dict[str, Any]) -> None:
     """Call a test's function, plain or async, and wait for its end."""
     __tracebackhide__ = True
-    returned = function(**arguments)
-    if inspect.iscoroutine(returned):
-        user_loop.wait(returned, timeout)
+    trial = current()
+    user_loop.call(lambda: function(**arguments), trial.start_over if trial else None)

@@ -1,52 +1,65 @@
-"""Ends a process in which one thread never lets go of the interpreter.
-
-A `re` pattern that backtracks does that. In the main thread an alarm breaks in; in any other,
-no Python code runs again, so only faulthandler's own thread can act.
-"""
+"""Sees to it that one case which blocks the event loop or the interpreter stops no other."""
 
 import faulthandler
+import math
 import os
 import threading
+import time
 
 import pytest
 
-from pytest_llmeval.runs.threads import start_daemon
+from pytest_llmeval.runs import parking
+from pytest_llmeval.runs.deadlines import POLL, clock
+from pytest_llmeval.runs.loops import user_loop
+from pytest_llmeval.runs.threads import insist, start_daemon
 
-_GRACE = 5.0  # seconds past the timeout
-_REARM = 1.0
+_WIND_EVERY = 0.5  # seconds
+_GRACE = 30.0  # seconds past the timeout at which a frozen process is ended
 
 
 class Watchdog:
     def __init__(self, config: pytest.Config, timeout: float) -> None:
         # There is one such timer per process, and pytest's own setting has the first claim.
-        own = config.pluginmanager.has_plugin("faulthandler") and config.getini(
-            "faulthandler_timeout"
+        taken = config.pluginmanager.has_plugin("faulthandler") and float(
+            config.getini("faulthandler_timeout") or 0
         )
-        self._stderr = None if float(own or 0) else os.dup(2)
-        self._seconds = timeout + _GRACE
-        self._feeder: threading.Thread | None = None
+        self._stderr = None if taken else os.dup(2)
+        self._timeout = max(timeout, 1)
+        self._thread: threading.Thread | None = None
 
     def start(self) -> None:
-        if self._stderr is not None:
+        if self._thread is None:
             self._resting = threading.Event()
-            self._arm()
-            self._feeder = start_daemon(self._feed, "watchdog")
+            self._wind()
+            clock.tick(self._timeout + _WIND_EVERY)
+            self._thread = start_daemon(self._watch, "watchdog")
 
     def rest(self) -> None:
-        if self._feeder:
+        if self._thread:
             self._resting.set()
-            self._feeder.join()
-            self._feeder = None
-            faulthandler.cancel_dump_traceback_later()
+            self._thread.join()
+            self._thread = None
+            clock.tick(math.inf)
+            parking.wind(0)
+            if self._stderr is not None:
+                faulthandler.cancel_dump_traceback_later()
 
     def close(self) -> None:
         self.rest()
         if self._stderr is not None:
             os.close(self._stderr)
 
-    def _feed(self) -> None:
-        while not self._resting.wait(_REARM):
-            self._arm()
+    def _watch(self) -> None:
+        while not self._resting.wait(POLL):
+            clock.tick(self._timeout + _WIND_EVERY, excuse=user_loop.check(self._timeout))
+            if time.monotonic() - self._wound > _WIND_EVERY:
+                self._wind()
+                insist()
 
-    def _arm(self) -> None:
-        faulthandler.dump_traceback_later(self._seconds, exit=True, file=self._stderr or 2)
+    def _wind(self) -> None:
+        self._wound = time.monotonic()
+        parking.wind(math.ceil(self._timeout) + 1)
+        if self._stderr is not None:
+            # The last resort. Parking counts CPU time, of which a busy machine gives less.
+            seconds = self._timeout * (3 if parking.AVAILABLE else 1) + _GRACE
+            faulthandler.dump_traceback_later(seconds, exit=True, file=self._stderr)

@@ -9,6 +9,8 @@ from contextvars import ContextVar, copy_context
 from typing import Any
 
 from pytest_llmeval.cases.case import Case
+from pytest_llmeval.runs.deadlines import running
+from pytest_llmeval.runs.parking import parkable
 from pytest_llmeval.runs.records import Span, Usage
 
 
@@ -51,8 +53,14 @@ class Trial:
         self.printed: dict[str, list[str]] | None = None  # by stream, while cases overlap
         self.read_stage = False  # whether it called a @per_trial function
         self.abandoned = False  # it timed out, and what is left of it must call no more
+        self.ended = False  # it has its result: a thread that it left running is not its own
         self._asked: Counter[str] | None = None
         self.stopwatch = Stopwatch()
+
+    def start_over(self) -> None:
+        """Its body is about to run again. Only what it has paid so far is kept."""
+        self.usage = [Usage(spend=usage.spend) for usage in self.usage]
+        self.to_score, self.spans, self.stages, self._asked = [], [], {}, None
 
     def repeats(self, request: str) -> int:
         """How often this trial has made the same request before."""
@@ -71,20 +79,22 @@ class Trial:
         return self.stopwatch.read() + everyone.read() - time.perf_counter()
 
 
-class _Serial:
-    trial: Trial | None = None
+class _Process:
+    trial: Trial | None = None  # the one that runs alone
+    strays = 0  # model calls that were made outside any trial
 
 
 # An overlapping trial travels in the context. One that runs alone owns the whole process, so
 # that it reaches code in any thread or event loop.
 overlapping: ContextVar[Trial | None] = ContextVar("llmeval_trial", default=None)
-serial = _Serial()
+process = _Process()
 judging: ContextVar[bool] = ContextVar("llmeval_judging", default=False)
 open_span: ContextVar[Span | None] = ContextVar("llmeval_span", default=None)
 
 
 def current() -> Trial | None:
-    return overlapping.get() or serial.trial
+    trial = overlapping.get()
+    return process.trial if trial is None or trial.ended else trial
 
 
 def off_the_clock() -> Stopwatch:
@@ -119,12 +129,13 @@ def follow_threads() -> Callable[[], None]:
 
 def _in_trial(work: Callable[..., Any]) -> Callable[..., Any]:
     """Only our own variables cross: the application's behave as they do outside an eval."""
-    trial, judged, span = overlapping.get(), judging.get(), open_span.get()
+    ours: list[ContextVar[Any]] = [overlapping, judging, open_span, running]
+    values = [variable.get() for variable in ours]
 
     def enter(*args: Any, **kwargs: Any) -> Any:
-        overlapping.set(trial)
-        judging.set(judged)
-        open_span.set(span)
-        return work(*args, **kwargs)
+        for variable, value in zip(ours, values, strict=True):
+            variable.set(value)
+        with parkable():
+            return work(*args, **kwargs)
 
     return lambda *args, **kwargs: copy_context().run(enter, *args, **kwargs)

@@ -64,9 +64,6 @@ class Masker:
             self._needles += tuple({to_json(text[:_TELLING])[1:-1] for text in spellings})
             self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
 
-    def add_patterns(self, patterns: Iterable[str]) -> None:
-        self._patterns += map(re.compile, patterns)
-
     def text(self, text: str) -> str:
         return self._masked(text)  # type: ignore[no-any-return]
 

@@ -25,6 +25,7 @@ class Usage(Record):
     output_tokens: int = 0
     cost: float | None = 0.0  # at list price, paid or not: this is what the gate compares
     spend: float | None = 0.0  # paid in this run, after the provider's cache discount
+    doubtful: bool = False  # calls of no known case were made meanwhile, and some may be its own
 
     @property
     def tokens(self) -> int | None:
@@ -39,6 +40,7 @@ def total(usages: Iterable[Usage | None]) -> Usage:
             out.cached += usage.cached
             out.retries += usage.retries
             out.unmetered += usage.unmetered
+            out.doubtful |= usage.doubtful
             out.input_tokens += usage.input_tokens
             out.output_tokens += usage.output_tokens
             out.cost = None if out.cost is None or usage.cost is None else out.cost + usage.cost

@@ -1,4 +1,3 @@
-import inspect
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,8 @@ from pytest_llmeval.metrics.judged.knowledge import Folder, Passage
 from pytest_llmeval.metrics.material import in_project, numbered, passage_text, texts
 from pytest_llmeval.metrics.replies import TEXT, fields, list_of, read_answer
 from pytest_llmeval.models.reply import BadReply
-from pytest_llmeval.runs.threads import helpers, user_loop
+from pytest_llmeval.runs.loops import user_loop
+from pytest_llmeval.runs.threads import helpers
 from pytest_llmeval.runs.tracing import span
 
 _EXTRACT = CLAIMS.format("output") + " Keep its names and numbers as they are, right or wrong."
@@ -101,8 +101,7 @@ class FactCheck(Strict, frozen=True):
         knowledge: Any = self.knowledge
         if isinstance(knowledge, Folder):
             return knowledge.search(claim, self.passages)
-        if inspect.iscoroutine(found := knowledge(claim)):
-            found = user_loop.submit(found).result()
+        found = user_loop.call(lambda: knowledge(claim))
         if isinstance(found, str | Mapping) or not isinstance(found, Iterable):
             found = [found]
         listed = (Passage(passage_text(entry), _source(entry)) for entry in found)

@@ -10,7 +10,7 @@ from pytest_llmeval.metrics.material import Message, as_messages, spoken, transc
 from pytest_llmeval.metrics.replies import TEXT, fields, one_of, read_answer
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.runs.context import judging, off_the_clock
-from pytest_llmeval.runs.threads import model_loop
+from pytest_llmeval.runs.loops import model_loop
 from pytest_llmeval.runs.tracing import span
 
 _PROMPT = """\

@@ -53,11 +53,8 @@ def nothing_in(sample: Sample, *, of_whole: bool = True) -> Score | None:
     if isinstance(output, str | None):
         called = getattr(output, "tool_calls", None) or sample.fields.get("tool_calls")
         return None if called or (output or "").strip() else miss("the output is empty")
-    # A stream or a client's object shows only its name, and bytes show as base64.
-    if isinstance(output, bytes | bytearray | BaseException) or (
-        not isinstance(output, dict | list | tuple) and as_text(output).startswith('"<')
-    ):
-        raise CannotScore(f"the output is of type {type(output).__name__}. Pass text or data.")
+    if not isinstance(output, dict | list | tuple):
+        _ = Sample(output, sample.case).text  # which refuses what is neither text nor data
     return None
 
 
