@@ -216,7 +216,9 @@ def test_a_selection_is_held_to_no_ceiling_of_the_whole_and_passes_against_no_ba
     )
     project.commit(branch="change")
     project.pytest("-k", "c1").exits(0, "partial run")
-    project.pytest("-k", "c1", "--llmeval-base=main").exits(1, "The report is partial")
+    project.pytest("-k", "c1", "--llmeval-base=main").exits(0, "partial run")
+    project.write("pytest.ini", "[pytest]\naddopts = -k c1")
+    project.pytest("--llmeval-base=main").exits(1, "The report is partial")
     project.llmeval("baseline", "update", "-k", "nothing").exits(1, "No eval was selected")
 
 

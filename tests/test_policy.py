@@ -121,11 +121,20 @@ def test_a_misspelt_slice_is_caught_before_any_call(project, endpoint):
     assert endpoint.requests == []
 
 
-def test_a_rule_that_covers_nothing_never_passes_and_is_mended_without_a_run(project):
+def test_a_misspelt_metric_is_caught_before_any_call(project, endpoint):
     project.policy("gate:\n  metrics: {contians: {floor: 1}}")
     project.dataset(numbered(2))
-    project.eval_of("score(case.input, Contains())")
+    project.eval_of("score(llm.chat(case.input), Contains())")
     message = "quality_gate.yaml:2: no metric is named 'contians'. Did you mean 'contains'?"
+    project.pytest().exits(4, message)
+    assert endpoint.requests == []
+
+
+def test_a_rule_that_covers_nothing_never_passes_and_is_mended_without_a_run(project):
+    project.policy("gate:\n  metrics: {rubric: {floor: 1}}")
+    project.dataset(numbered(2))
+    project.eval_of("score(case.input, Contains())")
+    message = "quality_gate.yaml:2: no metric is named 'rubric'. Choose from: contains."
     project.pytest().exits(1, message)
     project.llmeval("gate").exits(2, message)
     project.policy("gate:\n  metrics: {contains: {floor: 1}}")

@@ -22,10 +22,16 @@ BUDGET_SHARE = 0.1  # likewise, where the application's usage is compared
 
 
 def decide(
-    report: Report, reference: Reference, root: Path | None = None, *, running: bool = False
+    report: Report,
+    reference: Reference,
+    root: Path | None = None,
+    *,
+    running: bool = False,
+    picked: bool = False,
 ) -> Verdict:
     """`running` is for pytest, which can add trials and may have been asked for only some cases.
 
+    `picked` says that its command line asked, and not a setting that a branch could change.
     Raises InputError where the policy names what a whole run does not have.
     """
     tables = [
@@ -44,7 +50,7 @@ def decide(
     if not (report.tests or removed or unjudged):
         unjudged.append("The report holds no eval test.")
     # Against a base, leaving cases out would be a way to lower the bar.
-    may_be_partial = running and not reference.ref
+    may_be_partial = running and (picked or not reference.ref)
     red = bool(unjudged or blocked or removed)
     unjudged += soundness.gaps(report, reference, tables, removed, verdict, may_be_partial, red)
 

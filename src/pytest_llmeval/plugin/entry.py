@@ -37,6 +37,12 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _trials(text: str) -> int:
+    if _positive(text) > 100:
+        raise argparse.ArgumentTypeError(f"{text} is over the limit of 100")
+    return int(text)
+
+
 def _shard(text: str) -> tuple[int, int]:
     index, _, count = text.partition("/")
     if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
@@ -57,7 +63,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: Any) -> None:
 
     add("report", "Where to write the report (.llmeval/report.json).", metavar="PATH")
     add("concurrency", "Cases to run at once.", type=_positive, metavar="N")
-    add("trials", "Run exactly N trials of each case.", type=_positive, metavar="N")
+    add("trials", "Run exactly N trials of each case.", type=_trials, metavar="N")
     add("cache", "Whose replies may come from the cache.", choices=("judges", "all", "off"))
     add("replay", "Serve recorded replies, and open no connection.")
     add("record", "Save the replies of all trials to recordings/.")

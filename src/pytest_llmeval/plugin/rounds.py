@@ -11,6 +11,7 @@ from pytest_llmeval.gate.wording import count, some
 from pytest_llmeval.plugin.describe import settle
 from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.reporting import quiet_collection
+from pytest_llmeval.project import DECLARED
 from pytest_llmeval.runs.merge import absorb, missing
 from pytest_llmeval.runs.report import short_name
 from pytest_llmeval.runs.verdict import Verdict
@@ -98,6 +99,15 @@ def verdict_now(run: "EvalSession") -> Verdict:
     if reference.updating and report.tests:  # with no test left, the baselines are to be deleted
         reference = replace(reference, baselines={})
     try:
-        return decide(report, reference, run.root, running=True)
+        return decide(report, reference, run.root, running=True, picked=_picked(run.config))
     except InputError as error:
         return Verdict("unjudged", [str(error)])
+
+
+def _picked(config: pytest.Config) -> bool:
+    """Whether the command line itself names the cases to run."""
+    return any(
+        word.startswith(("-k", "--lf", "--last-failed", "--deselect"))
+        or word.partition("::")[0].endswith((".py", *DECLARED))
+        for word in map(str, config.invocation_params.args)
+    )

@@ -1,7 +1,7 @@
 """The records of one trial of one case. They are stored: add fields, never change them."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -69,7 +69,7 @@ class MetricScore(Record):
     """One metric's score. The value is null for an error or a skip."""
 
     metric: str
-    value: float | None
+    value: Annotated[float, msgspec.Meta(ge=0, le=1)] | None
     outcome: Outcome
     reason: str
     confidence: float | None = None
@@ -102,7 +102,7 @@ class Result(Record):
 
     test: str
     case: str
-    trial: int
+    trial: Annotated[int, msgspec.Meta(ge=0, le=999)]
     output: Any
     scores: list[MetricScore]
     status: Status = "ran"
