@@ -240,3 +240,13 @@ def test_a_report_is_stale_once_what_it_tested_changes(project, file):
     project.pytest().exits(0)
     project.write(file, (project.root / file).read_text() + "\n")
     project.llmeval("gate").exits(3, f"The report is stale: {file} changed")
+
+
+def test_cases_overlap_again_after_a_long_run_of_instant_ones(project):
+    project.policy("concurrency: 8\ntimeout: 30")
+    project.dataset(numbered(1500))
+    project.eval_of(
+        "if int(case.id[1:]) % 500 >= 492: together.wait()\nscore(case.input, Equals())",
+        before="import threading\ntogether = threading.Barrier(8)",
+    )
+    project.pytest().exits(0, "1500 passed")
