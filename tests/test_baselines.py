@@ -194,3 +194,27 @@ def test_a_shallow_clone_is_told_the_command_that_works(branch, tmp_path):
     done = branch.llmeval("gate", "--base", "origin/main").exits(2, "not in this shallow clone")
     branch.git(*done.out.partition("run: git ")[2].split())
     branch.llmeval("gate", "--base", "origin/main").exits(0)
+
+
+def test_a_whole_baseline_serves_sampled_and_full_runs(project):
+    body = (
+        'score("no" if os.environ.get("DRIFT") and case.id not in SEEN else case.input, Equals())'
+    )
+    before = 'SEEN = os.environ.get("DRIFT", "").split()'
+    project.policy("gate: {trials: 3}")
+    project.dataset(numbered(30))
+    project.eval_of(body, marker='"cases", sample=5', before=before)
+    project.update()
+    drift = " ".join(project.scores())
+    project.pytest("--llmeval-full", DRIFT=drift).exits(0, "25 cases outside the sample")
+    project.update("--llmeval-full").says("30 cases")
+    project.update().says("Unchanged", "30 cases")
+    project.pytest(DRIFT=drift).exits(0, "5 passed")
+    project.llmeval("gate").exits(0)
+    project.pytest("--llmeval-full", DRIFT=drift).exits(1, "25 missed")
+
+    project.eval_of(body, marker='"cases", sample=2', before=before)
+    project.pytest().exits(1, "removed")
+    project.eval_of(body, marker='"cases", sample=5', before=before)
+    project.dataset([row for row in numbered(30) if row["id"] in drift.split()])
+    project.pytest().exits(1, "removed")

@@ -41,6 +41,7 @@ class BaselineCase(Record):
     tokens: PerTrial = []
     cost: PerTrial = []
     pace: Pace | None = None
+    unsampled: bool = False  # outside `sample=`, so that only a full run has it
 
 
 class Baseline(Record, kw_only=True):
@@ -97,6 +98,15 @@ def encode_baseline(baseline: Baseline) -> bytes:
     return b"".join(json_with_rows(baseline, "cases"))
 
 
+def for_sample(baseline: Baseline | None, info: Eval | None) -> Baseline | None:
+    """The baseline without the cases that a sampled run leaves out, as it always has."""
+    if not (baseline and info and info.unsampled):
+        return baseline
+    left_out = set(info.unsampled) - set(info.cases)
+    cases = [case for case in baseline.cases if not (case.unsampled and case.id in left_out)]
+    return msgspec.structs.replace(baseline, cases=cases)
+
+
 def build_baseline(test: str, info: Eval, trials: dict[str, list[Result]]) -> Baseline:
     """`trials` holds each case's results, in the order of their trials."""
     ran = {
@@ -107,6 +117,9 @@ def build_baseline(test: str, info: Eval, trials: dict[str, list[Result]]) -> Ba
         for score in (score for result in results for score in result.scores):
             marks.setdefault(score.metric, Counter())[score.fingerprint] += 1
     metrics = {name: counts.most_common(1)[0][0] for name, counts in marks.items()}
+    cases, unsampled = [_case(results, metrics) for results in ran.values()], set(info.unsampled)
+    for case in cases:
+        case.unsampled = case.id in unsampled
     return Baseline(
         format=FORMAT,
         test=test,
@@ -115,7 +128,7 @@ def build_baseline(test: str, info: Eval, trials: dict[str, list[Result]]) -> Ba
         metrics=metrics,
         prompts=dict(sorted(info.prompts.items())),
         models=dict(sorted(info.models.items())),
-        cases=[_case(results, metrics) for results in ran.values()],
+        cases=cases,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pytest_llmeval.gate import judges, soundness, weakening
+from pytest_llmeval.gate.baseline import for_sample
 from pytest_llmeval.gate.budgets import budget_names, budgets
 from pytest_llmeval.gate.conclusion import BASELINE_STEP, conclude
 from pytest_llmeval.gate.looks import look_at
@@ -35,7 +36,7 @@ def decide(
     Raises InputError where the policy names what a whole run does not have.
     """
     tables = [
-        Table(test, cases, reference.baselines.get(test))
+        Table(test, cases, for_sample(reference.baselines.get(test), report.tests.get(test)))
         for test, cases in by_test_and_case(report).items()
     ]
     verdict = Verdict("pass", [], base=reference.ref)
@@ -126,5 +127,15 @@ def _context(table: Table, info: Eval) -> Iterator[str]:
     for asked, served in sorted(info.models.items()):
         if baseline.models.get(asked, served) != served:
             yield f"{name}: the served model has changed: {baseline.models[asked]} → {served}."
-    if added := sum(case not in table.known for case in table.ids):
-        yield f"{name}: {count(added, 'new case')} not in the baseline yet."
+    added = {case for case in table.ids if case not in table.known}
+    if beyond := added.intersection(info.unsampled):
+        yield (
+            f"{name}: {count(len(beyond), 'case')} outside the sample could not be compared. "
+            "`llmeval baseline update --llmeval-full` adds them to the baseline."
+        )
+    if added := added - beyond:
+        yield f"{name}: {count(len(added), 'new case')} not in the baseline yet."
+    if any(case and case.calls for case in table.pairs) and not (
+        table.unfinished or any(result.usage for results in table.rows for result in results)
+    ):
+        yield f"{name}: no model call was seen, though the baseline has some."

@@ -206,7 +206,11 @@ def _lowered(
     from pytest_llmeval.gate.comparing import grid
 
     cases = {case.id: case for case in own.cases}
-    if lost := [case.id for case in base.cases if case.id not in cases]:
+    if lost := [
+        case.id
+        for case in base.cases
+        if case.id not in cases or cases[case.id].unsampled > case.unsampled
+    ]:
         yield f"The baseline of {short_name(base.test)} lost cases: {some(lost)}."
     kept = [(case, cases[case.id]) for case in base.cases if case.id in cases]
     # This comparison is made on few pull requests, so it takes a small part of the false alarms.

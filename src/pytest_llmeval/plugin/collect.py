@@ -1,6 +1,5 @@
 """Turns a marked test into one pytest item per case."""
 
-from collections.abc import Container
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from pytest_llmeval.cases.case import Case
 from pytest_llmeval.cases.datasets import Dataset, load
 from pytest_llmeval.cases.sampling import sample
 from pytest_llmeval.errors import InputError, suggestion
-from pytest_llmeval.gate.baseline import Baseline
+from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.metrics.base import Metric, as_metric
 from pytest_llmeval.project import relative
 from pytest_llmeval.runs.report import Eval
@@ -48,7 +47,7 @@ class Job(NamedTuple):
 @dataclass
 class Collector:
     root: Path
-    baselines: dict[str, Baseline]
+    reference: Reference
     full: bool
     problems: list[str] = field(default_factory=list)
     tests: dict[str, EvalTest] = field(default_factory=dict)
@@ -65,9 +64,8 @@ class Collector:
         try:
             settings = _settings(marker, metafunc)
             dataset = self._dataset(settings["dataset"], node.path.parent, settings.get("columns"))
-            if settings.get("sample") is not None and not self.full:
-                cases = sample(dataset.cases, settings["sample"], self._baseline_ids(name))
-                dataset = Dataset(dataset.name, dataset.path, cases)
+            if settings.get("sample") is not None:
+                dataset, settings["unsampled"] = self._sampled(name, dataset, settings["sample"])
         except InputError as error:
             placed = error if error.path else InputError(str(error), node.path, _line(node))
             self.problems.append(str(placed))
@@ -93,6 +91,7 @@ class Collector:
                 path = relative(dataset.path, self.root) if dataset.path else None
                 info = Eval(dataset.name, [case.id for case in dataset.cases], path=path)
                 info.group, info.description = settings.get("group"), settings["description"]
+                info.unsampled = settings.get("unsampled", [])
                 info.model, width = spec.params.get(MODEL), settings.get("concurrency")
                 self.tests[name] = EvalTest(name, info, info.model, width, settings["needs"])
             self.jobs[item] = Job(self.tests[name], spec.params["case"])
@@ -113,9 +112,15 @@ class Collector:
             self._datasets[key] = load(source, self.root, near, columns)
         return self._datasets[key]
 
-    def _baseline_ids(self, function: str) -> Container[str]:
-        own = (b for test, b in self.baselines.items() if test.partition("[")[0] == function)
-        return {case.id for baseline in own for case in baseline.cases}
+    def _sampled(self, function: str, dataset: Dataset, size: float) -> tuple[Dataset, list[str]]:
+        """The cases to run, and the ids of those outside the sample."""
+        own = (b for t, b in self.reference.baselines.items() if t.partition("[")[0] == function)
+        known = {case.id: case.unsampled for baseline in own for case in baseline.cases}
+        cases = sample(dataset.cases, size, {case for case in known if not known[case]})
+        others = sorted({case.id for case in dataset.cases} - {case.id for case in cases})
+        # A baseline of the whole dataset stays one.
+        whole = self.full or (self.reference.updating and any(known.values()))
+        return dataset if whole else Dataset(dataset.name, dataset.path, cases), others
 
 
 def _line(node: Any) -> int:

@@ -2,7 +2,6 @@
 
 import itertools
 import signal
-from collections import deque
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -29,7 +28,6 @@ class Runner:
         self._shortcut = Shortcut(self.config)
         self._order: list[Attempt | None] = []  # None stands for a test that is no eval
         self._places: dict[pytest.Item, int] = {}
-        self._coming: deque[pytest.Item] = deque()  # while `run_all` has the loop
         self._current: Attempt | None = None
         self._set_up: Any = None  # the parent whose fixtures pytest has in place
 
@@ -66,31 +64,6 @@ class Runner:
         if self.recorder.gateway.stopped and attempt.result is None:
             self.recorder.cut_short = True
             self.session.shouldfail = "llmeval stopped the run"
-        while len(self._coming) > 1 and self.bodies.batch and not self.session.shouldfail:
-            attempt = self._order[self._places[self._coming[0]]]
-            if attempt is None:
-                break
-            self.bodies.wait(attempt)
-            if not self._pass_quickly(attempt, self._coming[1], log=True):
-                break
-            self._coming.popleft()
-        return True
-
-    def run_all(self) -> bool | None:
-        """pytest's own loop, but a stretch of passing cases shares one call of its protocol."""
-        session = self.session
-        if not self._shortcut.bare or session.testsfailed:
-            return None
-        self._coming = coming = deque(session.items)
-        while coming:
-            item = coming.popleft()
-            self.config.hook.pytest_runtest_protocol(
-                item=item, nextitem=coming[0] if coming else None
-            )
-            if session.shouldfail:
-                raise session.Failed(session.shouldfail)
-            if session.shouldstop:
-                raise session.Interrupted(session.shouldstop)
         return True
 
     def _pass_quickly(self, attempt: Attempt, nextitem: Any, *, log: bool) -> bool:

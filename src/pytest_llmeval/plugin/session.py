@@ -76,8 +76,7 @@ class EvalSession:
             if not self.worker and self.option.llmeval_resume:
                 raise pytest.UsageError(str(error)) from None  # and the old report stays whole
             problems.append(str(error))
-        full = self.option.llmeval_full
-        self.collector = Collector(self.root, self.reference.baselines, full, problems)
+        self.collector = Collector(self.root, self.reference, self.option.llmeval_full, problems)
         config.pluginmanager.register(self, "llmeval-session")
         self.conclusion = Conclusion(self)
         config.pluginmanager.register(self.conclusion, "llmeval-conclusion")
@@ -212,6 +211,5 @@ class EvalSession:
         if not self.started:
             return self.option.llmeval_dry_run or None
         places = self._share if self.worker else range(len(session.items))
-        runner = self.open_runner(session)
-        runner.expect([session.items[place] for place in places])
-        return None if self.worker else runner.run_all()
+        self.open_runner(session).expect([session.items[place] for place in places])
+        return None

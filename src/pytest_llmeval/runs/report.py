@@ -24,6 +24,7 @@ class Eval(Record):
     dataset: str
     cases: list[str]  # every id that the test has
     selected: list[str] | None = None  # what -k and its kin left; null for all
+    unsampled: list[str] = []  # the dataset's ids outside `sample=`, whether they ran or not
     path: str | None = None  # of the dataset
     group: str | None = None  # such as a pipeline's layer
     description: str | None = None  # its criterion, in a line
