@@ -8,7 +8,8 @@ from pytest_llmeval.errors import InputError
 from pytest_llmeval.publish import plan
 from pytest_llmeval.publish.event import Event
 
-FILES = ("evals/test_a.py", "src/app.py", "docs/guide.md", "../lib/shared.py")
+CODE = ("evals/test_a.py", "src/app.py", "../lib/shared.py")
+FILES = (*CODE, "docs/guide.md")
 
 
 @pytest.fixture
@@ -32,9 +33,11 @@ def planned(tmp_path, monkeypatch):
         git("commit", "-qm", "change")
         return {"sha": git("rev-parse", "HEAD"), "ref": "main", "repo": {"full_name": "acme/shop"}}
 
-    def make(ci, change, files=FILES):
+    def make(ci, change, app=""):
         git("init", "-q")
-        base = commit(dict.fromkeys(files, "") | {"quality_gate.yaml": f"ci: {{{ci}}}"})
+        base = commit(
+            dict.fromkeys(FILES, "") | {"quality_gate.yaml": f"ci: {{{ci}}}", "src/app.py": app}
+        )
         pull = {"base": base, "head": commit(change), "labels": []}
         return plan.make_plan(root, Event("pull_request", {"pull_request": pull}))
 
@@ -44,8 +47,8 @@ def planned(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("ci", "name", "runs"),
     [
-        *(("", name, True) for name in (*FILES, "uv.lock", "pytest.ini", "docs/README.md", "é 1")),
-        *(("", name, False) for name in ("README.md", "../README.md", "../LICENSE")),
+        *(("", name, True) for name in (*CODE, "uv.lock", "docs/faq.json", "faq/a.md", "é 1")),
+        *(("", name, False) for name in ("README.md", "../LICENSE", "docs/a/b.md")),
         ("ignore: [docs]", "docs/guide.md", False),
         ("ignore: [docs]", "src/app.py", True),
         ("ignore: ['*.md']", "docs/guide.md", False),
@@ -66,6 +69,18 @@ def planned(tmp_path, monkeypatch):
 )
 def test_what_calls_for_a_run(planned, ci, name, runs):
     assert planned(ci, {name: "new"}).relevant == runs
+
+
+@pytest.mark.parametrize(
+    ("app", "runs"),
+    [
+        ("index(ROOT / 'docs')", True),
+        ("index(ROOT.rglob('*.md'))", True),
+        ("answer()  # see the docs", False),
+    ],
+)
+def test_the_docs_count_if_the_application_may_read_them(planned, app, runs):
+    assert planned("", {"docs/guide.md": "new"}, app).relevant == runs
 
 
 def test_a_mistyped_path_is_no_pass(planned):

@@ -15,13 +15,13 @@ from pytest_llmeval.runs.labels import LABELS
 from pytest_llmeval.runs.sources import git
 
 _ALWAYS = (POLICY, PROMPTS, DATASETS, BASELINES, RECORDINGS, CALIBRATIONS, LABELS, "conftest.py")
-# Not docs/ or *.md: an application may answer from those.
 _PAPERWORK = [
     f":({place}exclude){name}{suffix}"
     for place in ("", "top,")
     for name in ("README", "LICENSE", "CHANGELOG", "CONTRIBUTING", "CODE_OF_CONDUCT")
     for suffix in ("", ".md", ".rst", ".txt")
 ]
+_MANUAL = ["docs/*.md", "docs/*.rst"]
 _TRACKED = ("ls-files",)
 
 
@@ -44,8 +44,16 @@ def files(root: Path, listing: Iterable[str], *pathspecs: str) -> set[str]:
 def watched(root: Path, listing: Iterable[str], reference: Reference, ci: CiSettings) -> set[str]:
     """Those of the listed files whose change calls for a run."""
     own = files(root, listing, *_ALWAYS, *_workflows(), *_literal(eval_paths(reference, ci)))
-    application = _pathspecs(ci.paths) or [":/", *_PAPERWORK]
+    application = _pathspecs(ci.paths) or [":/", *_PAPERWORK, *_unread_manual(root)]
     return own | files(root, listing, *application, *_pathspecs(ci.ignore, "exclude,"))
+
+
+def _unread_manual(root: Path) -> list[str]:
+    """An application may answer from its docs. Then some file other than a page names them."""
+    mention = r"^[^#]*(\<docs\>|\*\.(md|rst))"
+    pages = [f":(exclude){pattern}" for pattern in _MANUAL]
+    others = (":/", *_PAPERWORK, *pages, ":(top,exclude).github")
+    return [] if git(root, "grep", "-IilE", mention, "--", *others) else pages
 
 
 def eval_paths(reference: Reference, ci: CiSettings) -> list[str]:
