@@ -1,7 +1,10 @@
 import json
+import sys
+from pathlib import Path
 
 import pytest
 from support.endpoint import last_message
+from support.project import finish, numbered
 from test_dataset_formats import database
 
 from pytest_llmeval.cases.datasets import load
@@ -90,3 +93,17 @@ def test_drafts_are_marked_and_need_evidence(project, endpoint):
     assert (row["metadata"]["origin"], row["metadata"]["model"]) == ("model-written", "gpt-4o")
     assert "hidden" not in str(endpoint.requests)
     project.llmeval("dataset", "draft", "faq", "docs", OPENAI_API_KEY=None).exits(2, "is not set")
+
+
+def test_commands_that_add_at_once_lose_no_row(project):
+    project.dataset(numbered(6))
+    project.eval_of("score('wrong', Equals())")
+    project.pytest().exits(1)
+    project.dataset([{"id": f"old{n}", "input": n} for n in range(20_000)], "hard")
+    llmeval = Path(sys.executable).with_name("llmeval")
+    adding = [project.start(llmeval, "dataset", "add", "hard", f"c{n}") for n in range(6)]
+    for process in adding:
+        finish(process).exits(0, "Added 1 case")
+    assert sorted(row["id"] for row in rows(project, "hard")[20_000:]) == [
+        f"c{n}" for n in range(6)
+    ]

@@ -1,10 +1,13 @@
 """New versions of a dataset, added cases, and the difference between two versions."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.cases.columns import Renamer
@@ -12,10 +15,20 @@ from pytest_llmeval.cases.datasets import load, locate, single_files, versions
 from pytest_llmeval.cases.readers import READERS, is_jsonl
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import read_text, to_json, unwritable, write_atomic
-from pytest_llmeval.project import DATASETS
+from pytest_llmeval.project import DATASETS, state_folder
 
 Columns = dict[str, str] | None
 _JSONL = (".jsonl", ".ndjson")
+
+
+@contextmanager
+def one_at_a_time(root: Path) -> Iterator[None]:
+    """Hold this from reading a dataset to writing it, or two commands at once may lose rows."""
+    try:
+        with FileLock(state_folder(root) / "datasets.lock"):
+            yield
+    except OSError as error:
+        raise unwritable(Path(error.filename or root), error) from None
 
 
 def newest(name: str, root: Path) -> Path | None:
@@ -31,11 +44,8 @@ def write_next(name: str, root: Path, content: bytes, suffix: str = ".jsonl") ->
     """Write the next version. A dataset that is one file becomes v1 first."""
     folder, current = root / DATASETS / name, newest(name, root)
     if current and current.parent != folder:
-        try:
-            folder.mkdir(exist_ok=True)
-            current.rename(folder / f"v1{current.suffix}")
-        except OSError as error:
-            raise unwritable(folder, error) from None
+        folder.mkdir(exist_ok=True)
+        current.rename(folder / f"v1{current.suffix}")
     path = folder / f"v{max(versions(folder), default=0) + 1}{suffix}"
     write_atomic(path, content)
     return path

@@ -133,12 +133,13 @@ def _edit(*pair: Any) -> str:
 def next_version(name: Name) -> None:
     """Copy the newest version as the next, for you to edit. A single file becomes v1 first."""
     from pytest_llmeval.cases.datasets import locate
-    from pytest_llmeval.cases.editing import newest, write_next
+    from pytest_llmeval.cases.editing import newest, one_at_a_time, write_next
     from pytest_llmeval.files import read_bytes
 
     root = project_root()
-    current = newest(name, root) or locate(name, root)[1]
-    path = write_next(name, root, read_bytes(current), current.suffix)
+    with one_at_a_time(root):
+        current = newest(name, root) or locate(name, root)[1]
+        path = write_next(name, root, read_bytes(current), current.suffix)
     if not current.exists():
         typer.echo(f"Moved {relative(current, root)} to v1 in {relative(path.parent, root)}.")
     typer.echo(f"Wrote {relative(path, root)}. Tests that name {name!r} now read it.")
@@ -153,13 +154,14 @@ def freeze(
 ) -> None:
     """Save a query's rows as the next version. The database is opened read-only."""
     from pytest_llmeval.cases.datasets import cases_of
-    from pytest_llmeval.cases.editing import as_jsonl, write_next
+    from pytest_llmeval.cases.editing import as_jsonl, one_at_a_time, write_next
     from pytest_llmeval.cases.query import Query
     from pytest_llmeval.gate.wording import count
 
     root, rows = project_root(), Query(database, query).rows(Path.cwd())
     cases_of(enumerate(rows, 1), "the query's rows", _columns(column))
-    path = write_next(name, root, as_jsonl(rows))
+    with one_at_a_time(root):
+        path = write_next(name, root, as_jsonl(rows))
     typer.echo(f"Wrote {count(len(rows), 'case')} to {relative(path, root)}.")
 
 
@@ -176,7 +178,7 @@ def add(
     column: Column = None,
 ) -> None:
     """Add cases from a report to a dataset, which is made if it is new."""
-    from pytest_llmeval.cases.editing import extend, newest
+    from pytest_llmeval.cases.editing import extend, newest, one_at_a_time
     from pytest_llmeval.cli._reported import reported
     from pytest_llmeval.gate.wording import count, some
     from pytest_llmeval.runs.report import read_report
@@ -197,7 +199,8 @@ def add(
         raise InputError(
             f"{name} already has {some(there)}. Edit it there, or name another dataset."
         )
-    path = extend(name, root, rows, _columns(column), in_place=True)
+    with one_at_a_time(root):
+        path = extend(name, root, rows, _columns(column), in_place=True)
     said = f"Added {count(len(rows), 'case')} to {relative(path, root)}: "
     typer.echo(said + some(row["id"] for row in rows) + ".")
     if there:
@@ -213,7 +216,7 @@ def draft(
     column: Column = None,
 ) -> None:
     """Have a model draft cases from documents, into the next version, marked as model-written."""
-    from pytest_llmeval.cases.editing import extend, newest
+    from pytest_llmeval.cases.editing import extend, newest, one_at_a_time
     from pytest_llmeval.cli import _drafting
     from pytest_llmeval.files import digest
     from pytest_llmeval.gate import wording
@@ -228,7 +231,8 @@ def draft(
         typer.secho(f"No case from {reason}", fg="yellow", err=True)
     if not (rows := [found for found in drafts if isinstance(found, dict)]):
         raise InputError("the model wrote no usable case. Choose a stronger one with --model.")
-    path = extend(name, root, rows, _columns(column), in_place=False)
+    with one_at_a_time(root):
+        path = extend(name, root, rows, _columns(column), in_place=False)
     written = wording.count(len(rows), "model-written case")
     typer.echo(f"Added {written} to {relative(path, root)}. Read them before you rely on them.")
 
