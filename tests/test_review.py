@@ -115,15 +115,17 @@ def test_two_reviewers_label_at_once_and_xdist_applies_their_labels(project):
         score(case.input * 20000, HumanRating("Good?", name="a"), HumanRating("True?", name="b"), context=found)
     """
     project.eval_of(body)
-    project.policy("gate: {trials: 1, metrics: {a: {floor: 1}}}")
+    project.policy("gate: {trials: 1, metrics: {a: {floor: 0.9}}}")
     spread = "-p", "xdist", "-n", "2"
-    project.pytest(*spread).exits(0, "Awaiting review: 60 scores")
+    project.pytest(*spread).exits(1, "hangs on 30 unrated cases", "Awaiting review: 60 scores")
     with ThreadPoolExecutor() as pool:
         for done in pool.map(lambda name: reviewed(project, "5\n" * 30, "--metric", name), "ab"):
             done.says("Saved 30 labels")
     assert len(read_labels(project.root)) == 60
     # What a person said of an output beside one context does not hold beside another.
     project.pytest(*spread, FOUND="another").exits(0, "decides 58 scores", "review: 2 scores")
+    project.policy("gate: {trials: 1, metrics: {a: {floor: 1}}}")
+    project.llmeval("gate").exits(3, "floor of 100.0%, which hangs on 1 unrated case")
 
 
 def test_a_label_holds_only_for_its_own_test_input_and_output():

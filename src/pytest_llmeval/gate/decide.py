@@ -86,6 +86,7 @@ def decide(
     blocked += judges.check_calibrations(tables, reference, root, verdict) if root else ()
     verdict.notes += judges.review_notes(report)
     unjudged += soundness.unmeasured(verdict, reference)
+    unjudged += soundness.unrated(verdict)
     unjudged += soundness.too_few_trials(report, reference, verdict)
     verdict.broke.sort(
         key=lambda change: change.after - (1 if change.before is None else change.before)

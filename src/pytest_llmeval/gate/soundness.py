@@ -8,7 +8,7 @@ from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.budgets import budget_names
 from pytest_llmeval.gate.policy import applies
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import ERROR, Table
+from pytest_llmeval.gate.table import ERROR, SLACK, Table
 from pytest_llmeval.gate.wording import count, label, percent, sentences, some
 from pytest_llmeval.runs.merge import missing
 from pytest_llmeval.runs.report import Report, short_name
@@ -160,6 +160,18 @@ def unmeasured(verdict: Verdict, reference: Reference) -> Iterator[str]:
             verdict.notes.append(f"{problem} Its rise was not checked.")
     if untimed:
         verdict.notes.append(f"Not checked, since no live call measured it: {some(untimed)}.")
+
+
+def unrated(verdict: Verdict) -> Iterator[str]:
+    """Nor is a floor kept while the ratings that are still to come could break it."""
+    for made in verdict.comparisons if not sentences(verdict, "blocked") else ():
+        if made.floor and made.awaiting:
+            least = (made.now or 0) * made.scored / (made.scored + made.awaiting)
+            if least < made.floor - SLACK:
+                yield (
+                    f"{label(made.test, made.metric)} has a floor of {percent(made.floor)}, which "
+                    f"hangs on {count(made.awaiting, 'unrated case')}. Run `llmeval review`."
+                )
 
 
 def too_few_trials(report: Report, reference: Reference, verdict: Verdict) -> Iterator[str]:
