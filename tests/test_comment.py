@@ -46,7 +46,9 @@ class Page(HTMLParser):
 
 def blocked(words="words", cases=1):
     report = report_of({"equals": [[0]]})
-    report.tests[TEST] = Eval("cases", [], None, "datasets/a,b.jsonl", words, words)
+    report.tests[TEST] = Eval(
+        "cases", [], path="datasets/a,b.jsonl", group=words, description=words
+    )
     changes = [CaseChange(TEST, f"c{n}", "equals", 1, 0, *[words] * 4, n + 1) for n in range(cases)]
     row = Comparison(TEST, "equals", "blocked", 0, 1, 1, 1)
     report.gate = Verdict("blocked", [words], [words], [words], [row], [], changes, changes)
