@@ -2,12 +2,14 @@
 
 import re
 import shutil
+import signal
 import sys
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.endpoint import Http, in_turn
+from support.endpoint import Http, in_turn, last_message
 from support.project import finish, numbered, wait_until
 from support.runs import baseline_of, report_of
 
@@ -124,17 +126,83 @@ def test_a_hung_thread_pool_does_not_keep_the_process_alive(project, concurrency
     project.pytest("--llmeval-concurrency", concurrency).exits(1, "timed out after 1 s")
 
 
-def test_a_reply_that_stalls_midway_is_asked_for_again(project, endpoint):
-    endpoint.app = in_turn(Http(200, '{"choices": [', {"content-length": 999}), "q0")
-    project.policy("timeout: 16")
+def test_many_short_blocks_of_the_loop_count_against_their_own_cases(project):
+    project.policy("timeout: 2\nconcurrency: 32")
+    project.dataset(numbered(32))
+    project.eval_of(
+        "for _ in range(2): await asyncio.sleep(0); time.sleep(0.05)\nscore(case.input, Equals())"
+    )
+    project.pytest().exits(0, "32 passed")
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "hang",
+    [
+        "asyncio.get_running_loop().call_soon(time.sleep, 600); await asyncio.sleep(600)",
+        "while True: __import__('ctypes').PyDLL(None).usleep(700_000)",
+    ],
+    ids=["callback", "waits that hold the interpreter"],
+)
+def test_a_stall_that_cannot_be_pinned_on_a_case_still_ends(project, hang):
+    project.policy("timeout: 1")
     project.dataset(numbered(1))
-    project.eval_of(CHAT)
+    project.eval_of(hang)
+    project.pytest().exits(1, "timed out after 1 s")
+
+
+def test_a_suspended_run_times_nothing_out(project):
+    project.policy("timeout: 3\nconcurrency: 2")
+    project.dataset(numbered(2))
+    project.eval_of(
+        """
+        for step in range(15):
+            time.sleep(0.1)
+            if step == 10: open("on", "w").close()
+        score(case.input, Equals())
+        """
+    )
+    process = project.start(sys.executable, "-m", "pytest")
+    wait_until((project.root / "on").exists)
+    process.send_signal(signal.SIGSTOP)
+    time.sleep(2.5)
+    process.send_signal(signal.SIGCONT)
+    finish(process).exits(0, "2 passed")
+
+
+@pytest.mark.parametrize("concurrency", ["1", "2"])
+def test_time_at_a_breakpoint_does_not_count(project, concurrency):
+    project.policy("timeout: 1")
+    project.dataset(numbered(1))
+    project.eval_of("breakpoint()\nscore(case.input, Equals())")
+    project.write("typed", "time.sleep(1.5)\ncontinue\n")
+    command = f"{sys.executable} -m pytest --llmeval-concurrency {concurrency} < typed"
+    project.run("sh", "-c", command).exits(0, "1 passed")
+
+
+def test_waiting_for_a_limited_endpoint_times_nothing_out(project, endpoint):
+    endpoint.latency = 0.2
+    busy = Http(429, "", {"retry-after-ms": 50})
+    endpoint.app = lambda request: busy if endpoint.open > 1 else last_message(request)
+    project.policy("timeout: 3\nconcurrency: 20")
+    project.dataset(numbered(20))
+    project.eval_of(CHAT, before="import openai, genai_prices")
+    project.pytest().exits(0, "20 passed")
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_a_reply_that_stalls_midway_is_asked_for_again(project, endpoint, status):
+    endpoint.app = in_turn(Http(status, '{"choices": [', {"content-length": 999}), "q0")
+    project.policy("timeout: 8")
+    project.dataset(numbered(1))
+    project.eval_of(CHAT, before="import openai")
     project.pytest().exits(0)
     assert "stalled" in project.report()["results"][0]["trace"][0]["attributes"]["retried"][0]
 
 
-def test_a_reply_past_the_limit_is_refused(project, endpoint):
-    endpoint.app = lambda request: "x" * (33 << 20)
+@pytest.mark.parametrize("status", [200, 500])
+def test_a_reply_past_the_limit_is_refused(project, endpoint, status):
+    endpoint.app = lambda request: Http(status, "x" * (33 << 20))
     project.dataset(numbered(1))
     project.eval_of(CHAT)
     project.pytest().exits(1, "over the limit of 32 MiB")
@@ -199,6 +267,14 @@ def test_beside_other_plugins_a_rerun_never_turns_a_miss_into_a_pass(project, co
     project.pytest(*options, "--llmeval-concurrency", concurrency).exits(
         1, "1 failed, 5 passed", "TOTAL"
     )
+
+
+@pytest.mark.parametrize("hung", ["c0", "c2"])
+def test_pytest_timeout_ends_an_overlapping_case_and_no_more(project, hung):
+    project.policy("concurrency: 2")
+    project.dataset(numbered(4))
+    project.eval_of(f'time.sleep(600 * (case.id == "{hung}"))\nscore(case.input, Equals())')
+    project.pytest("-ptimeout", "--timeout=2").exits(1, "1 failed, 3 passed", "pytest-timeout")
 
 
 REPORT = to_json(report_of({"m": [[1], [0]]}, [{"group": 1}] * 2))

@@ -19,6 +19,11 @@ text = "".join(chunk.choices[0].delta.content for chunk in chunks)""",
     "async stream": f"""
 chunks = await openai.AsyncOpenAI().chat.completions.create(**{ASK}, stream=True))
 text = "".join([chunk.choices[0].delta.content async for chunk in chunks])""",
+    "stream left at its finish": f"""
+text = ""
+for chunk in openai.OpenAI().chat.completions.create(**{ASK}, stream=True)):
+    text += chunk.choices[0].delta.content
+    if chunk.choices[0].finish_reason: break""",
     "thread": f"""
 from concurrent.futures import ThreadPoolExecutor
 with ThreadPoolExecutor() as pool:
@@ -31,8 +36,10 @@ def streaming(request):
     if not request.get("stream"):
         return last_message(request)
     chunks = [{"choices": [{"index": 0, "delta": {"content": c}}]} for c in last_message(request)]
+    chunks[-1]["choices"][0]["finish_reason"] = "stop"
     if request.get("stream_options", {}).get("include_usage"):
-        chunks.append({"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 20}})
+        usage = {"prompt_tokens": 100, "completion_tokens": 20}
+        chunks.append({"choices": [], "usage": usage, "later": "x" * 100_000})  # not in one read
     events = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
     return Http(200, events, {"content-type": "text/event-stream"})
 
@@ -61,6 +68,45 @@ def test_a_stream_still_works_where_usage_cannot_be_asked_for(project, endpoint)
         f"{CALLS['stream']}\nscore(text, Equals())", "case, score", before="import openai"
     )
     project.pytest().exits(0, "price unknown")
+
+
+def test_a_stream_that_is_left_midway_has_an_unknown_cost(project, endpoint):
+    endpoint.app = lambda request: Http(200, 'data: {"choices": []}\n\n' * 9000)
+    project.dataset(numbered(1))
+    project.eval_of(
+        f"kept.append(openai.OpenAI().chat.completions.create(**{ASK}, stream=True)))\n"
+        "next(kept[0])\nscore(case.input, Equals())",
+        before="import openai\nkept = []",
+    )
+    project.pytest().exits(0, "Application: 1 call", "price unknown")
+
+
+def test_a_stream_that_failed_is_not_cached(project, endpoint):
+    failure = Http(200, 'data: {"error": {"message": "overloaded"}}\n\ndata: [DONE]\n\n')
+    endpoint.app = lambda request: failure if len(endpoint.requests) == 1 else streaming(request)
+    project.policy("cache: all")
+    project.dataset(numbered(1))
+    project.eval_of(f"{CALLS['stream']}\nscore(text, Equals())", before="import openai")
+    project.pytest().exits(1, "overloaded")
+    project.pytest().exits(0)
+
+
+def test_a_call_whose_connection_dropped_can_be_replayed(project, endpoint):
+    endpoint.app = in_turn(Http(None), "q0")
+    project.dataset(numbered(1))
+    project.eval_of(f"{CALLS['create']}\nscore(text, Equals())", before="import openai")
+    project.pytest("--llmeval-record", "--llmeval-trials=1").exits(0)
+    project.pytest("--llmeval-replay").exits(0)
+
+
+def test_an_outage_cannot_be_judged_and_is_run_again_on_resuming(project, endpoint):
+    no_quota = {"error": {"code": "insufficient_quota", "message": "You have no credit."}}
+    endpoint.app = lambda request: Http(429, no_quota, {"retry-after-ms": 1})
+    project.dataset(numbered(2))
+    project.eval_of(f"{CALLS['create']}\nscore(text, Equals())", before="import openai")
+    project.pytest().exits(1, "could not be judged", "You have no credit.")
+    endpoint.app = last_message
+    project.pytest("--llmeval-resume=.llmeval/report.json").exits(0, "2 passed")
 
 
 def test_cache_off_covers_a_client_built_in_a_fixture(project, endpoint):

@@ -135,6 +135,30 @@ def test_a_hung_case_times_out_and_the_rest_is_reported(project, hang, concurren
     done.exits(1, "timed out after 1 s", "2 failed, 3 passed", "could not be judged")
 
 
+def test_cases_that_return_just_after_their_timeout_disturb_nothing(project):
+    """Each is given up on at about the moment that it ends by itself."""
+    project.policy("timeout: 0.2\nconcurrency: 32")
+    project.dataset(numbered(160))
+    project.eval_of("time.sleep(0.25 + int(case.id[1:]) % 40 / 100)\nscore(case.input, Equals())")
+    done = project.pytest("-Werror").exits(1, "160 failed in")
+    assert {result["status"] for result in project.report()["results"]} == {"error"}, done.out
+
+
+@pytest.mark.parametrize("concurrency", ["1", "2"])
+def test_a_task_that_exits_or_is_cancelled_fails_its_own_case(project, concurrency):
+    project.dataset(numbered(4))
+    project.eval_of(
+        "await asyncio.gather(work(case))\nscore(case.input, Equals())",
+        before="""
+        async def work(case):
+            if case.id == "c1": raise SystemExit(3)
+            if case.id == "c2": raise asyncio.CancelledError
+        """,
+    )
+    done = project.pytest("--llmeval-concurrency", concurrency)
+    done.exits(1, "2 failed, 2 passed", "[c1] - SystemExit: 3", "CancelledError")
+
+
 @pytest.mark.parametrize("plugin", ["asyncio", "anyio"])
 @pytest.mark.parametrize("concurrency", ["1", "4"])
 def test_sync_calls_work_inside_another_plugins_event_loop(project, plugin, concurrency):
@@ -207,6 +231,23 @@ def test_a_stopped_run_never_passes_and_resumes_without_paying_twice(
     project.pytest("--llmeval-resume", ".llmeval/report.json").exits(0, "10 passed")
     assert len(endpoint.requests) == 10
     project.llmeval("gate").exits(0)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        "(reply,) = await asyncio.gather(llm.achat(case.input), return_exceptions=True)",
+        "async with asyncio.TaskGroup() as group: task = group.create_task(llm.achat(case.input))\n"
+        "reply = await task",
+    ],
+    ids=["swallowed", "wrapped"],
+)
+def test_a_case_that_a_stop_cut_short_is_run_again(project, ask):
+    project.policy("max_spend: 0.00005")
+    project.dataset(numbered(4))
+    project.eval_of(f"{ask}\nscore(str(reply), Equals())")
+    project.pytest().exits(1, "max_spend")
+    project.pytest("--llmeval-resume", ".llmeval/report.json").exits(0, "4 passed")
 
 
 def test_a_changed_project_cannot_be_resumed(project):

@@ -2,7 +2,8 @@
 
 import asyncio
 import random
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +14,7 @@ from pytest_llmeval.models.gateway import Gateway, charge
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.models.settings import ModelSettings
 from pytest_llmeval.runs.context import judging, off_the_clock
+from pytest_llmeval.runs.deadlines import running
 from pytest_llmeval.runs.records import Span, Usage, total
 from pytest_llmeval.runs.tracing import span
 
@@ -101,17 +103,19 @@ class _Call(Generic[T]):
                     continue
                 progress, answered = endpoint.answered > answered, endpoint.answered
                 # While others get through, a 429 says only that it was not this call's turn.
-                failures += not (failure.kind == "limited" and progress and retries)
+                queued = failure.kind == "limited" and progress and retries
+                failures += not queued
                 wait = failure.retry_after
                 if wait is None:
                     wait = min(0.25 * 2 ** max(failures - 1, 0), 16) * random.uniform(0.5, 1)
-                waited += wait
+                waited = wait if queued else waited + wait
                 allowed = 1 if failure.kind == "unreachable" and not answered else retries
                 final = failure.kind in ("fatal", "rejected")
                 if final or failures > min(allowed, retries) or waited > MAX_WAIT:
                     raise self._give_up(endpoint, failure) from None
                 self._note_retry(str(failure), counts=failure.kind != "limited")
-                await asyncio.sleep(wait)
+                pause = asyncio.sleep(wait)
+                await (_in_queue(pause) if failure.kind == "limited" else pause)
                 continue
             usage = self.gateway.meter(self.name, reply, live=True)
             asks -= 1
@@ -128,8 +132,7 @@ class _Call(Generic[T]):
                 return answer
 
     async def _post(self, endpoint: Endpoint) -> Any:
-        with off_the_clock():
-            await endpoint.limiter.acquire()
+        await _in_queue(endpoint.limiter.acquire())
         try:
             if reason := endpoint.dead.get(None) or endpoint.dead.get(self.name):
                 raise Failure("fatal", reason)
@@ -179,6 +182,12 @@ class _Call(Generic[T]):
 
     def _add(self, usage: Usage) -> None:
         self.usage = total([self.usage, usage])
+
+
+async def _in_queue(turn: Awaitable[None]) -> None:
+    """A wait that the eval's own pace caused is no latency, and brings no timeout nearer."""
+    with off_the_clock(), running.get() or nullcontext():
+        await turn
 
 
 def _has_choice(reply: Any) -> bool:

@@ -40,7 +40,9 @@ class Endpoint:
         self._key_name = key_name
         self._stall = min(60, timeout / 4)  # seconds of silence in a reply that has begun
         # The limiter alone decides how many connections there are.
-        http = openai.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=0))
+        http = openai.DefaultAioHttpClient(
+            limits=httpx2.Limits(max_connections=0), event_hooks={"response": [self._check]}
+        )
         http.llmeval_own = True  # type: ignore[attr-defined]
         self._client = openai.AsyncOpenAI(
             base_url=url,
@@ -59,24 +61,13 @@ class Endpoint:
             response = await self._client.post(
                 path, cast_to=httpx2.Response, content=to_json(body), stream=True
             )
-            data = bytearray()
-            try:
-                async with asyncio.timeout(self._stall) as stall:
-                    async for chunk in response.aiter_bytes():
-                        stall.reschedule(asyncio.get_running_loop().time() + self._stall)
-                        data += chunk
-                        if len(data) > MAX_REPLY_BYTES:
-                            limit = f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB"
-                            raise Failure("rejected", limit)
-            finally:
-                await response.aclose()
-        except TimeoutError:
-            raise Failure("passing", f"{self.name} stalled in the middle of a reply") from None
-        except openai.APIStatusError as error:
-            answer = error.response
-            raise self._failure(answer.status_code, answer.text, answer.headers) from None
+            data = await self._read(response)
+        except openai.APIStatusError as error:  # a redirect that leads nowhere
+            raise self._failure(error.status_code, "", error.response.headers) from None
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             cause = error.__cause__ if isinstance(error, openai.APIError) else error
+            if isinstance(cause, Failure):
+                raise cause from None
             detail = excerpt(str(cause) or type(cause).__name__, 160)
             if _never_connected(cause):
                 remedy = "Check that the server is up, and base_url or OPENAI_BASE_URL."
@@ -93,6 +84,28 @@ class Endpoint:
             status = code if isinstance(code, int) and code >= 400 else 502
             raise self._failure(status, data.decode(errors="replace"), response.headers)
         return reply
+
+    async def _check(self, response: Any) -> None:
+        """The SDK would read the body of an error with no limit on its size or silence."""
+        if response.is_error:
+            text = (await self._read(response)).decode(errors="replace")
+            raise self._failure(response.status_code, text, response.headers)
+
+    async def _read(self, response: Any) -> bytearray:
+        data = bytearray()
+        try:
+            async with asyncio.timeout(self._stall) as stall:
+                async for chunk in response.aiter_bytes():
+                    stall.reschedule(asyncio.get_running_loop().time() + self._stall)
+                    data += chunk
+                    if len(data) > MAX_REPLY_BYTES:
+                        limit = f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB"
+                        raise Failure("rejected", limit)
+        except TimeoutError:
+            raise Failure("passing", f"{self.name} stalled in the middle of a reply") from None
+        finally:
+            await response.aclose()
+        return data
 
     def _failure(self, status: int, text: str, headers: Any) -> Failure:
         said = f"HTTP {status}: {_message(text)}".removesuffix(": ")

@@ -4,9 +4,11 @@ import json
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import httpx2
+import msgspec
 
 from pytest_llmeval.files import to_json
 from pytest_llmeval.models.gateway import Gateway, charge
@@ -16,6 +18,9 @@ from pytest_llmeval.runs.tracing import start_span
 
 _MODEL_PATH = re.compile(r"/(chat/completions|completions|responses|embeddings)$")
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
+_FINISHING = re.compile(rb'"finish_reason": ?"\w')
+_FAILED = re.compile(rb'"error": ?({|"[^"])|"type": ?"(error|response\.failed)"')
+_LAST_EVENT = re.compile(rb'^data: ?\[DONE]|"type": ?"response\.completed"', re.M)
 
 
 def patch_clients(gateway: Gateway) -> Callable[[], None]:
@@ -26,10 +31,11 @@ def patch_clients(gateway: Gateway) -> Callable[[], None]:
             return send(client, request, **options)
         if stored := exchange.stored():
             return stored
-        response = send(client, exchange.outgoing(), **options)
-        if exchange.refused_usage(response):
-            response.close()
+        with exchange.sending():
             response = send(client, exchange.outgoing(), **options)
+            if exchange.refused_usage(response):
+                response.close()
+                response = send(client, exchange.outgoing(), **options)
         return exchange.watch(response)
 
     async def observed_async(client: Any, request: httpx2.Request, **options: Any) -> Any:
@@ -37,10 +43,11 @@ def patch_clients(gateway: Gateway) -> Callable[[], None]:
             return await send_async(client, request, **options)
         if stored := exchange.stored():
             return stored
-        response = await send_async(client, exchange.outgoing(), **options)
-        if exchange.refused_usage(response):
-            await response.aclose()
+        with exchange.sending():
             response = await send_async(client, exchange.outgoing(), **options)
+            if exchange.refused_usage(response):
+                await response.aclose()
+                response = await send_async(client, exchange.outgoing(), **options)
         return exchange.watch(response)
 
     def install(sync: Any, asynchronous: Any) -> None:
@@ -73,7 +80,8 @@ class _Exchange:
         self.slot = gateway.store.slot(url, path, body)
         self.step = start_span(self.model, "model", body)
         self.retry = request.headers.get("x-stainless-retry-count", "0") != "0"
-        self.counted = False
+        self.trial, self.counted = current(), False
+        self.usage = Usage(calls=1, unmetered=1, cost=None, spend=None, retries=int(self.retry))
         # A chat stream reports usage only when asked. We ask, and hide the extra chunk.
         self.asked_usage = (
             path.endswith("completions")
@@ -88,6 +96,7 @@ class _Exchange:
                 self.gateway.stop(str(self.gateway.not_recorded(self.model)))
             self.gateway.before_paying(self.model)
             return None
+        charge(self.usage)
         self._count(reply, live=False)
         if isinstance(reply, str):
             kind, content = "text/event-stream", b"".join(self.visible(_events(reply.encode())))
@@ -117,14 +126,28 @@ class _Exchange:
         self.asked_usage &= not refused
         return refused
 
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._fail(f"{type(error).__name__}: {error}")
+            raise
+
+    def _fail(self, why: str) -> None:
+        self.step.error, self.step.seconds = why, time.time() - self.step.start
+        charge(Usage(retries=self.retry))
+        self._take_back()
+
+    def _take_back(self) -> None:
+        if self.trial:
+            self.trial.take_back(self.slot.key.partition("-")[0])
+
     def watch(self, response: httpx2.Response) -> httpx2.Response:
         if not response.is_success:
-            self.step.error = f"HTTP {response.status_code}"
-            self.step.seconds = time.time() - self.step.start
-            charge(Usage(retries=self.retry))
-            if trial := current():
-                trial.take_back(self.slot.key.partition("-")[0])
+            self._fail(f"HTTP {response.status_code}")
             return response
+        charge(self.usage)  # now, and as unknown: the application may never read to the end
         if response.is_closed:
             self.finish(response.content, whole=True)
             return response
@@ -154,7 +177,7 @@ class _Exchange:
             return
         reply: Any = content.decode(errors="replace")
         if self.body.get("stream"):
-            whole = whole or b"[DONE]" in content[-20:] or b"response.completed" in content
+            whole = whole and not _FAILED.search(content)
         else:
             try:
                 reply = json.loads(reply)
@@ -165,6 +188,8 @@ class _Exchange:
         self._count(reply, live=True)
         if whole:
             self.gateway.store.keep(self.slot, reply)
+        else:
+            self._take_back()
 
     def _count(self, reply: Any, *, live: bool) -> None:
         self.counted = True
@@ -175,7 +200,8 @@ class _Exchange:
             summary = next((chunk for chunk in reversed(chunks) if chunk.get("usage")), None)
         usage = self.gateway.meter(self.model, summary, live=live)
         usage.retries = int(self.retry)
-        charge(usage)
+        for name, value in msgspec.structs.asdict(usage).items():
+            setattr(self.usage, name, value)
         self.step.output, self.step.seconds = reply, time.time() - self.step.start
         self.step.attributes["usage"] = usage
 
@@ -186,7 +212,7 @@ class _Watched(httpx2.SyncByteStream, httpx2.AsyncByteStream):
     def __init__(self, exchange: _Exchange, response: httpx2.Response) -> None:
         self._exchange, self._response = exchange, response
         self._seen: list[bytes] = []
-        self._partial = b""
+        self._held = self._partial = b""
 
     def __iter__(self) -> Iterator[bytes]:
         for chunk in self._response.iter_bytes():
@@ -208,14 +234,21 @@ class _Watched(httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
     def _pass_on(self, chunk: bytes) -> bytes:
         self._seen.append(chunk)
-        if not self._exchange.asked_usage:
+        if not self._exchange.body.get("stream"):
             return chunk
         *events, self._partial = _events(self._partial + chunk)
-        return b"".join(self._exchange.visible(events))
+        self._held += b"".join(self._exchange.visible(events))
+        if _LAST_EVENT.search(self._held):
+            return self._end(whole=True)
+        if _FINISHING.search(self._held):
+            return b""  # many applications stop reading here, and the usage is yet to come
+        chunk, self._held = self._held, b""
+        return chunk
 
     def _end(self, *, whole: bool) -> bytes:
         self._exchange.finish(b"".join(self._seen), whole=whole)
-        return self._partial
+        rest, self._held, self._partial = self._held + self._partial, b"", b""
+        return rest
 
 
 def _events(content: bytes) -> list[bytes]:

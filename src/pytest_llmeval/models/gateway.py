@@ -115,12 +115,17 @@ class Gateway:
     def stop(self, reason: str) -> NoReturn:
         """End the run: going on would only repeat `reason` for every case."""
         self.shut(reason)
-        raise RunStopped(self.stopped)
+        self._refuse()
 
     def check_running(self) -> None:
         trial = current()
         if self.stopped or (trial and trial.abandoned):
-            raise RunStopped(self.stopped or "the case has ended")
+            self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        if trial := current():
+            trial.stopped = True  # `gather` and task groups swallow or wrap even this exception
+        raise RunStopped(self.stopped or "the case has ended")
 
     def before_paying(self, model: str) -> None:
         self.check_running()

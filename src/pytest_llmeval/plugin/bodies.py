@@ -5,6 +5,7 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import pytest
@@ -105,11 +106,16 @@ class Bodies:
 
     def wait(self, attempt: Attempt) -> None:
         """Return once an attempt of the batch has ended."""
-        if self.batch:
-            self.batch.wait(attempt, self._expire, self._recorder.progress.draw)
+        if batch := self.batch:
+            try:
+                batch.wait(attempt, self._expire, self._recorder.progress.draw)
+            except pytest.fail.Exception as error:  # pytest-timeout's alarm rings in this thread
+                batch.give_up(lambda other: other is attempt, partial(self._expire, error=error))
+                self.wait(attempt)
 
-    def _expire(self, hung: Attempt) -> None:
-        self._recorder.add(hung, hung.failed(TimedOut(), self._timeout, []))
+    def _expire(self, hung: Attempt, error: BaseException | None = None) -> None:
+        (hung.trial or hung.begin()).abandoned = True
+        self._recorder.add(hung, hung.failed(error or TimedOut(), self._timeout, []))
 
     def drain(self, *, wait: bool = True) -> None:
         """Start no more cases, and let those that are running end. Ctrl-C waits for none."""

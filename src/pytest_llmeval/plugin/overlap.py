@@ -36,7 +36,8 @@ class Batch:
         self._pending = {id(attempt) for attempt in self._queue}
         self._running: dict[int, tuple[Attempt, threading.Thread]] = {}
         self._room = threading.Semaphore(window) if window else None
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._awaited: Attempt | None = None  # None while pytest is busy reporting
         self._counted: Attempt | None = None  # the last one to make room for another
         self._solo: threading.Thread | None = None  # the only one to start cases, in a streak
@@ -55,7 +56,7 @@ class Batch:
                     self._give_a_turn()
                 self._awaited = None
             if id(attempt) in self._pending:
-                self._expire_hung(expire)
+                self.give_up(_is_hung, expire)
                 tick()
         if self._room and attempt.deadline and attempt is not self._counted:
             self._counted = attempt
@@ -73,6 +74,18 @@ class Batch:
 
     def running(self) -> list[Attempt]:
         return [attempt for attempt, _ in list(self._running.values())]
+
+    def give_up(self, hung: Callable[[Attempt], bool], expire: Callable[[Attempt], None]) -> None:
+        """Leave the threads of the `hung` attempts behind, and start others in their place."""
+        with self._changed:
+            lost = [self._running.pop(id(attempt)) for attempt in self.running() if hung(attempt)]
+        for attempt, thread in lost:
+            expire(attempt)
+            dismiss(thread)
+            with self._changed:
+                self._end(attempt)
+                self._threads -= 1
+                self._add_thread()
 
     def _give_a_turn(self) -> None:
         self._changed.notify_all()
@@ -119,7 +132,8 @@ class Batch:
         return attempt
 
     def _finish(self, attempt: Attempt) -> bool:
-        with self._changed:
+        # Not the condition: interrupted in its `__enter__`, a thread would keep the lock for good.
+        with self._lock:
             if self._running.pop(id(attempt), None) is None:
                 return False
             brief = attempt.seconds < _BRIEF and not self._room
@@ -135,17 +149,6 @@ class Batch:
         if attempt is self._awaited:
             self._changed.notify_all()
 
-    def _expire_hung(self, expire: Callable[[Attempt], None]) -> None:
-        with self._changed:
-            hung = [
-                self._running.pop(key)
-                for key, (attempt, _) in list(self._running.items())
-                if attempt.deadline and attempt.deadline.left() < -POLL and not attempt.scoring
-            ]
-        for attempt, thread in hung:
-            expire(attempt)
-            dismiss(thread)
-            with self._changed:
-                self._end(attempt)
-                self._threads -= 1
-                self._add_thread()
+
+def _is_hung(attempt: Attempt) -> bool:
+    return bool(attempt.deadline and attempt.deadline.left() < -POLL and not attempt.scoring)

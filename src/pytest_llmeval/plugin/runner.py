@@ -1,7 +1,6 @@
 """Takes eval items through pytest's protocol, and shows pytest how each case ended."""
 
 import itertools
-import signal
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -192,6 +191,7 @@ class Runner:
         return {"llmeval": flat(result)} if result else {}
 
     def pytest_enter_pdb(self) -> None:
-        self.bodies.watchdog.rest()  # nobody is timed out at a breakpoint
-        if hasattr(signal, "SIGALRM"):
-            signal.setitimer(signal.ITIMER_REAL, 0)
+        self.bodies.watchdog.rest(stop_the_clock=True)  # nobody is timed out at a breakpoint
+
+    def pytest_leave_pdb(self) -> None:
+        self.bodies.watchdog.start()

@@ -1,9 +1,9 @@
 """One trial of one case: the test's body, then its metrics, then the record of both."""
 
 import inspect
+import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -87,29 +87,32 @@ class Attempt:
             if not self.job.test.info.shared and all(map(_says_nothing, scores)):
                 cause = "every metric was skipped" if scores else "score() was given no metric"
                 raise NothingChecked(f"nothing was checked: {cause}. Give it one that applies.")
-        except (RunStopped, CancelledError):
+        except RunStopped:
             return None
         except (KeyboardInterrupt, pytest.exit.Exception):
             raise
         except BaseException as error:
-            return self.failed(error, timeout, scores)
+            return None if self.result or trial.stopped else self.failed(error, timeout, scores)
         finally:
             running.reset(token)
-        return self.record("ran", None, scores)
+        return None if trial.stopped else self.record("ran", None, scores)
 
     def failed(self, error: BaseException, timeout: float, scores: list[MetricScore]) -> Result:
-        if isinstance(error, TimedOut):
-            assert self.trial and self.deadline
-            self.trial.abandoned = True
+        # The code may have wrapped the interruption in an error of its own.
+        if self.deadline and (isinstance(error, TimedOut) or self.deadline.missed):
+            (self.trial or self.begin()).abandoned = True
             self.deadline.miss()
             error = LlmevalError(f"timed out after {timeout:g} s. Raise `timeout` in the policy.")
-            status: Status = "error"
-        elif isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
-            status = "skipped"
-        else:
-            status = "error" if isinstance(error, LlmevalError) else "failed"
         self.error = error
-        said = str(error) if status != "failed" else f"{type(error).__name__}: {error}"
+        status: Status
+        if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
+            status, said = "skipped", str(error)
+        elif isinstance(error, LlmevalError):
+            status, said = "error", str(error)
+        else:
+            # An outage that reaches the application's own client says nothing of the application.
+            outage = isinstance(error, getattr(sys.modules.get("openai"), "APIError", ()))
+            status, said = "error" if outage else "failed", f"{type(error).__name__}: {error}"
         return self.record(status, excerpt(plain(said), 2000), scores)
 
     def record(self, status: Status, error: str | None, scores: list[MetricScore]) -> Result:

@@ -34,15 +34,15 @@ class Watchdog:
             clock.tick(self._timeout + _WIND_EVERY)
             self._thread = start_daemon(self._watch, "watchdog")
 
-    def rest(self) -> None:
+    def rest(self, *, stop_the_clock: bool = False) -> None:
         if self._thread:
             self._resting.set()
             self._thread.join()
             self._thread = None
-            clock.tick(math.inf)
             parking.wind(0)
             if self._stderr is not None:
                 faulthandler.cancel_dump_traceback_later()
+        clock.tick(0 if stop_the_clock else math.inf)
 
     def close(self) -> None:
         self.rest()
@@ -51,7 +51,8 @@ class Watchdog:
 
     def _watch(self) -> None:
         while not self._resting.wait(POLL):
-            clock.tick(self._timeout + _WIND_EVERY, excuse=user_loop.check(self._timeout))
+            excuse = user_loop.check(clock.since_tick(), self._timeout)
+            clock.tick(self._timeout + _WIND_EVERY, excuse)
             if time.monotonic() - self._wound > _WIND_EVERY:
                 self._wind()
                 insist()

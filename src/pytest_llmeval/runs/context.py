@@ -53,6 +53,7 @@ class Trial:
         self.printed: dict[str, list[str]] | None = None  # by stream, while cases overlap
         self.read_stage = False  # whether it called a @per_trial function
         self.abandoned = False  # it timed out, and what is left of it must call no more
+        self.stopped = False  # the run's stop refused it a call, so it has measured nothing
         self.ended = False  # it has its result: a thread that it left running is not its own
         self._asked: Counter[str] | None = None
         self.stopwatch = Stopwatch()

@@ -8,39 +8,40 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from pytest_llmeval.errors import TimedOut
 
-T = TypeVar("T")
 POLL = 0.1  # seconds between looks at a deadline, which may move
+_GAP = 0.5  # seconds without a tick that say that the watchdog could not run
 
 
 class Clock:
-    """The monotonic clock, less the time that is excused. Only the watchdog's thread sets it."""
+    """The monotonic clock, less the time that is excused. Only the watchdog sets it."""
 
     def __init__(self) -> None:
-        # When it last ticked, the gap that means that all stood still, and the excused seconds.
-        self._state = 0.0, math.inf, 0.0
+        # At the last tick: its reading, the real and CPU times, and the gaps that are excused.
+        self._state = 0.0, 0.0, 0.0, math.inf, math.inf
 
     def __call__(self) -> float:
-        ticked, standstill, excused = self._state
-        now = time.monotonic()
-        return (ticked if now - ticked >= standstill else now) - excused
+        reading, ticked, cpu, standstill, suspension = self._state
+        passed = time.monotonic() - ticked
+        if passed >= standstill:
+            return reading
+        if passed >= suspension:  # a suspended process uses no CPU
+            passed = min(passed, time.process_time() - cpu)
+        return reading + passed
+
+    def since_tick(self) -> float:
+        return self() - self._state[0]
 
     def tick(self, standstill: float, excuse: float = 0.0) -> None:
         """If the next tick takes `standstill` seconds or more, that gap will not count."""
-        ticked, before, excused = self._state
-        now = time.monotonic()
-        self._state = (
-            now,
-            standstill,
-            excused + (now - ticked if now - ticked >= before else excuse),
-        )
-
-    @property
-    def excused(self) -> float:
-        return self._state[2]
+        reading, now = self() - excuse, time.monotonic()
+        # Gap after gap is no suspension, but code that waits without letting go of the interpreter.
+        again = now - self._state[1] >= _GAP and self._state[3] < math.inf
+        suspension = math.inf if again or standstill == math.inf else _GAP
+        self._state = reading, now, time.process_time(), standstill, suspension
 
 
 clock = Clock()
@@ -49,11 +50,24 @@ clock = Clock()
 class Deadline:
     """When a test's body or a metric must have ended."""
 
+    _queued, _queued_at = 0, 0.0
+
     def __init__(self, seconds: float) -> None:
         self.end = clock() + seconds
 
     def left(self) -> float:
-        return self.end - clock()
+        return self.end - (self._queued_at if self._queued else clock())
+
+    def __enter__(self) -> None:
+        """It draws no nearer while a call waits its turn. Only the model loop enters it."""
+        if not self._queued:
+            self._queued_at = clock()
+        self._queued += 1
+
+    def __exit__(self, *_: object) -> None:
+        waited = clock() - self._queued_at if self._queued == 1 else 0.0
+        self.end += waited
+        self._queued -= 1
 
     def miss(self) -> None:
         """Its work has timed out, whatever the clock says."""

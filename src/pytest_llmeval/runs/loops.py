@@ -2,12 +2,14 @@
 
 import inspect
 import threading
-import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakKeyDictionary
 
+from pytest_llmeval.errors import TimedOut
 from pytest_llmeval.runs.deadlines import Deadline, running, settles
 from pytest_llmeval.runs.threads import interrupt, start_daemon
 
@@ -28,7 +30,7 @@ class Loop:
         """Run `work` there, in the caller's context. Cancelling the future cancels it."""
         import asyncio
 
-        return asyncio.run_coroutine_threadsafe(_contained(work), self._started())
+        return asyncio.run_coroutine_threadsafe(work, self._started())
 
     def wait(self, work: Coroutine[Any, Any, T]) -> T:
         """Run `work` there and wait for it. Whatever ends the wait cancels the work."""
@@ -51,7 +53,7 @@ class Loop:
         with self._lock:
             if self._loop is None:
                 self._loop = self._new_loop()
-                self._thread = start_daemon(self._loop.run_forever, self._name)
+                self._thread = start_daemon(partial(_serve, self._loop), self._name)
             return self._loop
 
     def _new_loop(self) -> "asyncio.AbstractEventLoop":
@@ -60,12 +62,11 @@ class Loop:
         return asyncio.new_event_loop()
 
 
-async def _contained(work: Coroutine[Any, Any, T]) -> T:
-    __tracebackhide__ = True
-    try:
-        return await work
-    except (SystemExit, KeyboardInterrupt) as error:  # these would end the loop for every case
-        raise RuntimeError(f"the code raised {error!r}") from error
+def _serve(loop: "asyncio.AbstractEventLoop") -> None:
+    while True:
+        # asyncio hands these to whoever awaits the task, and also stops the loop for every case.
+        with suppress(SystemExit, KeyboardInterrupt, TimedOut):
+            loop.run_forever()
 
 
 class UserLoop(Loop):
@@ -77,7 +78,7 @@ class UserLoop(Loop):
         self._answered = threading.Event()
         self._answered.set()
         self._holder: asyncio.Task[Any] | None = None
-        self._held_since = self._checked = 0.0
+        self._held = 0.0  # seconds for which the holder has let nothing else run
         self._interrupted = False
 
     def call(self, function: Callable[[], Any], again: Callable[[], None] | None = None) -> Any:
@@ -99,36 +100,39 @@ class UserLoop(Loop):
                 again()
         return value
 
-    def check(self, patience: float) -> float:
-        """For the watchdog: how long one task has blocked the loop since the last check.
+    def check(self, passed: float, patience: float) -> float:
+        """For the watchdog: how many of the `passed` seconds count against one task alone.
 
-        That time is charged to the task's deadline. Once that is missed, or after `patience`
-        seconds, the task is interrupted. If that does not free the loop, it is replaced.
+        They are charged to the task that it finds running. One that blocks the loop past its
+        deadline, or for `patience` seconds, is interrupted. If that fails, the loop is replaced.
         """
         if (loop := self._loop) is None or self._thread is None:
             return 0.0
         import asyncio
 
-        now, task = time.monotonic(), asyncio.current_task(loop)
-        blocked, self._checked = now - self._checked, now
+        task = asyncio.current_task(loop)
+        deadline = self._deadlines.get(task) if task else None
+        # A task that has outlived its case has no time to charge, and would stop the clock.
+        charged = passed if deadline and deadline.left() > 0 else 0.0
+        if deadline:
+            deadline.end -= charged
         if self._answered.is_set() or task is not self._holder:
-            self._holder, self._held_since, self._interrupted = task, now, False
+            self._holder, self._held, self._interrupted = task, 0.0, False
             self._answered = threading.Event()
             loop.call_soon_threadsafe(self._answered.set)
-            return 0.0
-        if deadline := self._deadlines.get(task) if task else None:
-            deadline.end -= blocked
+            return charged
+        self._held += passed
         if self._interrupted:
             self._loop = None
             self._answered.set()
             for stranded in asyncio.all_tasks(loop):  # should the thread ever wake
                 stranded.cancel()
-        elif (deadline and deadline.missed) or now - self._held_since > patience:
+        elif (deadline and deadline.missed) or self._held > patience:
             if deadline:
                 deadline.miss()
             interrupt(self._thread)
             self._interrupted = True
-        return blocked
+        return passed if self._interrupted else charged
 
     def _new_loop(self) -> "asyncio.AbstractEventLoop":
         import asyncio

@@ -7,6 +7,7 @@ waits for ever. That frees the interpreter, and the case times out like any othe
 """
 
 import functools
+import os
 import signal
 import struct
 import sys
@@ -55,6 +56,18 @@ def parkable() -> Iterator[None]:
         with _lock:
             if _timers.pop(thread, None) is not None:
                 library.timer_delete(timer)
+
+
+def _start_afresh() -> None:
+    """A forked child has no watchdog to wind its timers, nor the thread that may hold the lock."""
+    global _lock
+    _lock = threading.Lock()
+    _timers.clear()
+    wind(0)
+
+
+if AVAILABLE:
+    os.register_at_fork(after_in_child=_start_afresh)
 
 
 def _signal() -> int:
