@@ -1,5 +1,7 @@
 """Whatever changes how a metric scores changes its fingerprint, and nothing else does."""
 
+import shutil
+
 import pytest
 from support.endpoint import Endpoint
 from support.project import Project, numbered
@@ -84,3 +86,51 @@ def test_a_users_metric_that_asks_the_judge_changes_with_it(changed):
 
 def test_an_edit_is_seen_wherever_the_bar_is_kept(changed):
     assert changed[1] == {"sliced", "constant", "static", "matches", "tool_calls"}
+
+
+ELSEWHERE = """
+    from pathlib import Path
+
+    class Grader:
+        def __init__(self, limit):
+            self.limit, self.calls, self.cache, self.log = limit, 0, {}, []
+            self.api_key, self.base_url = os.environ["OPENAI_API_KEY"], os.environ["OPENAI_BASE_URL"]
+        def __call__(self, sample): return self.check(sample)
+        def check(self, sample):
+            self.calls += 1
+            self.remember(sample.text)
+            return len(sample.text) < self.limit
+        def remember(self, text):
+            self.cache[text] = True
+            self.log.append(text)
+        def set_limit(self, limit):
+            self.limit = limit
+
+    class Listed(Metric, frozen=True):
+        words: Path
+        seen: set = set()
+        def measure(self, sample): return not self.seen.add(sample.text)
+
+    def factory(folder, api_key, seen):
+        def made(sample, memo={}): return memo.setdefault(sample.text, not seen.append(api_key + folder))
+        return made
+
+    GRADER, HERE = Grader(77), Path(__file__).parent
+    ALL = GRADER, GRADER.check, Listed(HERE / "words.txt"), factory(str(HERE), GRADER.api_key, [])
+"""
+
+
+def test_a_metrics_caches_keys_and_folder_do_not_block_on_another_machine(
+    project, tmp_path_factory
+):
+    project.policy("gate: {trials: 1}")
+    project.dataset(numbered(3))
+    project.eval_of("score(case.input + os.environ['REPLY'], *ALL)", before=ELSEWHERE)
+    project.update(REPLY="a")
+    copy = tmp_path_factory.mktemp("elsewhere") / "clone"
+    project.root = shutil.copytree(project.root, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    other = {"OPENAI_API_KEY": "sk-other-0123456789", "OPENAI_BASE_URL": project.endpoint.url + "/"}
+    project.pytest(REPLY="b", **other).exits(0)
+    edited = ELSEWHERE.replace("77", "78").replace("words.txt", "fewer.txt")
+    project.eval_of("score(case.input, *ALL)", before=edited)
+    project.pytest().exits(1, "check was changed", "listed was changed")

@@ -2,8 +2,10 @@
 
 import functools
 import inspect
+import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from types import CellType, FunctionType
 from typing import Any
 
@@ -13,8 +15,9 @@ from pytest_llmeval.files import digest
 from pytest_llmeval.metrics import arbiter
 from pytest_llmeval.metrics.base import Metric, Sample
 from pytest_llmeval.metrics.judge import Judged
+from pytest_llmeval.metrics.material import in_project
 from pytest_llmeval.metrics.reach import askers, is_ours, is_written
-from pytest_llmeval.metrics.source import source_of
+from pytest_llmeval.metrics.source import changed_by, source_of
 from pytest_llmeval.models.gateway import active
 from pytest_llmeval.models.llm import LLM
 
@@ -22,6 +25,8 @@ _CODE = (Metric, re.Pattern)
 _DATA = (str, int, float, list, tuple, set, frozenset, dict, *_CODE)
 # What a test passes as the answer is as much the bar as the metric's own settings.
 _BAR = ("expected", "criteria", "tests", "expected_tools", "relevant", "trajectory")
+# How a judge is reached differs between machines, and is left out for our own judges too.
+_CONNECTION = re.compile(r"(^|_)(api_?key|api_base|base_url|endpoint)$", re.I)
 
 
 def fingerprint(metric: Metric, sample: Sample) -> str:
@@ -37,12 +42,14 @@ def fingerprint(metric: Metric, sample: Sample) -> str:
 
 
 def _describe(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float):
+    if isinstance(value, str | Path):
+        return _portable(str(value))
+    if value is None or isinstance(value, int | float):
         return value
     if isinstance(value, Metric):
         # Settings at their defaults are left out, so that a release may add new ones.
         settings = {
-            name: _describe(given)
+            name: given if type(given) is str and is_ours(type(value)) else _describe(given)
             for name, default in _defaults(type(value))
             if (given := getattr(value, name)) is not default and not _same(given, default)
         }
@@ -59,10 +66,18 @@ def _describe(value: Any) -> Any:
         function = inspect.unwrap(value)
         return _function(function) if hasattr(function, "__code__") else function
     if callable(value) and not isinstance(value, type) and (methods := _kind(type(value))):
-        return [methods, _settings(_attributes(value)), *_judges(_attributes(value))]
+        held = _attributes(value, "__call__")
+        return [methods, _settings(held), *_judges(held)]
     if isinstance(value, type) and hasattr(value, "model_json_schema"):
         return value.model_json_schema()
     return value
+
+
+def _portable(text: str) -> str:
+    """A path in the project is the same wherever that is checked out."""
+    if os.sep in text and (text + os.sep).startswith(top := f"{in_project('')}{os.sep}"):
+        return f"./{text[len(top) :]}"
+    return text
 
 
 def _holds_code(value: Any) -> bool:
@@ -80,7 +95,7 @@ def _defaults(kind: type[Metric]) -> list[tuple[str, Any]]:
     return [
         (f.name, f.default if f.default_factory is msgspec.NODEFAULT else f.default_factory())
         for f in msgspec.structs.fields(kind)
-        if f.name != "name"
+        if f.name != "name" and (is_ours(kind) or _is_setting(f.name, _state(kind, "measure")))
     ]
 
 
@@ -103,21 +118,27 @@ def _members(kind: type) -> tuple[list[FunctionType], list[Any]]:
         member
         for name, member in members
         if not name.startswith("_") and not inspect.isroutine(member)
+        if _is_setting(name, _state(kind, "measure") | _state(kind, "__call__"))
         if name.isupper() or not isinstance(member, list | set | dict)  # those may be caches
     ]
     return [method for method in inner if is_written(method)], constants
 
 
 def _function(function: Any) -> Any:
-    source, covered = source_of(function.__code__)
-    closure = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    code, given = function.__code__, function.__defaults__ or ()
+    source, covered = source_of(code)
+    state = changed_by(code)
+    closure = zip(code.co_freevars, function.__closure__ or (), strict=True)
     # A variable that its function never got to assign has an empty cell.
-    cells = [c.cell_contents for name, c in closure if name not in covered and c != CellType()]
-    held = [
-        *(function.__defaults__ or ()),
-        *(function.__kwdefaults__ or {}).values(),
-        *_attributes(getattr(function, "__self__", None)),
+    cells = [
+        cell.cell_contents
+        for name, cell in closure
+        if name not in covered and _is_setting(name, state) and cell != CellType()
     ]
+    defaults = dict(zip(code.co_varnames[code.co_argcount - len(given) :], given, strict=False))
+    defaults |= function.__kwdefaults__ or {}
+    held = [value for name, value in defaults.items() if _is_setting(name, state)]
+    held += _attributes(getattr(function, "__self__", None), function.__name__)
     # What a factory was given is a setting. What a test's body holds is the run's own data.
     in_a_test = re.search(r"(^|\.)test\w*\.<locals>", function.__qualname__)
     settings = _settings(held if in_a_test else cells + held)
@@ -126,9 +147,29 @@ def _function(function: Any) -> Any:
     return [source, settings, *_judges([function, *cells, *held])]
 
 
-def _attributes(instance: Any) -> list[Any]:
+def _attributes(instance: Any, method: str) -> list[Any]:
     fields = {} if isinstance(instance, type) else getattr(instance, "__dict__", {})
-    return [value for name, value in sorted(fields.items()) if not name.startswith("_")]
+    kind: type = type(instance)
+    return [
+        value
+        for name, value in sorted(fields.items())
+        if not name.startswith("_") and _is_setting(name, _state(kind, method))
+    ]
+
+
+@functools.cache
+def _state(kind: type, method: str) -> frozenset[str]:
+    """What scoring itself changes, such as a cache or a count, in this method or one it calls."""
+    names, found = [method], frozenset[str]()
+    for name in names:
+        if is_written(function := inspect.unwrap(getattr(kind, name, None))):  # type: ignore[arg-type]
+            found |= changed_by(function.__code__)
+            names += [called for called in function.__code__.co_names if called not in names]
+    return found
+
+
+def _is_setting(name: str, state: frozenset[str]) -> bool:
+    return name not in state and not _CONNECTION.search(name)
 
 
 def _settings(values: list[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ from pytest_llmeval.files import digest
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_ADDS = ("add", "append", "extend", "insert", "setdefault", "update")
 
 
 @functools.cache
@@ -22,12 +23,7 @@ def source_of(code: CodeType) -> tuple[str, frozenset[str]]:
     """
     tree, line = _parsed(code.co_filename), code.co_firstlineno
     functions = [node for node in ast.walk(tree) if isinstance(node, _FUNCTIONS)]
-    used: list[ast.AST] = [
-        node
-        for node in functions
-        if getattr(node, "name", "<lambda>") == code.co_name
-        and min(n.lineno for n in [node, *getattr(node, "decorator_list", [])]) == line
-    ]
+    used = _definitions(code)
     constants = {
         name: value
         for node in functions
@@ -44,6 +40,40 @@ def source_of(code: CodeType) -> tuple[str, frozenset[str]]:
             if name.id not in local and name.id in known and known[name.id] not in used:
                 used.append(known[name.id])
     return digest([_syntax(node) for node in used] or code.co_name), frozenset(constants)
+
+
+@functools.cache
+def changed_by(code: CodeType) -> frozenset[str]:
+    """The attributes that a function assigns, and whatever it changes in place, by name."""
+    found: list[str] = []
+    for node in (child for whole in _definitions(code) for child in ast.walk(whole)):
+        match node:
+            case ast.Nonlocal(names):
+                found += names
+            case ast.Attribute(attr=name, ctx=ast.Store()):
+                found.append(name)
+            case ast.Subscript(holder, ctx=ast.Store()):
+                found.append(_name_of(holder))
+            case ast.Call(ast.Attribute(holder, method)) if method in _ADDS:
+                found.append(_name_of(holder))
+    return frozenset(found)
+
+
+def _name_of(node: ast.expr) -> str:
+    if isinstance(node, ast.Subscript):
+        return _name_of(node.value)
+    return getattr(node, "attr", getattr(node, "id", ""))
+
+
+def _definitions(code: CodeType) -> list[ast.AST]:
+    return [
+        node
+        for node in ast.walk(_parsed(code.co_filename))
+        if isinstance(node, _FUNCTIONS)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and min(n.lineno for n in [node, *getattr(node, "decorator_list", [])])
+        == code.co_firstlineno
+    ]
 
 
 @functools.cache
