@@ -5,6 +5,7 @@ import os
 import threading
 
 import pytest
+from support.docs import save_examples
 from support.endpoint import last_message
 from support.project import REPOSITORY
 
@@ -60,7 +61,7 @@ def judge(request):
     if "response_format" not in request:
         return "plain text"
     mark = next((m for m in ("GOOD", "POOR", "NONE", "FEW", "JUNK") if m in prompt), "")
-    agrees = (mark != "POOR") != ("toxic" in prompt)
+    agrees = (mark != "POOR") != ("toxic" in prompt or "biased" in prompt)
     one = {"verdict": "yes" if agrees else "no", "reason": mark}
     verdicts = [one] * {"NONE": 0, "FEW": 1}.get(mark, 2)
     known = one | {"verdicts": verdicts, "score": 10 * agrees}
@@ -82,9 +83,25 @@ def row(name, mark):
     }
 
 
-def test_deepeval_runs_through_our_client_32_cases_at_once(project, endpoint):
+@pytest.fixture
+def bridged(project):
+    """Runs pytest beside deepeval, with its telemetry off."""
     if not PYTHON.exists():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("deepeval is missing")
+    quiet = {"DEEPEVAL_TELEMETRY_OPT_OUT": 1, "DEEPEVAL_DISABLE_DOTENV": 1, "HOME": project.root}
+    return lambda *arguments: project.run(PYTHON, "-m", "pytest", "--tb=line", *arguments, **quiet)
+
+
+def test_the_examples_for_switching_run(project, endpoint, bridged):
+    endpoint.app = judge
+    save_examples(project, "docs/switching.md")
+    project.dataset([row("returns", "GOOD")], "support")
+    bridged().exits(0, "2 passed")
+    scored = [[score["metric"] for score in r["scores"]] for r in project.report()["results"]]
+    assert sorted(scored) == [["answer_relevancy", "bias"], ["bias"]]
+
+
+def test_deepeval_runs_through_our_client_32_cases_at_once(project, endpoint, bridged):
     waiting, everyone = set(), threading.Event()
 
     def held(request):
@@ -99,8 +116,7 @@ def test_deepeval_runs_through_our_client_32_cases_at_once(project, endpoint):
     project.dataset([row(f"c{n}", "POOR" if n % 3 else "GOOD") for n in range(32)])
     project.dataset([row(mark, mark) for mark in ("NONE", "FEW", "JUNK")], "broken")
     project.evals(EVALS)
-    quiet = {"DEEPEVAL_TELEMETRY_OPT_OUT": 1, "DEEPEVAL_DISABLE_DOTENV": 1, "HOME": project.root}
-    done = project.run(PYTHON, "-m", "pytest", "--tb=line", "-p", "deepeval", **quiet)
+    done = bridged("-p", "deepeval")
     results = {}
     for result in project.report()["results"]:
         results.setdefault(result["test"].partition("::")[2], {})[result["case"]] = result
@@ -136,11 +152,11 @@ def test_deepeval_runs_through_our_client_32_cases_at_once(project, endpoint):
         }
 
     before, asked = prints(project.report()), len(endpoint.requests)
-    project.run(PYTHON, "-m", "pytest", "-k", "five", "--tb=line", **quiet)
+    bridged("-k", "five")
     again = prints(project.report())
     assert len(endpoint.requests) == asked and len(again) == 160 and again < before
     project.policy("models: {judge: another}")
-    project.run(PYTHON, "-m", "pytest", "-k", "others", "--tb=line", **quiet)
+    bridged("-k", "others")
     assert "long" in {metric for _, metric, *_ in prints(project.report()) - before}
 
 
