@@ -109,7 +109,32 @@ def test_a_price_cannot_hide_what_the_applications_own_model_costs(project):
     project.policy("prices: {unused: {input: 0, output: 0}}")
     assert gate(project, report, base="main") == "pass"
     project.policy("prices: {gpt-5: {input: 0, output: 0}}")
-    assert "the price of gpt-5 was changed" in gate(project, report, base="main")
+    assert "the price of gpt-5 was lowered" in gate(project, report, base="main")
+    project.policy("prices: {gpt-5: {input: 500, output: 500}}")
+    assert gate(project, report, base="main") == "pass"
+
+
+@pytest.mark.parametrize(("served", "verdict"), [("homemade", "pass"), ("gpt-5", "blocked")])
+def test_a_first_price_for_a_model_that_had_none_is_free(project, served, verdict):
+    report = run_of(usage=costing(0.01))
+    report.tests[TEST].models = {"homemade": served}
+    keep(project, report)
+    project.commit(branch="change")
+    project.policy("prices: {homemade: {input: 0, output: 0}}")
+    assert gate(project, report, base="main").startswith(verdict)
+
+
+def test_a_branch_that_is_behind_its_base_is_told_to_merge_before_it_accepts(project):
+    keep(project, run_of(5, {"right": 10}))
+    project.commit(branch="change")
+    project.git("checkout", "-q", "main")
+    keep(project, run_of(5))
+    project.commit()
+    project.git("checkout", "-q", "change")
+    write_report(run_of(5, {"right": 10}), project.root / ".llmeval/report.json")
+    project.llmeval("gate", "--base", "main").exits(1, "Next: Merge or rebase on main first")
+    project.git("merge", "-q", "main")
+    assert "rebase" not in project.llmeval("gate", "--base", "main").exits(1).out
 
 
 def test_a_budget_cannot_slip_out_of_sight(project):

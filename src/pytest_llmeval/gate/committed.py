@@ -27,6 +27,13 @@ def files_at(root: Path, ref: str) -> dict[str, bytes]:
     return files
 
 
+def has_moved_on(root: Path, ref: str) -> bool:
+    """Whether the ref has changed its policy or baselines since this branch left it."""
+    # A shallow clone may not show where that was, and then git fails.
+    changed = git(root, "diff", "--name-only", f"HEAD...{ref}", "--", POLICY, BASELINES)
+    return bool(changed)
+
+
 def _project_at(root: Path, commit: str, folder: str) -> dict[str, bytes]:
     names = [POLICY, LABELS]
     for _, kind, tree, _ in _objects(root, f"{commit}:{folder}", [BASELINES]):

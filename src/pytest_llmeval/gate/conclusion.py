@@ -8,6 +8,7 @@ from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.verdict import Verdict
 
 BASELINE_STEP = "To gate on changes, run `llmeval baseline update` and commit baselines/."
+_BEHIND = "Merge or rebase on {} first: it has changed its baselines or policy since this branch."
 
 
 def conclude(
@@ -34,6 +35,8 @@ def conclude(
         steps = list(_steps_after_block(verdict, reference.ref, running=running))
         if any("baseline update" in step for step in steps):
             verdict.next_steps = [step for step in verdict.next_steps if step != BASELINE_STEP]
+        if reference.behind:
+            steps.insert(0, _BEHIND.format(reference.ref))
         verdict.next_steps[:0] = steps
     elif wanted:
         verdict.verdict, verdict.wanted = "unjudged", wanted

@@ -135,7 +135,10 @@ def _context(table: Table, info: Eval) -> Iterator[str]:
             "`llmeval baseline update --llmeval-full` adds them to the baseline."
         )
     if added := added - beyond:
-        yield f"{name}: {count(len(added), 'new case')} not in the baseline yet."
+        yield (
+            f"{name}: {count(len(added), 'new case')} not in the baseline yet, counted under "
+            '"now" but not under "change".'
+        )
     if any(case and case.calls for case in table.pairs) and not (
         table.unfinished or any(result.usage for results in table.rows for result in results)
     ):

@@ -24,6 +24,7 @@ class Reference:
     own_baselines: dict[str, Baseline] = field(default_factory=dict)
     own_labels: Labels = field(default_factory=dict)
     base_labels: Labels = field(default_factory=dict)  # with no ref, the same
+    behind: bool = False  # the ref has a policy or baselines that the branch has not merged
     updating: bool = False  # the run is to become the baseline
     _limits: dict[tuple[str, str], Limits] = field(default_factory=dict)
 
@@ -80,7 +81,7 @@ def load_reference(root: Path, own: PolicyFile, ref: str | None = None) -> Refer
     own_baselines, labels = parse_baselines(baseline_files(root)), read_labels(root)
     if ref is None:
         return Reference(own, own_baselines, own_labels=labels, base_labels=labels)
-    from pytest_llmeval.gate.committed import files_at
+    from pytest_llmeval.gate.committed import files_at, has_moved_on
 
     files: dict[Path | str, bytes] = {f"{ref}:{n}": data for n, data in files_at(root, ref).items()}
     policy = files.pop(f"{ref}:{POLICY}", None)
@@ -90,8 +91,9 @@ def load_reference(root: Path, own: PolicyFile, ref: str | None = None) -> Refer
     if policy is not None:
         base_policy = parse_policy(policy, f"{ref}:{POLICY}").policy
     held = {test: _with_new_metrics(b, own_baselines.get(test, b)) for test, b in base.items()}
+    baselines, behind = own_baselines | held, has_moved_on(root, ref)
     return Reference(
-        own, own_baselines | held, ref, base_policy, base, own_baselines, labels, base_labels
+        own, baselines, ref, base_policy, base, own_baselines, labels, base_labels, behind
     )
 
 

@@ -8,8 +8,9 @@ from pytest_llmeval.gate.baseline import Baseline
 from pytest_llmeval.gate.looks import Look
 from pytest_llmeval.gate.policy import BUDGETS, Gate, Policy, Rule, applies
 from pytest_llmeval.gate.reference import Reference, stricter
-from pytest_llmeval.gate.table import ERROR, MACRO_F1, Table
+from pytest_llmeval.gate.table import ERROR, MACRO_F1, SLACK, Table
 from pytest_llmeval.gate.wording import count, label, points, some
+from pytest_llmeval.models.prices import dollars
 from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import Budget
 
@@ -172,15 +173,19 @@ def _lower_prices(base: Policy, own: Policy, baselines: dict[str, Baseline]) -> 
     def named(policy: Policy) -> set[str]:
         return {model if isinstance(model, str) else model.name for model in policy.models.values()}
 
-    used = named(base).union(*((*b.models, *b.models.values()) for b in baselines.values()))
+    served = {asked: name for b in baselines.values() for asked, name in b.models.items()}
+    used = named(base).union(served, served.values())
     for model in sorted(base.prices.keys() | own.prices.keys()):
         old, new = base.prices.get(model), own.prices.get(model)
-        if old and new:
-            lower = new.input < old.input or new.output < old.output
-        else:  # the published price takes its place, or gives way to it
-            lower = model in (named(own) if old else used)
-        if lower:
-            yield f"the price of {model} was changed"
+        if old == new or not ((old and new) or model in (named(own) if old else used)):
+            continue
+        # Where a policy gives no price the published one counts, and an unknown one holds nothing.
+        for tokens in ((1000, 0), (0, 1000)):
+            names = model, served.get(model, model)
+            was, now = (dollars(names, policy.prices, *tokens, 0) for policy in (base, own))
+            if was is not None and (now is None or now < was * (1 - SLACK)):
+                yield f"the price of {model} was {'removed' if now is None else 'lowered'}"
+                break
 
 
 def in_baselines(reference: Reference, tables: list[Table]) -> Iterator[str]:
