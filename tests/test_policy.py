@@ -118,6 +118,7 @@ def test_a_misspelt_slice_is_caught_before_any_call(project, endpoint):
     project.eval_of("score(llm.chat(case.input), Contains())")
     message = "quality_gate.yaml:2: no case has the metadata 'langauge'. Did you mean 'language'?"
     project.pytest().exits(4, message)
+    project.llmeval("gate").exits(2, message)
     assert endpoint.requests == []
 
 
@@ -127,6 +128,9 @@ def test_a_misspelt_metric_is_caught_before_any_call(project, endpoint):
     project.eval_of("score(llm.chat(case.input), Contains())")
     message = "quality_gate.yaml:2: no metric is named 'contians'. Did you mean 'contains'?"
     project.pytest().exits(4, message)
+    project.llmeval("gate").exits(2, message)
+    project.policy("gate:\n  metrics: {contains: {floor: 1}}")
+    project.llmeval("gate").exits(3)
     assert endpoint.requests == []
 
 

@@ -1,12 +1,14 @@
 """The gate on report files, as `llmeval gate` applies it."""
 
+import re
 from pathlib import Path
 
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.decide import decide
-from pytest_llmeval.gate.policy import load_policy
+from pytest_llmeval.gate.policy import Gate, load_policy
 from pytest_llmeval.gate.reference import load_reference
 from pytest_llmeval.gate.wording import some
+from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.labels import with_labels
 from pytest_llmeval.runs.log import load_report
 from pytest_llmeval.runs.merge import merge
@@ -31,6 +33,15 @@ def judge_files(root: Path, paths: list[Path], base: str | None = None) -> Repor
         report.gate = unjudged_report(
             f"The report is stale: {some(changed)} changed after its run. Run pytest again."
         ).gate
+    elif report.stopped and _is_unmended(report.stopped, reference.own.policy.gate):
+        raise InputError(report.stopped)
     else:
         report.gate = decide(report, reference, root)
     return report
+
+
+def _is_unmended(problem: str, gate: Gate) -> bool:
+    """Whether pytest refused a name in the policy that is still there: wrong configuration."""
+    refused = re.search(rf"{POLICY}:\d+: [^']*'(.+?)'", problem)
+    names = (key.rpartition("::")[2].partition(":")[0] for key in gate.metrics)
+    return refused is not None and refused[1] in (*names, *gate.slices)
