@@ -218,3 +218,14 @@ def test_a_whole_baseline_serves_sampled_and_full_runs(project):
     project.eval_of(body, marker='"cases", sample=5', before=before)
     project.dataset([row for row in numbered(30) if row["id"] in drift.split()])
     project.pytest().exits(1, "removed")
+
+
+def test_a_new_model_that_also_judges_is_told_how_to_be_compared(project):
+    project.policy("models: {app: gpt-4o}\ngate: {trials: 1}")
+    project.dataset(numbered(1))
+    project.eval_of("score(llm.chat(case.input), Rubric('Is kind.'))")
+    project.update()
+    project.policy("models: {app: gpt-4o-mini}")
+    project.pytest().exits(1, "rubric was changed", "name the old one as the judge")
+    project.policy("models: {app: gpt-4o-mini, judge: gpt-4o}")
+    project.pytest().exits(0)

@@ -9,7 +9,7 @@ from pytest_llmeval.gate.baseline import for_sample
 from pytest_llmeval.gate.budgets import budget_names, budgets
 from pytest_llmeval.gate.conclusion import BASELINE_STEP, conclude
 from pytest_llmeval.gate.looks import look_at
-from pytest_llmeval.gate.policy import BUDGETS
+from pytest_llmeval.gate.policy import BUDGETS, Policy
 from pytest_llmeval.gate.quality import compared_metrics, gated_figures, quality
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.table import Table, by_test_and_case
@@ -70,7 +70,7 @@ def decide(
         blocked += found.hard_misses
         if info:
             verdict.weakened += weakening.in_test(table, info, gate.false_alarms)
-            verdict.notes += _context(table, info)
+            verdict.notes += _context(table, info, reference.own.policy)
         verdict.weakened += weakening.in_budgets(table, used)
         if found.unguarded and BASELINE_STEP not in verdict.next_steps:
             verdict.next_steps.append(BASELINE_STEP)
@@ -118,7 +118,7 @@ def _shares(tables: list[Table], reference: Reference) -> tuple[float, float, fl
     )
 
 
-def _context(table: Table, info: Eval) -> Iterator[str]:
+def _context(table: Table, info: Eval, policy: Policy) -> Iterator[str]:
     """What changed since the baseline, as a lead for whoever reads the verdict."""
     if (baseline := table.baseline) is None:
         return
@@ -128,6 +128,16 @@ def _context(table: Table, info: Eval) -> Iterator[str]:
     for asked, served in sorted(info.models.items()):
         if baseline.models.get(asked, served) != served:
             yield f"{name}: the served model has changed: {baseline.models[asked]} → {served}."
+    if (
+        "judge" not in policy.models
+        and info.models.keys() - baseline.models.keys()
+        and any(column.changed for column in table.columns.values())
+        and any(result.judge_usage for results in table.rows for result in results)
+    ):
+        yield (
+            f"{name}: with no `models.judge` in the policy, the application's new model judges "
+            "too. To compare the two models, name the old one as the judge."
+        )
     added = {case for case in table.ids if case not in table.known}
     if beyond := added.intersection(info.unsampled):
         yield (
