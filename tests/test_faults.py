@@ -116,14 +116,36 @@ def test_a_metric_that_spins_is_stopped_and_not_left_to_slow_the_run(project):
 
 
 @pytest.mark.parametrize("concurrency", ["1", "2"])
-def test_a_hung_thread_pool_does_not_keep_the_process_alive(project, concurrency):
+@pytest.mark.parametrize("pool", ["ThreadPoolExecutor", "ProcessPoolExecutor"])
+def test_a_hung_pool_does_not_keep_the_process_alive(project, pool, concurrency):
+    project.policy("timeout: 1\ngate: {max_errors: 1}")
+    project.dataset(numbered(1))
+    project.eval_of(
+        f"with {pool}(1) as pool:\n    pool.submit(time.sleep, 200).result()",
+        before=f"from concurrent.futures import {pool}",
+    )
+    project.pytest("--llmeval-concurrency", concurrency).exits(1, "timed out after 1 s")
+
+
+def test_a_hung_thread_does_not_keep_pytest_asyncio_from_closing_its_loop(project):
+    project.policy("timeout: 1")
+    project.dataset(numbered(2))
+    project.eval_of(
+        'await asyncio.to_thread(time.sleep, 600 * (case.id == "c0"))\nscore(case.input, Equals())',
+        before="pytestmark = pytest.mark.asyncio",
+    )
+    project.pytest("-pasyncio").exits(1, "1 failed, 1 passed", "timed out after 1 s")
+
+
+def test_a_serial_case_that_swallows_its_timeout_ends_the_run(project):
     project.policy("timeout: 1")
     project.dataset(numbered(1))
     project.eval_of(
-        "with ThreadPoolExecutor() as pool:\n    pool.submit(time.sleep, 600).result()",
-        before="from concurrent.futures import ThreadPoolExecutor",
+        "while True:\n    try: time.sleep(600)\n    except: pass",
+        before="import pytest_llmeval.plugin.watchdog as watchdog\nwatchdog._GRACE = 0",
     )
-    project.pytest("--llmeval-concurrency", concurrency).exits(1, "timed out after 1 s")
+    project.pytest().exits(1, "in test_it")
+    project.llmeval("gate").exits(3)
 
 
 def test_many_short_blocks_of_the_loop_count_against_their_own_cases(project):
@@ -208,24 +230,24 @@ def test_a_reply_past_the_limit_is_refused(project, endpoint, status):
     project.pytest().exits(1, "over the limit of 32 MiB")
 
 
-def in_mount(project, mount):
+def in_mount(project, mount, options=""):
     """Run pytest where `mount` has changed the project's folder, for that process alone."""
     prefix = ("unshare", "-rm", "sh", "-c")
     if not shutil.which("unshare") or project.run(*prefix, mount).code:
         pytest.skip("this machine cannot make a mount namespace")
     return project.run(
-        *prefix, f'{mount} && cd "$PWD" && {sys.executable} -m pytest -p no:cacheprovider'
+        *prefix, f'{mount} && cd "$PWD" && {sys.executable} -m pytest -p no:cacheprovider {options}'
     )
 
 
-def test_a_full_disk_is_said_plainly_and_is_no_pass(project):
+@pytest.mark.parametrize("options", ["", "-pxdist -n2"])
+def test_a_full_disk_is_said_plainly_and_is_no_pass(project, options):
     project.policy("concurrency: 4")
     project.dataset(numbered(200))
     project.eval_of('score("x" * 2000, Contains("x"))')
     (project.root / ".llmeval").mkdir()
-    in_mount(project, "mount -t tmpfs -o size=100k none .llmeval").exits(
-        1, "No space left on device"
-    )
+    done = in_mount(project, "mount -t tmpfs -o size=100k none .llmeval", options)
+    done.exits(1, "No space left on device")
 
 
 def test_a_read_only_folder_stops_the_run_before_any_call(project, endpoint):

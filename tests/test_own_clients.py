@@ -74,9 +74,9 @@ def test_a_stream_that_is_left_midway_has_an_unknown_cost(project, endpoint):
     endpoint.app = lambda request: Http(200, 'data: {"choices": []}\n\n' * 9000)
     project.dataset(numbered(1))
     project.eval_of(
-        f"kept.append(openai.OpenAI().chat.completions.create(**{ASK}, stream=True)))\n"
-        "next(kept[0])\nscore(case.input, Equals())",
-        before="import openai\nkept = []",
+        f"chunks = openai.OpenAI().chat.completions.create(**{ASK}, stream=True))\n"
+        "atexit.register(chunks.close)\nnext(chunks)\nscore(case.input, Equals())",
+        before="import atexit, openai",
     )
     project.pytest().exits(0, "Application: 1 call", "price unknown")
 

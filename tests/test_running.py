@@ -45,6 +45,16 @@ def test_tests_in_different_files_and_classes_overlap(project):
     project.pytest().exits(0, "4 passed")
 
 
+def test_async_cases_get_as_many_threads_as_they_ask_for(project):
+    project.policy("concurrency: 40")
+    project.dataset(numbered(40))
+    project.eval_of(
+        "await asyncio.to_thread(everyone.wait)\nscore(case.input, Equals())",
+        before="import threading\neveryone = threading.Barrier(40, timeout=30)",
+    )
+    project.pytest().exits(0, "40 passed")
+
+
 def test_a_function_scoped_fixture_keeps_its_test_serial(project, endpoint):
     endpoint.latency = 0.05
     project.policy("concurrency: 8")

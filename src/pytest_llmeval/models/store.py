@@ -65,7 +65,7 @@ class Store:
         if reply is None and slot.cache_key and (data := self.cache.get(slot.cache_key)):
             try:
                 reply = json.loads(data)
-            except ValueError:
+            except (ValueError, TypeError):
                 return None
         if self._record and reply is not None:
             self._write_down(slot, reply)

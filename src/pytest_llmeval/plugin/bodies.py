@@ -5,6 +5,8 @@ import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -57,11 +59,18 @@ class Bodies:
         if inspect.iscoroutinefunction(function) and not owned:
             item.obj = lambda **arguments: call(function, arguments)
         self.watchdog.start()
+        self.watchdog.alone = attempt
         wall, cpu = time.perf_counter(), time.process_time()
         try:
             self._recorder.add(attempt, attempt.run(runtest, self._timeout, threads=False))
         finally:
-            item.obj = function
+            item.obj, self.watchdog.alone = function, None
+        if attempt.timed_out and type(item).__module__.startswith("pytest_asyncio"):
+            import asyncio
+
+            # Closing its loop would wait for a `to_thread` call that hangs.
+            with suppress(RuntimeError):
+                asyncio.get_event_loop().set_default_executor(ThreadPoolExecutor())
         if self._concurrency is None and attempt.job.test.concurrency is None:
             self.time_alone += time.perf_counter() - wall
             self.cpu_alone += time.process_time() - cpu
@@ -116,6 +125,8 @@ class Bodies:
     def _expire(self, hung: Attempt, error: BaseException | None = None) -> None:
         (hung.trial or hung.begin()).abandoned = True
         self._recorder.add(hung, hung.failed(error or TimedOut(), self._timeout, []))
+        if hung.deadline:
+            hung.deadline.miss()
 
     def drain(self, *, wait: bool = True) -> None:
         """Start no more cases, and let those that are running end. Ctrl-C waits for none."""

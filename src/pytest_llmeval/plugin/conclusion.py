@@ -11,6 +11,7 @@ from pytest_llmeval.errors import InputError
 from pytest_llmeval.models.recordings import delete_journal, read_journal, save_recordings
 from pytest_llmeval.plugin import reporting, rounds, summary
 from pytest_llmeval.project import POLICY, RECORDINGS, relative
+from pytest_llmeval.runs.deadlines import Deadline
 from pytest_llmeval.runs.report import run_id_in, short_name, write_report
 from pytest_llmeval.runs.threads import forsake_pools
 from pytest_llmeval.runs.verdict import Verdict
@@ -51,7 +52,10 @@ class Conclusion:
         run = self.run
         if run.started and run.worker:
             rounds.gather(run)
-            run.log.write_header(self.report)
+            try:
+                run.log.write_header(self.report)
+            except InputError as error:
+                self.config.workeroutput["llmeval_stopped"] = str(error)  # type: ignore[attr-defined]
         elif (
             run.started
             and not run.collector.problems
@@ -64,7 +68,14 @@ class Conclusion:
             )
             with contextlib.suppress(InputError):
                 write_report(self.report, run.path)
+        if self._interrupted or Deadline.any_missed:
+            self.config.add_cleanup(forsake_pools)
         yield
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        if problem := getattr(node, "workeroutput", {}).get("llmeval_stopped"):
+            self.report.stopped = self.report.stopped or problem
 
     def _finish(self, session: pytest.Session) -> None:
         run, report = self.run, self.report
@@ -77,8 +88,6 @@ class Conclusion:
             self._verdict = rounds.verdict_now(run)
         verdict = report.gate = self._verdict
         verdict.notes += self._hints()
-        if verdict.verdict == "unjudged":
-            forsake_pools()
         report.seconds = round(time.monotonic() - run.began, 3)
         try:
             self._lines = self._store(verdict)

@@ -58,6 +58,10 @@ class Attempt:
     error: BaseException | None = None
     printed: dict[str, list[str]] = field(default_factory=dict)
 
+    @property
+    def timed_out(self) -> bool:
+        return self.deadline is not None and self.deadline.missed
+
     def begin(self) -> Trial:
         self.trial = Trial(
             self.job.test.id, self.job.case.for_trial(self.number), self.job.test.model
@@ -99,7 +103,7 @@ class Attempt:
 
     def failed(self, error: BaseException, timeout: float, scores: list[MetricScore]) -> Result:
         # The code may have wrapped the interruption in an error of its own.
-        if self.deadline and (isinstance(error, TimedOut) or self.deadline.missed):
+        if self.deadline and (isinstance(error, TimedOut) or self.timed_out):
             (self.trial or self.begin()).abandoned = True
             self.deadline.miss()
             error = LlmevalError(f"timed out after {timeout:g} s. Raise `timeout` in the policy.")

@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from pytest_llmeval.plugin.trial import Attempt
 from pytest_llmeval.runs import parking
 from pytest_llmeval.runs.deadlines import POLL, clock
 from pytest_llmeval.runs.loops import user_loop
@@ -26,6 +27,7 @@ class Watchdog:
         self._stderr = None if taken else os.dup(2)
         self._timeout = max(timeout, 1)
         self._thread: threading.Thread | None = None
+        self.alone: Attempt | None = None  # the one that runs in pytest's own thread
 
     def start(self) -> None:
         if self._thread is None:
@@ -60,7 +62,8 @@ class Watchdog:
     def _wind(self) -> None:
         self._wound = time.monotonic()
         parking.wind(math.ceil(self._timeout) + 1)
-        if self._stderr is not None:
+        alone = self.alone  # it cannot be left behind, should it swallow every interruption
+        if self._stderr is not None and not (alone and alone.timed_out):
             # The last resort. Parking counts CPU time, of which a busy machine gives less.
             seconds = self._timeout * (3 if parking.AVAILABLE else 1) + _GRACE
             faulthandler.dump_traceback_later(seconds, exit=True, file=self._stderr)

@@ -50,6 +50,7 @@ clock = Clock()
 class Deadline:
     """When a test's body or a metric must have ended."""
 
+    any_missed = False  # whether some work in this process may have been left hanging
     _queued, _queued_at = 0, 0.0
 
     def __init__(self, seconds: float) -> None:
@@ -71,7 +72,7 @@ class Deadline:
 
     def miss(self) -> None:
         """Its work has timed out, whatever the clock says."""
-        self.end = -math.inf
+        self.end, Deadline.any_missed = -math.inf, True
 
     @property
     def missed(self) -> bool:

@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -144,6 +144,8 @@ class UserLoop(Loop):
 
         loop = super()._new_loop()
         loop.set_task_factory(new_task)
+        # All cases share it, and asyncio's own has only a few threads for `to_thread`.
+        loop.set_default_executor(ThreadPoolExecutor(max_workers=4096))
         return loop
 
 

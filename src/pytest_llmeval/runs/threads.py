@@ -106,9 +106,16 @@ helpers = Helpers()
 
 
 def forsake_pools() -> None:
-    """Python waits at exit for every thread pool, and one that a case left hanging never ends."""
-    from concurrent.futures import thread
+    """Python waits at exit for every pool, and one that a case left hanging never ends.
+
+    The threads that a case started are daemons, which tells its pools from others.
+    """
+    from concurrent.futures import process, thread
 
     pools: Any = thread._threads_queues
     for worker in [worker for worker in pools if worker.daemon]:
         del pools[worker]
+    managers: Any = process._threads_wakeups
+    for manager in [manager for manager in managers if manager.daemon]:
+        for child in list(manager.processes.values()):
+            child.kill()
