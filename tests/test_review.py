@@ -44,6 +44,7 @@ def test_a_label_overrides_the_judge_for_that_output_and_needs_accepting(project
         "miss (confidence 0.60): curt",
         "off the scale",
         "Saved 2 labels",
+        "run `llmeval baseline update` too",
     )
     reviewed(project, "").says("Nothing awaits review")
     project.llmeval("gate").exits(0, "A person's label decides 2 scores")  # with no new run

@@ -63,6 +63,7 @@ def review(
         typer.echo(f"\nSaved {count(saved, 'label')} in {LABELS}.", nl=not saved)
     if saved:
         typer.echo(" Commit it; `llmeval gate` and the next run use it.")
+        typer.echo("If a label overrules the judge, run `llmeval baseline update` too.")
     if sample:
         _print_rates(root, run)
 
