@@ -9,7 +9,7 @@ import sqlite3
 import sys
 import time
 from collections import Counter, deque
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 
 from common import LLMEVAL, PYTEST, jsonl, row, rows, scratch, start, table, timed
@@ -29,6 +29,7 @@ from pytest_llmeval import Contains, Matches, Rubric
 def test_it(case, llm, score):
     {}
 """
+RULES = 'score(case["output"], Contains(), Matches("[a-z]+ "), Matches("[aeo]"))'
 JUDGED = 'score(llm.chat(case.input), Contains(), Rubric("Is on topic."))'
 POLICY = """
 models: {app: gpt-4o-mini}
@@ -49,11 +50,14 @@ def exactly_once(path: Path, count: int) -> None:
     check(len(seen) == count and set(seen.values()) == {1}, "each case was reported once")
 
 
-def large(count: int) -> None:
-    body = 'score(case["output"], Contains(), Matches("[a-z]+ "), Matches("[aeo]"))'
-    with scratch(
+def project(body: str, count: int) -> AbstractContextManager[Path]:
+    return scratch(
         test_it__py=TEST.format(body), quality_gate__yaml=POLICY, cases__jsonl=jsonl(rows(count))
-    ) as root:
+    )
+
+
+def large(count: int) -> None:
+    with project(RULES, count) as root:
         alone = timed(root, PYTEST)
         shards = [
             timed(root, [*PYTEST, "-n2", f"--llmeval-shard={n}/4", f"--llmeval-report={n}.json"])
@@ -79,8 +83,7 @@ def large(count: int) -> None:
 def large_and_judged(count: int) -> None:
     endpoint = Endpoint()
     endpoint.requests = endpoint.headers = deque(maxlen=1)
-    files = {"test_it__py": TEST.format(JUDGED), "cases__jsonl": jsonl(rows(count))}
-    with scratch(quality_gate__yaml=POLICY, **files) as root:
+    with project(JUDGED, count) as root:
         run = timed(root, PYTEST, OPENAI_BASE_URL=endpoint.url, OPENAI_API_KEY="unused")
         exactly_once(root / ".llmeval/report.json", count)
     endpoint.close()
@@ -99,9 +102,7 @@ def kills(times: int) -> None:
     env = {"OPENAI_BASE_URL": endpoint.url, "OPENAI_API_KEY": "unused"}
     update = [*PYTEST, "--llmeval-update", "--llmeval-record"]
     importing = [*LLMEVAL, "history", "import", ".llmeval/report.json"]
-    with scratch(
-        test_it__py=TEST.format(JUDGED), quality_gate__yaml=POLICY, cases__jsonl=jsonl(rows(100))
-    ) as root:
+    with project(JUDGED, 100) as root:
         timed(root, update, **env)
         lengths = {
             "update": timed(root, update, **env).seconds,

@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 from common import PYTEST, jsonl, row, rows, scratch, table, timed
+from load import RULES, project
 
 OURS = "llmeval"
 WORKLOADS = [
@@ -89,6 +90,10 @@ def verdicts(results: list[dict]) -> None:
         target = f"within {most}x of bare pytest (is {ratio:.2f}x)"
         bare = f"bare pytest, {times['bare']:.3f} s"
         row(title, f"{times[name]:.3f} s", bare, "", target, "met" if ratio <= most else "missed")
+    with project(RULES, 100_000) as root:
+        used = timed(root, PYTEST).megabytes
+    result = "met" if used < 1000 else "missed"
+    row("100,000 cases, memory", f"{used} MB", "", "", "under 1 GB", result)
 
 
 def main() -> None:
