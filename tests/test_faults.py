@@ -9,7 +9,7 @@ import time
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.endpoint import Http, in_turn, last_message
+from support.endpoint import Http, in_turn, last_message, verdict
 from support.project import finish, numbered, wait_until
 from support.runs import baseline_of, report_of
 
@@ -257,6 +257,33 @@ def test_a_read_only_folder_stops_the_run_before_any_call(project, endpoint):
         4, "cannot be written (Read-only file system)"
     )
     assert endpoint.requests == []
+
+
+@pytest.mark.parametrize("death", ["os._exit(9)", "raise KeyboardInterrupt"])
+def test_a_run_that_dies_as_it_collects_leaves_no_report_that_passes(project, death):
+    project.dataset(numbered(1))
+    project.eval_of("score(case.input, Equals())", before=f"if 'DIE' in os.environ: {death}")
+    project.write("test_unit.py", "def test_unit(): pass")
+    project.pytest().exits(0)
+    project.pytest("-m", "not llmeval").exits(0)
+    project.llmeval("gate").exits(0)
+    assert project.pytest(DIE=1).code in (2, 9)
+    project.pytest("test_unit.py").exits(0)
+    project.llmeval("gate").exits(3, "died as it collected")
+    project.pytest().exits(0)
+    project.llmeval("gate").exits(0)
+    assert not list(project.root.glob(".llmeval/*.overtaken"))
+
+
+def test_a_metric_keeps_the_time_that_the_one_it_needs_spent_in_a_queue(project, endpoint):
+    endpoint.judge = in_turn(Http(429, "", {"retry-after": 4}), verdict())
+    project.policy("timeout: 4")
+    project.dataset(numbered(1))
+    project.eval_of(
+        "score('a', Rubric('Is kind.'), slow)",
+        before="import openai, genai_prices\n@metric(needs=('rubric',))\ndef slow(sample): return not time.sleep(1.5)",
+    )
+    project.pytest().exits(0, "1 passed")
 
 
 def test_an_earlier_run_that_ends_last_does_not_hide_a_later_one(project):

@@ -1,7 +1,6 @@
 """Each rule check on outputs that must pass, miss or be an error."""
 
 import json
-import time
 from decimal import Decimal
 from itertools import product
 
@@ -14,12 +13,13 @@ from pytest_llmeval.metrics.declared import build_metric
 from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.metrics.rules.values import paired
 from pytest_llmeval.metrics.scoring import score_all
+from pytest_llmeval.runs.deadlines import Deadline
 
 
 def scored(metric, output, **fields):
     """What `score(output, metric, **fields)` records."""
     sample = m.Sample(output, m.Case(id="c", input="q"), fields)
-    return score_all([(metric, sample)], time.monotonic() + 60, threads=True)[0]
+    return score_all([(metric, sample)], Deadline(60), threads=True)[0]
 
 
 def check(metric, passes=(), misses=(), errors=(), **fields):

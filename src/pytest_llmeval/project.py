@@ -40,6 +40,11 @@ def new_run_id() -> str:
     return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(4).hex()
 
 
+def overtaken_mark(report: Path, run: str) -> Path:
+    """A file that says that a later run began, and died before it could replace this report."""
+    return report.parent / f".{report.name}.{run}.overtaken"
+
+
 def state_folder(root: Path) -> Path:
     """The folder for reports, logs and the cache, which git ignores."""
     folder = root / STATE

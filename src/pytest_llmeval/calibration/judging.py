@@ -1,6 +1,5 @@
 """Runs a metric on labelled rows, as a test would."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import replace
@@ -22,6 +21,7 @@ from pytest_llmeval.metrics.scoring import score_all
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.runs.calibrations import Calibration
 from pytest_llmeval.runs.context import Trial, overlapping
+from pytest_llmeval.runs.deadlines import Deadline
 from pytest_llmeval.runs.labels import first_verdict
 from pytest_llmeval.runs.records import MetricScore, Usage, total
 
@@ -93,7 +93,7 @@ def _judge_all(
     def judge(sample: Sample) -> tuple[MetricScore, Usage]:
         gateway.check_running()
         overlapping.set(trial := Trial("calibrate", sample.case))
-        deadline = time.monotonic() + gateway.settings.timeout
+        deadline = Deadline(gateway.settings.timeout)
         score = score_all([(alone, sample)], deadline, threads=True)[0]
         score.fingerprint = fingerprint(metric, Sample(None, sample.case))
         return score, total(trial.judge_usage)

@@ -8,7 +8,7 @@ from pytest_llmeval.gate.decide import decide
 from pytest_llmeval.gate.policy import Gate, load_policy
 from pytest_llmeval.gate.reference import load_reference
 from pytest_llmeval.gate.wording import some
-from pytest_llmeval.project import POLICY
+from pytest_llmeval.project import POLICY, overtaken_mark
 from pytest_llmeval.runs.labels import with_labels
 from pytest_llmeval.runs.log import load_report
 from pytest_llmeval.runs.merge import merge
@@ -20,7 +20,7 @@ def judge_files(root: Path, paths: list[Path], base: str | None = None) -> Repor
     """The merged report, with a fresh verdict. Raises InputError for a bad policy or baseline."""
     reference = load_reference(root, load_policy(root), base)
     try:
-        report = merge([load_report(path, root) for path in dict.fromkeys(paths)])
+        report = merge([_latest(path, root) for path in dict.fromkeys(paths)])
     except InputError as error:
         absent = [str(path) for path in paths if not path.exists()]
         return unjudged_report(
@@ -37,6 +37,13 @@ def judge_files(root: Path, paths: list[Path], base: str | None = None) -> Repor
         raise InputError(report.stopped)
     else:
         report.gate = decide(report, reference, root)
+    return report
+
+
+def _latest(path: Path, root: Path) -> Report:
+    report = load_report(path, root)
+    if overtaken_mark(path, report.run).exists():
+        raise InputError("is from before a run that died as it collected. Run pytest again.", path)
     return report
 
 

@@ -13,7 +13,7 @@ from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import Metric, Sample, Score
 from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.runs.context import judging
-from pytest_llmeval.runs.deadlines import Deadline, alarm, clock, running, settles
+from pytest_llmeval.runs.deadlines import Deadline, alarm, running, settles
 from pytest_llmeval.runs.loops import model_loop, user_loop
 from pytest_llmeval.runs.records import MetricScore, Outcome
 from pytest_llmeval.runs.threads import helpers
@@ -24,9 +24,9 @@ Job = tuple[Metric, Sample]
 
 
 def score_all(
-    jobs: list[Job], deadline: float, *, threads: bool, first: tuple[Metric, ...] = ()
+    jobs: list[Job], deadline: Deadline, *, threads: bool, first: tuple[Metric, ...] = ()
 ) -> list[MetricScore]:
-    """`deadline` is a time on `clock`. Without `threads`, users' plain functions run here.
+    """Without `threads`, users' plain functions run here.
 
     Every job needs the checks in `first`, which see the first output and are not recorded.
     """
@@ -59,7 +59,7 @@ async def evaluate(metric: Metric, sample: Sample) -> Score:
     return await asyncio.wrap_future(_start(metric, sample))
 
 
-def _in_order_of_need(jobs: dict[str, Job], deadline: float, threads: bool) -> dict[str, Score]:
+def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -> dict[str, Score]:
     scores: dict[str, Score] = {}
     while len(scores) < len(jobs):
         waiting = [name for name in jobs if name not in scores]
@@ -88,13 +88,14 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: float, threads: bool) -> d
                 scores[name] = _TIMED_OUT
         for name, (pending, limit) in started.items():
             scores[name] = _wait(pending, limit)
+            deadline.end = max(deadline.end, limit.end)  # a wait for a rate limit has moved it
     return scores
 
 
 @contextmanager
-def _until(deadline: float) -> Iterator[Deadline]:
+def _until(deadline: Deadline) -> Iterator[Deadline]:
     """Each metric has a deadline of its own, so that one that hangs takes no other with it."""
-    token = running.set(limit := Deadline(max(deadline - clock(), GRACE)))
+    token = running.set(limit := Deadline(max(deadline.left(), GRACE)))
     try:
         yield limit
     finally:

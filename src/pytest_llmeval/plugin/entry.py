@@ -8,15 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_llmeval.project import (
-    BASELINES,
-    DECLARED,
-    REPORT,
-    RUNS,
-    find_root,
-    new_run_id,
-    relative,
-)
+from pytest_llmeval.plugin.overtaking import LastReport
+from pytest_llmeval.project import BASELINES, DECLARED, RUNS, find_root, new_run_id, relative
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -136,19 +129,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     try:
         return (yield)
     except Exception:
-        _retire_report(early_config, None)
+        LastReport(early_config).retire(None)
         raise
-
-
-def _retire_report(config: pytest.Config, files: list[str] | None) -> None:
-    """A run that dies before its evals are collected must not leave the last run's report."""
-    root = find_root(config.rootpath)
-    given = getattr(config.known_args_namespace, "llmeval_report", None)
-    path = config.invocation_params.dir / given if given else root / REPORT
-    if path.is_file():
-        from pytest_llmeval.plugin.reporting import retire
-
-        retire(path, root, [config.rootpath / file for file in files or [""]])
 
 
 def _has_baseline(top: Path, file: str) -> bool:
@@ -163,6 +145,8 @@ class _Watcher:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.collected = config.stash[COLLECTED] = {}
+        self.last_report = LastReport(config)
+        config.pluginmanager.register(self.last_report, "llmeval-last-report")
 
     def pytest_sessionstart(self) -> None:
         if any(self.config.getoption(f"llmeval_{name}") for name in _ASKING):
@@ -200,7 +184,7 @@ class _Watcher:
             pytest.ExitCode.NO_TESTS_COLLECTED,
         )
         if (lost or empty) and not (SESSION in config.stash and config.stash[SESSION].started):
-            _retire_report(config, None if empty else lost)
+            self.last_report.retire(None if empty else lost)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -87,7 +87,7 @@ class Attempt:
             # A body that only reads a stage's value has no latency of its own.
             live = not any(u.cached for u in trial.usage) and (trial.usage or not trial.read_stage)
             self.latency = round(max(trial.clock() - began, 0), 6) if live else None
-            scores = self._scores(trial, self.deadline.end, threads)
+            scores = self._scores(trial, self.deadline, threads)
             if not self.job.test.info.shared and all(map(_says_nothing, scores)):
                 cause = "every metric was skipped" if scores else "score() was given no metric"
                 raise NothingChecked(f"nothing was checked: {cause}. Give it one that applies.")
@@ -159,7 +159,7 @@ class Attempt:
             trace=msgspec.Raw(to_json(trial.spans)),
         )
 
-    def _scores(self, trial: Trial, deadline: float, threads: bool) -> list[MetricScore]:
+    def _scores(self, trial: Trial, deadline: Deadline, threads: bool) -> list[MetricScore]:
         usage = total(trial.usage)
         jobs = [
             (metric, sample)
