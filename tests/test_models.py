@@ -138,6 +138,28 @@ def test_the_limiter_narrows_to_what_the_endpoint_takes(project, endpoint):
     assert len(endpoint.requests) < 280
 
 
+def test_a_request_has_the_headers_that_the_sdk_itself_sends(project, endpoint):
+    project.dataset(numbered(1))
+    own = (
+        "openai.OpenAI().chat.completions.create(model='gpt-4o-mini', messages=[{'content': 'a'}])"
+    )
+    project.eval_of(f"{own}\n{CHAT}", before="import openai")
+    given = {"OPENAI_ORG_ID": "org-1", "OPENAI_CUSTOM_HEADERS": "x-team: a\nauthorization: Token b"}
+    project.pytest(**given).exits(0)
+    theirs, ours = ({k.lower(): v for k, v in sent.items()} for sent in endpoint.headers)
+    assert ours["x-team"] == "a" and ours["openai-organization"] == "org-1"
+    for name in theirs.keys() - {"user-agent", "content-length"}:
+        assert name.startswith("x-stainless") or ours[name] == theirs[name]
+
+
+def test_a_redirect_is_followed(project, endpoint):
+    endpoint.app = in_turn(Http(307, "", {"location": "/moved/chat/completions"}), "q0")
+    project.dataset(numbered(1))
+    project.eval_of(CHAT)
+    project.pytest().exits(0, "1 passed")
+    assert project.report()["results"][0]["usage"].get("retries", 0) == 0
+
+
 def closed_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

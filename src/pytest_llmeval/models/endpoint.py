@@ -2,6 +2,7 @@
 
 import asyncio
 import email.utils
+import functools
 import json
 import re
 import time
@@ -40,40 +41,42 @@ class Endpoint:
         self._key_name = key_name
         self._stall = min(60, timeout / 4)  # seconds of silence in a reply that has begun
         # The limiter alone decides how many connections there are.
-        http = openai.DefaultAioHttpClient(
-            limits=httpx2.Limits(max_connections=0), event_hooks={"response": [self._check]}
-        )
-        http.llmeval_own = True  # type: ignore[attr-defined]
-        self._client = openai.AsyncOpenAI(
-            base_url=url,
-            api_key=key,
-            max_retries=0,
+        self._http = openai.DefaultAioHttpClient(
+            limits=httpx2.Limits(max_connections=0),
             timeout=httpx2.Timeout(timeout, connect=min(timeout, 5), pool=None),
-            http_client=http,
+        )
+        self._http.llmeval_own = True  # type: ignore[attr-defined]
+        # The SDK would work these out anew for each request, which costs more than sending it.
+        sdk = openai.AsyncOpenAI(base_url=url, api_key=key, http_client=self._http)
+        self._headers = httpx2.Headers(self._http.headers)
+        for name, value in (*sdk.auth_headers.items(), *sdk.default_headers.items()):
+            if isinstance(value, str) and not name.startswith("X-Stainless"):
+                self._headers[name] = value
+        self._address = functools.cache(
+            lambda path: httpx2.URL(parts._replace(path=parts.path.rstrip("/") + path).geturl())
         )
 
     async def post(self, path: str, body: dict[str, Any]) -> Any:
-        """The reply's JSON. The SDK's typed calls cost several times the CPU of its `post`."""
+        """The reply's JSON."""
+        import aiohttp
         import httpx2
-        import openai
 
+        request = httpx2.Request(
+            "POST", self._address(path), headers=self._headers, content=to_json(body)
+        )
         try:
-            response = await self._client.post(
-                path, cast_to=httpx2.Response, content=to_json(body), stream=True
-            )
+            response = await self._http.send(request, stream=True)
             data = await self._read(response)
-        except openai.APIStatusError as error:  # a redirect that leads nowhere
-            raise self._failure(error.status_code, "", error.response.headers) from None
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ if isinstance(error, openai.APIError) else error
-            if isinstance(cause, Failure):
-                raise cause from None
+        except (httpx2.HTTPError, aiohttp.ClientError, OSError) as cause:
             detail = excerpt(str(cause) or type(cause).__name__, 160)
             if _never_connected(cause):
                 remedy = "Check that the server is up, and base_url or OPENAI_BASE_URL."
                 message = f"cannot reach {self.name} ({detail}). {remedy}"
                 raise Failure("unreachable", message) from None
             raise Failure("passing", f"the connection to {self.name} broke ({detail})") from None
+        if not response.is_success:
+            text = data.decode(errors="replace")
+            raise self._failure(response.status_code, text, response.headers)
         try:
             reply = json.loads(data)
         except (ValueError, RecursionError):
@@ -84,12 +87,6 @@ class Endpoint:
             status = code if isinstance(code, int) and code >= 400 else 502
             raise self._failure(status, data.decode(errors="replace"), response.headers)
         return reply
-
-    async def _check(self, response: Any) -> None:
-        """The SDK would read the body of an error with no limit on its size or silence."""
-        if response.is_error:
-            text = (await self._read(response)).decode(errors="replace")
-            raise self._failure(response.status_code, text, response.headers)
 
     async def _read(self, response: Any) -> bytearray:
         data = bytearray()
@@ -124,7 +121,7 @@ class Endpoint:
         return Failure("rejected", f"{self.name} rejected the request ({said})")
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._http.aclose()
 
 
 def _never_connected(error: BaseException | None) -> bool:

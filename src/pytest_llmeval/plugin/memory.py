@@ -1,22 +1,26 @@
 """A run makes many objects that live to its end, which the garbage collector need not revisit."""
 
 import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
+
+import pytest
 
 _THRESHOLD = 50_000  # new objects between collections; Python's own is 700 or 2,000
 
 
-@contextmanager
-def light_collection() -> Iterator[None]:
-    before = gc.get_threshold()
-    gc.unfreeze()  # what an earlier run in this process left
-    if 0 < before[0] < _THRESHOLD:
-        gc.set_threshold(_THRESHOLD)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
+class LightCollection:
+    def __init__(self) -> None:
+        self._before = gc.get_threshold()
+        gc.unfreeze()  # what an earlier run in this process left
+        if 0 < self._before[0] < _THRESHOLD:
+            gc.set_threshold(_THRESHOLD)
+
+    def pytest_collection_finish(self) -> None:
+        gc.freeze()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        gc.set_threshold(*self._before)
         # On the way out pytest and Python make ten or more full passes. One finds all there is.
+        gc.unfreeze()
         gc.collect()
         gc.freeze()

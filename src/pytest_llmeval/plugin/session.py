@@ -28,7 +28,7 @@ from pytest_llmeval.plugin.collect import Collector
 from pytest_llmeval.plugin.conclusion import Conclusion
 from pytest_llmeval.plugin.describe import describe
 from pytest_llmeval.plugin.entry import run_id
-from pytest_llmeval.plugin.memory import light_collection
+from pytest_llmeval.plugin.memory import LightCollection
 from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.runner import Runner
 from pytest_llmeval.plugin.stages import StageRunner
@@ -67,7 +67,7 @@ class EvalSession:
         self._resumed: list[Report] = []
         self._runs_tests = not any(getattr(self.option, o) for o in (*_LISTINGS, "llmeval_dry_run"))
         config.add_cleanup(self.cleanup.close)
-        self.cleanup.enter_context(light_collection())
+        config.pluginmanager.register(LightCollection(), "llmeval-memory")
 
         self.reference, problems = Reference(PolicyFile(Policy())), []
         try:
