@@ -12,7 +12,7 @@ check() { # Python, and uv's resolution
   uv pip install --quiet --python "$scratch/env" hypothesis pytest-asyncio pytest-cov \
     pytest-randomly pytest-rerunfailures pytest-timeout pytest-xdist
   "$scratch/env/bin/python" -m pytest -n auto \
-    tests/test_{declared,distributed,example,faults,main_path,own_clients,running}.py
+    tests/test_{declared,distributed,example,faults,main_path,models,own_clients,running}.py
 }
 
 check 3.11 lowest-direct
