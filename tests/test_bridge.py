@@ -7,7 +7,7 @@ import threading
 import pytest
 from support.docs import save_examples
 from support.endpoint import last_message
-from support.project import REPOSITORY
+from support.project import REPOSITORY, numbered
 
 PYTHON = REPOSITORY / ".ci/tools/deepeval/bin/python"
 FIVE = ("answer_relevancy", "faithfulness", "contextual_precision", "toxicity", "kind_tone")
@@ -90,6 +90,16 @@ def bridged(project):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("deepeval is missing")
     quiet = {"DEEPEVAL_TELEMETRY_OPT_OUT": 1, "DEEPEVAL_DISABLE_DOTENV": 1, "HOME": project.root}
     return lambda *arguments: project.run(PYTHON, "-m", "pytest", "--tb=line", *arguments, **quiet)
+
+
+@pytest.mark.parametrize("concurrency", ["1", "4"])
+def test_the_gate_works_beside_deepevals_own_plugin(project, bridged, concurrency):
+    project.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": None, "PYTEST_ADDOPTS": None}
+    project.policy(f"concurrency: {concurrency}\ngate: {{metrics: {{equals: {{floor: 0.9}}}}}}")
+    project.dataset(numbered(6))
+    project.eval_of('score(llm.chat("wrong" if case.id == "c3" else case.input), Equals())')
+    bridged().exits(1, "deepeval-4", "5 passed", "1 missed", "under its floor")
+    bridged("-k", "not c3").exits(0, "5 passed")
 
 
 def test_the_examples_for_switching_run(project, endpoint, bridged):
