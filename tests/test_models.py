@@ -160,6 +160,15 @@ def test_a_redirect_is_followed(project, endpoint):
     assert project.report()["results"][0]["usage"].get("retries", 0) == 0
 
 
+@pytest.mark.parametrize(
+    "url", ["http://127.0.0.1:PORT/v1", "http://[::1/v1", "http://127.0.0.1:99999"]
+)
+def test_a_mistyped_address_stops_the_run_with_one_message(project, url):
+    project.dataset(numbered(3))
+    project.eval_of(CHAT)
+    project.pytest(OPENAI_BASE_URL=url).exits(1, "could not be judged", "OPENAI_BASE_URL")
+
+
 def closed_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

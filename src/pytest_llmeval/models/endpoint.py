@@ -29,10 +29,14 @@ class Failure(Exception):
 
 class Endpoint:
     def __init__(self, url: str, key: str, key_name: str | None, timeout: float) -> None:
+        """Raises ValueError for an address that cannot be read."""
         import httpx2
         import openai
 
-        parts = urlsplit(url)
+        try:
+            parts = urlsplit(str(httpx2.URL(url.strip())))
+        except httpx2.InvalidURL as error:
+            raise ValueError from error
         self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
         self.limiter = Limiter()
         self.answered = 0
@@ -47,7 +51,7 @@ class Endpoint:
         )
         self._http.llmeval_own = True  # type: ignore[attr-defined]
         # The SDK would work these out anew for each request, which costs more than sending it.
-        sdk = openai.AsyncOpenAI(base_url=url, api_key=key, http_client=self._http)
+        sdk = openai.AsyncOpenAI(base_url=parts.geturl(), api_key=key, http_client=self._http)
         self._headers = httpx2.Headers(self._http.headers)
         for name, value in (*sdk.auth_headers.items(), *sdk.default_headers.items()):
             if isinstance(value, str) and not name.startswith("X-Stainless"):

@@ -104,8 +104,15 @@ class Gateway:
             if not key.isascii() or not key.isprintable():
                 self.stop(f"{variable} holds characters that no key has. Copy the key again.")
             self.masker.add(key)
-            with everyone:
-                self._endpoints[url, variable] = Endpoint(url, key, variable, self.settings.timeout)
+            try:
+                with everyone:
+                    made = Endpoint(url, key, variable, self.settings.timeout)
+            except ValueError:  # its text could quote a password
+                self.stop(
+                    f"the address for {model.name} is no URL. Check base_url or OPENAI_BASE_URL, "
+                    "and any proxy variable."
+                )
+            self._endpoints[url, variable] = made
         return self._endpoints[url, variable]
 
     def shut(self, reason: str) -> None:
