@@ -3,6 +3,7 @@
 import re
 import time
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import cmarkgfm
 import pytest
@@ -111,7 +112,8 @@ def test_annotations_are_one_line_each(capsys, monkeypatch, tmp_path):
 def api(monkeypatch):
     server = Api()
     server.pull, server.waits = {"number": 7, "head": {"sha": "abc"}, "labels": []}, []
-    monkeypatch.setattr(github.time, "sleep", server.waits.append)
+    # For that module alone: other threads of this process sleep too.
+    monkeypatch.setattr(github, "time", SimpleNamespace(time=time.time, sleep=server.waits.append))
     monkeypatch.setenv("GITHUB_API_URL", server.url)
     monkeypatch.setenv("GITHUB_REPOSITORY", REPOSITORY)
     monkeypatch.setenv("LLMEVAL_GITHUB_TOKEN", "write")
