@@ -1,6 +1,8 @@
 """Where a project keeps its files. Every pytest run imports this, so it stays light."""
 
+import contextlib
 import os
+import re
 import time
 from pathlib import Path
 
@@ -38,6 +40,14 @@ def relative(path: Path, root: Path) -> str:
 
 def new_run_id() -> str:
     return time.strftime("%Y%m%d-%H%M%S-", time.gmtime()) + os.urandom(4).hex()
+
+
+def run_id_in(path: Path) -> str | None:
+    """Whose report this is, without reading all of it."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if found := re.search(rb'"run": "([\w-]+)"', file.read(200)):
+            return found[1].decode()
+    return None
 
 
 def overtaken_mark(report: Path, run: str) -> Path:

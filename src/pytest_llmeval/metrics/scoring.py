@@ -88,7 +88,8 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -
                 scores[name] = _TIMED_OUT
         for name, (pending, limit) in started.items():
             scores[name] = _wait(pending, limit)
-            deadline.end = max(deadline.end, limit.end)  # a wait for a rate limit has moved it
+            # What a metric waited for a rate limit is not taken from those that need it.
+            deadline.end = max(deadline.end, deadline.read() + limit.left())
     return scores
 
 

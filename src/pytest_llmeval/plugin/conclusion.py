@@ -10,9 +10,9 @@ import pytest
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.models.recordings import delete_journal, read_journal, save_recordings
 from pytest_llmeval.plugin import reporting, rounds, summary
-from pytest_llmeval.project import POLICY, RECORDINGS, relative
+from pytest_llmeval.project import POLICY, RECORDINGS, relative, run_id_in
 from pytest_llmeval.runs.deadlines import Deadline
-from pytest_llmeval.runs.report import run_id_in, short_name, write_report
+from pytest_llmeval.runs.report import short_name, write_report
 from pytest_llmeval.runs.threads import forsake_pools
 from pytest_llmeval.runs.verdict import Verdict
 from pytest_llmeval.views.terminal import SHOWN_CASES, Line, verdict_lines

@@ -5,14 +5,13 @@ Every pytest run imports this, so it stays light.
 
 import contextlib
 import itertools
-import re
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_llmeval.project import REPORT, find_root, overtaken_mark, relative
+from pytest_llmeval.project import REPORT, find_root, overtaken_mark, relative, run_id_in
 
 
 class LastReport:
@@ -49,9 +48,8 @@ class LastReport:
         """A kill runs no hook, so the mark is set before a file of its evals is imported."""
         if self._mark or not self._header or not isinstance(collector, pytest.File):
             return
-        if f'"{relative(collector.path, self._root)}::'.encode() in self._header and (
-            run := re.search(rb'"run": "([\w-]+)"', self._header)
-        ):
+        named = f'"{relative(collector.path, self._root)}::'.encode() in self._header
+        if named and (run := run_id_in(self._path)):
             with contextlib.suppress(OSError):
-                (mark := overtaken_mark(self._path, run[1].decode())).touch()
+                (mark := overtaken_mark(self._path, run)).touch()
                 self._mark = mark

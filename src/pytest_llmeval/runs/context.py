@@ -9,30 +9,9 @@ from contextvars import ContextVar, copy_context
 from typing import Any
 
 from pytest_llmeval.cases.case import Case
-from pytest_llmeval.runs.deadlines import running
+from pytest_llmeval.runs.deadlines import Stopwatch, running
 from pytest_llmeval.runs.parking import parkable
 from pytest_llmeval.runs.records import Span, Usage
-
-
-class Stopwatch:
-    """A clock that stands still while anyone is inside its `with`."""
-
-    def __init__(self) -> None:
-        self._holders, self._since, self._lost = 0, 0.0, 0.0
-
-    def read(self) -> float:
-        return (self._since if self._holders else time.perf_counter()) - self._lost
-
-    def __enter__(self) -> None:
-        if not self._holders:
-            self._since = time.perf_counter()
-        self._holders += 1
-
-    def __exit__(self, *_: object) -> None:
-        if self._holders == 1:
-            self._lost += time.perf_counter() - self._since
-        self._holders -= 1
-
 
 everyone = Stopwatch()  # held while a large import stalls all cases
 

@@ -4,7 +4,7 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -47,28 +47,40 @@ class Clock:
 clock = Clock()
 
 
-class Deadline:
-    """When a test's body or a metric must have ended."""
+class Stopwatch:
+    """A clock that stands still while anyone is inside its `with`."""
 
-    any_missed = False  # whether some work in this process may have been left hanging
-    _queued, _queued_at = 0, 0.0
+    def __init__(self, now: Callable[[], float] = time.perf_counter) -> None:
+        self._now, self._holders, self._since, self._lost = now, 0, 0.0, 0.0
 
-    def __init__(self, seconds: float) -> None:
-        self.end = clock() + seconds
-
-    def left(self) -> float:
-        return self.end - (self._queued_at if self._queued else clock())
+    def read(self) -> float:
+        return (self._since if self._holders else self._now()) - self._lost
 
     def __enter__(self) -> None:
-        """It draws no nearer while a call waits its turn. Only the model loop enters it."""
-        if not self._queued:
-            self._queued_at = clock()
-        self._queued += 1
+        if not self._holders:
+            self._since = self._now()
+        self._holders += 1
 
     def __exit__(self, *_: object) -> None:
-        waited = clock() - self._queued_at if self._queued == 1 else 0.0
-        self.end += waited
-        self._queued -= 1
+        if self._holders == 1:
+            self._lost += self._now() - self._since
+        self._holders -= 1
+
+
+class Deadline(Stopwatch):
+    """When a test's body or a metric must have ended.
+
+    It draws no nearer while a call waits its turn. Only the model loop enters it.
+    """
+
+    any_missed = False  # whether some work in this process may have been left hanging
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(clock)
+        self.end = self.read() + seconds
+
+    def left(self) -> float:
+        return self.end - self.read()
 
     def miss(self) -> None:
         """Its work has timed out, whatever the clock says."""

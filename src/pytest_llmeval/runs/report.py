@@ -1,7 +1,5 @@
 """The report: everything about one run, in one file."""
 
-import contextlib
-import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -89,14 +87,6 @@ def json_with_rows(
 
 def read_report(path: Path) -> Report:
     return read_stored(read_bytes(path), Report, FORMAT, path, "Run pytest to write a new report.")
-
-
-def run_id_in(path: Path) -> str | None:
-    """Whose report this is, without reading all of it."""
-    with contextlib.suppress(OSError), path.open("rb") as file:
-        if found := re.search(rb'"run": "([^"]+)"', file.read(200)):
-            return found[1].decode()
-    return None
 
 
 def short_name(test: str) -> str:
