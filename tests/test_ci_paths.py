@@ -48,7 +48,7 @@ def planned(tmp_path, monkeypatch):
     ("ci", "name", "runs"),
     [
         *(("", name, True) for name in (*CODE, "uv.lock", "docs/faq.json", "faq/a.md", "é 1")),
-        *(("", name, False) for name in ("README.md", "../LICENSE", "docs/a/b.md")),
+        *(("", name, False) for name in ("README.md", "../README.md", "../LICENSE", "docs/a/b.md")),
         ("ignore: [docs]", "docs/guide.md", False),
         ("ignore: [docs]", "src/app.py", True),
         ("ignore: ['*.md']", "docs/guide.md", False),
