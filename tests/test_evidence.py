@@ -14,7 +14,7 @@ from support.project import Project
 from pytest_llmeval import Case, traceable
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.policy import parse_policy
-from pytest_llmeval.runs.context import Trial, overlapping
+from pytest_llmeval.runtime.context import Trial, own_trial
 
 APPLICATION = """
 @traceable(kind="tool")
@@ -154,14 +154,14 @@ def test_a_bad_mask_is_refused_with_its_line(pattern, message):
 def spans(request):
     """The trace as (name, parent's name, output, error), or None where nothing is traced."""
     trial = Trial("test", Case(id="c", input="q")) if request.param == "in an eval" else None
-    token = overlapping.set(trial)
+    token = own_trial.set(trial)
 
     def listed():
         names = {span.id: span.name for span in trial.spans}
         return [(s.name, names.get(s.parent), s.output, s.error) for s in trial.spans]
 
     yield trial and listed
-    overlapping.reset(token)
+    own_trial.reset(token)
 
 
 @traceable

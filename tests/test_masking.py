@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.runs.masking import Masker
+from pytest_llmeval.masking import Masker
 
 KEY = "9f8e7d6c5b4a39281706f5e4d3c2b1a0"
 

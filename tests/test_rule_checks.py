@@ -13,7 +13,7 @@ from pytest_llmeval.metrics.declared import build_metric
 from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.metrics.rules.values import paired
 from pytest_llmeval.metrics.scoring import score_all
-from pytest_llmeval.runs.deadlines import Deadline
+from pytest_llmeval.runtime.deadlines import Deadline
 
 
 def scored(metric, output, **fields):

@@ -10,7 +10,7 @@ from support.project import numbered
 from test_rule_checks import check, scored
 
 import pytest_llmeval as m
-from pytest_llmeval.runs.threads import helpers
+from pytest_llmeval.runtime.threads import helpers
 
 PATTERN, TEXT = "^(a|a)+$", "a" * 60 + "!"
 KEYS = {"patternProperties": {PATTERN: {"type": "integer"}}}

@@ -69,8 +69,8 @@ from pytest_llmeval.metrics.rules.tools import ToolCalls, ValidToolCalls
 from pytest_llmeval.models.gateway import record_usage
 from pytest_llmeval.models.llm import LLM
 from pytest_llmeval.models.reply import Reply, ToolCall
-from pytest_llmeval.runs.shared import per_trial
-from pytest_llmeval.runs.tracing import traceable
+from pytest_llmeval.runtime.stages import per_trial
+from pytest_llmeval.tracing.spans import traceable
 
 __all__ = [
     "LLM",

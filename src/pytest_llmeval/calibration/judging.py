@@ -20,10 +20,10 @@ from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.metrics.scoring import score_all
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.runs.calibrations import Calibration
-from pytest_llmeval.runs.context import Trial, overlapping
-from pytest_llmeval.runs.deadlines import Deadline
 from pytest_llmeval.runs.labels import first_verdict
 from pytest_llmeval.runs.records import MetricScore, Usage, total
+from pytest_llmeval.runtime.context import Trial, own_trial
+from pytest_llmeval.runtime.deadlines import Deadline
 
 CONCURRENCY = 16  # unless the policy sets one: no test body runs, so none can share state
 
@@ -92,7 +92,7 @@ def _judge_all(
 ) -> list[tuple[MetricScore, Usage]]:
     def judge(sample: Sample) -> tuple[MetricScore, Usage]:
         gateway.check_running()
-        overlapping.set(trial := Trial("calibrate", sample.case))
+        own_trial.set(trial := Trial("calibrate", sample.case))
         deadline = Deadline(gateway.settings.timeout)
         score = score_all([(alone, sample)], deadline, threads=True)[0]
         score.fingerprint = fingerprint(metric, Sample(None, sample.case))

@@ -11,6 +11,7 @@ from pytest_llmeval.calibration.rates import corrected_rate
 from pytest_llmeval.cases.sampling import position
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.policy import applies, load_policy
+from pytest_llmeval.masking import Masker
 from pytest_llmeval.runs.calibrations import Corrected
 from pytest_llmeval.runs.labels import (
     FORMAT,
@@ -23,7 +24,6 @@ from pytest_llmeval.runs.labels import (
     first_verdict,
     key_of,
 )
-from pytest_llmeval.runs.masking import Masker
 from pytest_llmeval.runs.records import MetricScore, Result, awaits_review
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.sources import git

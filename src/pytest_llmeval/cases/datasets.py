@@ -1,6 +1,5 @@
 """From what a test names (a dataset, a version, a path or rows) to checked cases."""
 
-import gc
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -35,7 +34,7 @@ def load(
     """A relative path starts at `root`, or else at `near`, the folder of the test."""
     if isinstance(source, str | os.PathLike):
         name, path = locate(os.fspath(source), root, near)
-        return Dataset(name, path, _file_cases(path, columns))
+        return Dataset(name, path, cases_of(READERS[path.suffix.lower()](path), path, columns))
     if isinstance(source, Query):
         rows = enumerate(source.rows(root), 1)
         return Dataset("query", None, cases_of(rows, "the query's rows", columns))
@@ -102,17 +101,6 @@ def _refuse_newer(folder: Path, newest: int) -> None:
 
 def single_files(home: Path, name: str) -> list[Path]:
     return [path for suffix in READERS if (path := home / f"{name}{suffix}").is_file()]
-
-
-def _file_cases(path: Path, columns: dict[str, str] | None) -> list[Case]:
-    # Rows hold no cycles, and searching them for some takes much of a large file's time.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return cases_of(READERS[path.suffix.lower()](path), path, columns)
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _frame_rows(frame: Any) -> Any:

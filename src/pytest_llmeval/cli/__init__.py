@@ -4,6 +4,7 @@ Commands import what they need when they run, so that --help stays quick.
 """
 
 import importlib
+import io
 import pkgutil
 import sys
 
@@ -13,6 +14,8 @@ from pytest_llmeval.errors import LlmevalError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # outputs hold any script, and a console may not
+        sys.stdout.reconfigure(errors="replace")
     app = typer.Typer(
         help="The quality gate for LLM applications. Evals run with plain `pytest`.",
         no_args_is_help=True,

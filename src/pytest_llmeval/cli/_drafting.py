@@ -16,8 +16,8 @@ from pytest_llmeval.models.calls import UnusableReply
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.project import relative
-from pytest_llmeval.runs.context import judging
-from pytest_llmeval.runs.loops import model_loop
+from pytest_llmeval.runtime.context import judging
+from pytest_llmeval.runtime.loops import model_loop
 
 MIN_WORDS = 8  # a shorter passage is a heading, with nothing to ask about
 AT_ONCE = 8

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from typing import Annotated
@@ -16,6 +17,7 @@ def update(context: typer.Context) -> None:
     """Run all trials with pytest, and write baselines/. An incomplete run writes nothing."""
     command = [sys.executable, "-m", "pytest", "--llmeval-update", *context.args]
     with subprocess.Popen(command) as process:
+        signal.signal(signal.SIGTERM, lambda *_: process.terminate())
         try:
             code = process.wait()
         except KeyboardInterrupt:  # pytest gets the same Ctrl-C, and saves what it has

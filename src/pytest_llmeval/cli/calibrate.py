@@ -52,8 +52,8 @@ def calibrate(
     from pytest_llmeval.calibration import agreement, golden
     from pytest_llmeval.calibration.rows import Columns, read_rows
     from pytest_llmeval.gate.policy import load_policy
+    from pytest_llmeval.masking import Masker
     from pytest_llmeval.runs.calibrations import write_calibration
-    from pytest_llmeval.runs.masking import Masker
     from pytest_llmeval.views.calibration import calibration_lines
 
     root, rows, source = project_root(), [], "labels.jsonl"

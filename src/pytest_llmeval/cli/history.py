@@ -1,6 +1,5 @@
 """The `llmeval history` group and its options. Its commands are in the history_ modules."""
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -36,7 +35,6 @@ def connect(url: str | None, project: str | None) -> "tuple[History, LocalRuns]"
     location.require("The history")
     from pytest_llmeval.history.local import open_history
 
-    gc.set_threshold(50_000)  # at Python's own, a seventh of an import goes to collecting nothing
     return open_history(project_root(), url, project)
 
 

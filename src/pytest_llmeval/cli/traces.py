@@ -35,7 +35,7 @@ def traces(
         endpoint = f"{endpoint.rstrip('/')}/v1/traces"
     run = last_report(project_root(), report)
     try:
-        from pytest_llmeval.runs import otel
+        from pytest_llmeval.tracing import otel
     except ModuleNotFoundError:
         raise InputError(
             'this needs the `otel` extra: pip install "PATH_TO_LLMEVAL[otel]".'

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -12,6 +13,7 @@ from pytest_llmeval.project import BASELINES
 from pytest_llmeval.runs.records import Record, Result, Usage, labels_of, total
 from pytest_llmeval.runs.report import Eval, json_with_rows
 
+T = TypeVar("T")
 FORMAT = 1
 PerTrial = list[int | float | None]
 _REMEDY = "Restore it from git, or write it anew with `llmeval baseline update`."
@@ -42,6 +44,12 @@ class BaselineCase(Record):
     cost: PerTrial = []
     pace: Pace | None = None
     unsampled: bool = False  # outside `sample=`, so that only a full run has it
+
+    def draws(self, values: list[T]) -> list[T | None]:
+        """A value for each trial, less those that called no model where the first did."""
+        if not (self.calls and self.calls[0]) or all(self.calls):
+            return list(values)
+        return [value if calls else None for value, calls in zip(values, self.calls, strict=False)]
 
 
 class Baseline(Record, kw_only=True):

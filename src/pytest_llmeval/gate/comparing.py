@@ -50,9 +50,9 @@ class Paired:
     def of(cls, table: Table, metric: str) -> "Paired":
         assert table.baseline is not None
         cells = np.fromiter(table.columns[metric].cells, float).reshape(-1, table.trials)
-        scores = [case and case.scores.get(metric) for case in table.pairs]
+        scores = [case.draws(case.scores.get(metric, [])) if case else None for case in table.pairs]
         new = np.where(cells <= SKIP, np.nan, np.maximum(cells, 0))
-        return cls(table, metric, grid(scores, table.baseline.trials), new, cells)  # type: ignore[arg-type]
+        return cls(table, metric, grid(scores, table.baseline.trials), new, cells)
 
     def comparison(
         self,

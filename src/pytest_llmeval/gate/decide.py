@@ -120,9 +120,14 @@ def _shares(tables: list[Table], reference: Reference) -> tuple[float, float, fl
 
 def _context(table: Table, info: Eval, policy: Policy) -> Iterator[str]:
     """What changed since the baseline, as a lead for whoever reads the verdict."""
+    name = short_name(table.test)
+    if table.shared_draws:
+        yield (
+            f"{name}: {count(table.shared_draws, 'later trial')} called no model where the first "
+            "did, and so cannot count as evidence. Switch the application's cache off in evals."
+        )
     if (baseline := table.baseline) is None:
         return
-    name = short_name(table.test)
     if edited := sorted(p for p, mark in info.prompts.items() if baseline.prompts.get(p) != mark):
         yield f"{name}: the prompt {some(edited)} differs from the baseline's."
     for asked, served in sorted(info.models.items()):

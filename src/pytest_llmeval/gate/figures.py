@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from pytest_llmeval.gate.looks import Look
-from pytest_llmeval.gate.table import MACRO_F1, Table, average
+from pytest_llmeval.gate.table import MACRO_F1, Table, average, shares_draw
 from pytest_llmeval.runs.records import NO_LABEL, labels_of
 from pytest_llmeval.runs.verdict import Comparison
 
@@ -41,8 +41,15 @@ def figure(table: Table, metric: str, tolerance: float | None, look: Look) -> Co
     for (expected, predicted), times in sorted(Counter(pairs).items()):
         made.confusion.setdefault(expected, {})[predicted] = times
     both = [
-        ([(row[0][0], predicted) for predicted in case.predicted[metric]], row)
-        for row, case in zip(rows, table.pairs, strict=True)
+        (
+            [
+                (row[0][0], label)
+                for label in case.draws(case.predicted[metric])
+                if label is not None
+            ],
+            [pair for pair, r in zip(row, results, strict=False) if not shares_draw(r, results[0])],
+        )
+        for row, results, case in zip(rows, table.rows, table.pairs, strict=True)
         if row and case and case.predicted.get(metric)
     ]
     if both:
@@ -50,11 +57,13 @@ def figure(table: Table, metric: str, tolerance: float | None, look: Look) -> Co
         made.paired, made.baseline = len(both), macro_f1(p for row in old for p in row)
         made.change = macro_f1(p for row in new for p in row) - made.baseline
         if tolerance is not None:
-            _gate(made, old, new, tolerance, look)
+            _gate(made, old, new, tolerance, look, table.baseline.trials if table.baseline else 1)
     return made
 
 
-def _gate(made: Comparison, old: Rows, new: Rows, tolerance: float, look: Look) -> None:
+def _gate(
+    made: Comparison, old: Rows, new: Rows, tolerance: float, look: Look, before: int
+) -> None:
     """Macro F1 is no mean over cases, so its noise is tested on each prediction's first-order
     effect on it. Those are taken over old and new together, which keeps the test exact."""
     from pytest_llmeval.gate import rule
@@ -67,7 +76,10 @@ def _gate(made: Comparison, old: Rows, new: Rows, tolerance: float, look: Look) 
         f1, mentions = classes.get(predicted, (0.0, 1))
         return (2 * (expected == predicted) - f1) / mentions * len(pooled) / len(classes)
 
-    was, now = (grid([[effect(*pair) for pair in row] for row in rows]) for rows in (old, new))
+    was, now = (
+        grid([[effect(*pair) for pair in row] for row in rows], trials)
+        for rows, trials in ((old, before), (new, made.trials))
+    )
     found = rule.assess(was, now, tolerance, look, change=made.change)
     made.standing, made.tolerance, made.p_value = found.standing, tolerance, found.p_value
     made.why = explain(made, found, was, look)

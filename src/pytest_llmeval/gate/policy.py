@@ -13,9 +13,9 @@ from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.files import read_bytes
 from pytest_llmeval.gate.ci_settings import AlertSettings, CiSettings
 from pytest_llmeval.gate.table import MACRO_F1
-from pytest_llmeval.models.settings import CallSettings, Section
+from pytest_llmeval.masking import pattern_problem
+from pytest_llmeval.models.settings import CallSettings, IsolationMode, Section
 from pytest_llmeval.project import POLICY
-from pytest_llmeval.runs.masking import pattern_problem
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0)]
@@ -63,6 +63,7 @@ class Policy(CallSettings, frozen=True):
     """quality_gate.yaml"""
 
     concurrency: Annotated[int, Meta(ge=1, le=4096)] | None = None
+    isolation: IsolationMode = "process"
     gate: Gate = Gate()
     ci: CiSettings = CiSettings()
     alerts: AlertSettings = AlertSettings()

@@ -7,7 +7,7 @@ from pytest_llmeval.gate.figures import figure
 from pytest_llmeval.gate.looks import Look
 from pytest_llmeval.gate.policy import applies
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import ERROR, MACRO_F1, SLACK, Table, average, mean
+from pytest_llmeval.gate.table import ERROR, MACRO_F1, SHARED, SLACK, Table, average, mean
 from pytest_llmeval.gate.wording import count, label, percent, some
 from pytest_llmeval.runs.verdict import CaseChange, Comparison
 
@@ -91,9 +91,10 @@ def gated_figures(table: Table, reference: Reference) -> list[str]:
 
 def _missed(table: Table, metric: str, row: int) -> bool:
     column, start = table.columns[metric], row * table.trials
-    return any(
-        column.cells[i] >= 0 and not column.passed[i] for i in range(start, start + table.trials)
+    scored = (
+        i for i, cell in enumerate(table.cells(metric, row), start) if cell >= 0 or cell == SHARED
     )
+    return not all(column.passed[i] for i in scored)
 
 
 def _case_means(table: Table, metric: str) -> list[float]:
@@ -113,7 +114,7 @@ def _alone(table: Table, metric: str) -> Comparison:
 
 
 def _add_pass_rates(made: Comparison, table: Table) -> None:
-    if (trials := table.trials) > 1 and made.scored == made.cases:
+    if (trials := table.trials) > 1 and made.scored == made.cases and not table.shared_draws:
         passed = table.columns[made.metric].passed
         passes = list(
             map(sum, zip(*(passed[trial::trials] for trial in range(trials)), strict=True))

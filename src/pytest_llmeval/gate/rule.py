@@ -58,7 +58,9 @@ def assess(
             if lost > max(limit - SLACK, 0)
             else finding("pass", "within")
         )
-    quiet = not stats.varies(old) and not stats.varies(new)
+    # A case whose trials came to one draw has not shown that it is steady.
+    unrepeated = ((stats.unrepeated(old) | stats.unrepeated(new)) & (changes < 0)).any()
+    quiet = not (unrepeated or stats.varies(old) or stats.varies(new))
     if evidence == "cases":
         if interval and interval[1] < 0:
             return finding("blocked", "interval")

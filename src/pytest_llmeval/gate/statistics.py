@@ -29,6 +29,12 @@ def varies(trials: Trials) -> bool:
     return bool((np.fmax.reduce(trials, 1) - np.fmin.reduce(trials, 1) > 1e-12).any())
 
 
+def unrepeated(trials: Trials) -> NDArray[np.bool_]:
+    """The cases that have only one value, though several trials were run."""
+    counts: NDArray[np.intp] = (~np.isnan(trials)).sum(1)
+    return (counts == 1) & (trials.shape[1] > 1)
+
+
 def noise(trials: Trials) -> float:
     """The standard deviation of the mean over cases, from one rerun to the next."""
     counts = trials.shape[1] - np.isnan(trials).sum(1)

@@ -9,8 +9,8 @@ from pytest_llmeval.gate.baseline import Baseline, BaselineCase
 from pytest_llmeval.runs.records import MetricScore, Result, awaits_review, labels_of
 from pytest_llmeval.runs.report import Report
 
-# What a column's cell holds in place of a value.
-ERROR, SKIP, ABSENT = -1.0, -2.0, -3.0
+# What a column's cell holds in place of a value. SHARED is for a trial that shares its draw.
+ERROR, SKIP, ABSENT, SHARED = -1.0, -2.0, -3.0, -4.0
 SLACK = 1e-9  # a mean exactly at its limit is accepted, whatever floating point makes of it
 MACRO_F1 = ":macro_f1"  # after the name of a metric that predicts a label
 
@@ -45,6 +45,7 @@ class Table:
         self.labelling: set[str] = set()  # the metrics that predict a label
         self.awaiting: dict[str, set[int]] = {}  # by metric, the rows that a person has to rate
         self.unfinished: list[Result] = []  # trials whose body failed or met an error
+        self.shared_draws = 0
         self._fill()
 
     def _fill(self) -> None:
@@ -59,10 +60,12 @@ class Table:
                 if result.status in ("failed", "error"):
                     self.unfinished.append(result)
                     broken.append((row, cell))
+                shared = shares_draw(result, results[0])
+                self.shared_draws += shared
                 for score in result.scores:
                     column = columns.get(score.metric) or self._add(score.metric)
                     if (value := score.value) is not None:
-                        column.cells[cell] = value
+                        column.cells[cell] = SHARED if shared else value
                         column.passed[cell] = score.outcome == "pass"
                     else:
                         column.cells[cell] = SKIP if score.outcome == "skip" else ERROR
@@ -106,6 +109,12 @@ class Table:
                 if label is not None:
                     groups[f"{key}={label}"].append(row)
         return dict(sorted(groups.items()))
+
+
+def shares_draw(result: Result, first: Result) -> bool:
+    """A trial that called no model, where the first did, has reused that one's answer."""
+    called = [bool(each.usage and each.usage.calls) for each in (first, result) if result.trial]
+    return called == [True, False] and result.status == "ran"
 
 
 def _all_skipped(results: list[Result]) -> bool:

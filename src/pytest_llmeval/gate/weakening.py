@@ -234,7 +234,13 @@ def _lowered(
         pairs = [(old, new) for old, new in pairs if set(old) - {None}]
         if any(None not in old and not set(new) - {None} for old, new in pairs):
             yield f"The baseline of {label(base.test, metric)} lost scores."
-        elif pairs := [(old, new) for old, new in pairs if set(new) - {None}]:
+            continue
+        drawn = (
+            (a.draws(a.scores.get(metric, [])), b.draws(b.scores.get(metric, [])))
+            for a, b in kept
+            if (base.test, metric, a.id) not in unrated
+        )
+        if pairs := [(old, new) for old, new in drawn if set(old) - {None} and set(new) - {None}]:
             old, new = (
                 grid([p[0] for p in pairs], base.trials),
                 grid([p[1] for p in pairs], own.trials),

@@ -1,5 +1,7 @@
 """Named versions, and what is protected from deletion."""
 
+import shutil
+
 import msgspec
 import sqlalchemy as sa
 
@@ -9,6 +11,7 @@ from pytest_llmeval.history import archive, schema
 from pytest_llmeval.history.database import storable
 from pytest_llmeval.history.schema import runs, versions
 from pytest_llmeval.history.store import History, NotFound, Run
+from pytest_llmeval.project import REPORT, RUNS, run_id_in
 
 MAX_NAME, MAX_DESCRIPTION = 100, 2000
 
@@ -106,7 +109,7 @@ def delete_version(history: History, name: str) -> None:
 
 
 def delete_run(history: History, run: Run) -> None:
-    """With its versions and its archived traces."""
+    """With its versions, its archived traces and its log."""
     with history.database.writing() as connection:
         _check_unprotected(history, connection, run.id, run.run, versions.c.run_id == run.id)
         for table in (*schema.PARTS, versions):
@@ -116,6 +119,12 @@ def delete_run(history: History, run: Run) -> None:
             connection.execute(schema.deleted.insert().values(project_id=project, run=run.run))
     if run.archive:
         archive.remove(history.root, run.archive)
+    # The id may come from an imported file, so it is never joined to a path.
+    for folder in (history.root / RUNS).glob("*"):
+        if folder.name == run.run:
+            shutil.rmtree(folder, ignore_errors=True)
+    if run_id_in(history.root / REPORT) == run.run:
+        (history.root / REPORT).unlink()
 
 
 def _check_unprotected(

@@ -18,7 +18,7 @@ from pytest_llmeval.metrics.asking import Juror
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score, default_name
 from pytest_llmeval.metrics.bridge_inputs import judge_for, test_case
 from pytest_llmeval.metrics.rules.common import library
-from pytest_llmeval.runs.threads import helpers
+from pytest_llmeval.runtime.threads import helpers
 
 _NOT_SETTINGS = ("model", "system_one_model", "async_mode", "verbose_mode")
 _MAX_DEPTH = 30

@@ -10,8 +10,8 @@ from pytest_llmeval.metrics.base import CannotScore, Sample
 from pytest_llmeval.metrics.material import conversation, passage_texts, spoken
 from pytest_llmeval.metrics.replies import Schema, find_answer, whole_reply
 from pytest_llmeval.models.reply import BadReply
-from pytest_llmeval.runs.context import current
-from pytest_llmeval.runs.loops import model_loop
+from pytest_llmeval.runtime.context import current
+from pytest_llmeval.runtime.loops import model_loop
 
 # deepeval scores an empty or short list of verdicts as if it were whole, mostly as a pass.
 _LISTED = ("claims", "statements", "opinions", "extracted_pii", "advices", "misuses")

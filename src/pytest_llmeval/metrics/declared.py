@@ -12,7 +12,7 @@ from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import LlmevalError, suggestion
 from pytest_llmeval.metrics.base import Metric, as_metric
 from pytest_llmeval.metrics.registry import registry
-from pytest_llmeval.models.settings import Section
+from pytest_llmeval.models.settings import IsolationMode, Section
 
 
 class DeclaredEval(Section, frozen=True):
@@ -29,6 +29,7 @@ class DeclaredEval(Section, frozen=True):
     columns: dict[str, str | None] | None = None
     sample: int | float | None = None
     concurrency: Annotated[int, Meta(ge=1)] | None = None
+    isolation: IsolationMode | None = None
 
 
 def read_declared(source: bytes | str, path: Path | str) -> tuple[DeclaredEval, list[Metric]]:

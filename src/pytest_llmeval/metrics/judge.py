@@ -12,7 +12,7 @@ from pytest_llmeval.metrics.asking import RULES, Juror, Question
 from pytest_llmeval.metrics.base import REGISTRY, Metric, Sample, Score, settled
 from pytest_llmeval.metrics.jury import Jury, deliberate
 from pytest_llmeval.metrics.replies import TEXT, one_of
-from pytest_llmeval.runs.loops import model_loop
+from pytest_llmeval.runtime.loops import model_loop
 
 EMPTY = Score(0.0, "miss", "the output is empty", 1.0)
 

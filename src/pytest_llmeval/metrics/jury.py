@@ -10,7 +10,7 @@ from pytest_llmeval.errors import ModelError
 from pytest_llmeval.metrics.asking import Juror
 from pytest_llmeval.metrics.base import Score, with_details
 from pytest_llmeval.models.settings import Section
-from pytest_llmeval.runs.tracing import span
+from pytest_llmeval.tracing.spans import span
 
 Hearing = Callable[[Juror], Awaitable[Score]]
 MAX_JURORS = 99

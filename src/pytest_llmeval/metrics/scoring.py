@@ -1,9 +1,8 @@
 """Runs a trial's metrics together. Whatever goes wrong in one becomes its `error` score."""
 
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import Future
-from contextlib import contextmanager
 from typing import Any, get_args
 
 import msgspec
@@ -12,12 +11,12 @@ from pytest_llmeval.errors import LlmevalError, RunStopped, TimedOut, suggestion
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import Metric, Sample, Score
 from pytest_llmeval.metrics.fingerprint import fingerprint
-from pytest_llmeval.runs.context import judging
-from pytest_llmeval.runs.deadlines import Deadline, alarm, running, settles
-from pytest_llmeval.runs.loops import model_loop, user_loop
 from pytest_llmeval.runs.records import MetricScore, Outcome
-from pytest_llmeval.runs.threads import helpers
-from pytest_llmeval.runs.tracing import span
+from pytest_llmeval.runtime.context import judging
+from pytest_llmeval.runtime.deadlines import Deadline, under, wait_for
+from pytest_llmeval.runtime.loops import model_loop, user_loop
+from pytest_llmeval.runtime.threads import helpers
+from pytest_llmeval.tracing.spans import span
 
 GRACE = 1.0  # seconds that a metric gets however little of the case's time is left
 Job = tuple[Metric, Sample]
@@ -73,17 +72,16 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -
             metric, sample = jobs[name]
             if metric.needs and (unmet := _unmet(metric.needs, scores)):
                 scores[name] = metric.held_back(unmet)
-            elif _is_instant(metric):
-                scores[name] = _measure(metric, sample)
-            elif threads or metric.is_async():
-                with _until(deadline) as limit:
+            elif metric.is_async() or (threads and not metric.is_ours()):
+                with under(limit := _own(deadline)):
                     started[name] = _start(metric, sample), limit
             else:
                 here.append(name)
         for name in here:
+            measure = _measure if jobs[name][0].is_ours() else _measure_theirs
             try:
-                with _until(deadline) as limit, alarm(limit):
-                    scores[name] = _measure_theirs(*jobs[name])
+                with under(_own(deadline)):
+                    scores[name] = measure(*jobs[name])
             except TimedOut:
                 scores[name] = _TIMED_OUT
         for name, (pending, limit) in started.items():
@@ -93,25 +91,16 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -
     return scores
 
 
-@contextmanager
-def _until(deadline: Deadline) -> Iterator[Deadline]:
+def _own(deadline: Deadline) -> Deadline:
     """Each metric has a deadline of its own, so that one that hangs takes no other with it."""
-    token = running.set(limit := Deadline(max(deadline.left(), GRACE)))
-    try:
-        yield limit
-    finally:
-        running.reset(token)
+    return Deadline(max(deadline.left(), GRACE))
 
 
 def _wait(pending: "Future[Score]", limit: Deadline) -> Score:
     try:
-        while not settles(pending, limit):
-            pass
-        return pending.result()
+        return wait_for(pending, limit)
     except TimedOut:
         return _TIMED_OUT
-    finally:
-        pending.cancel()
 
 
 def _unmet(needs: Iterable[str], scores: dict[str, Score]) -> Score | None:

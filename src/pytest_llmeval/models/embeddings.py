@@ -9,7 +9,7 @@ from pytest_llmeval.models.gateway import active
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.models.settings import ModelSettings
 from pytest_llmeval.project import POLICY
-from pytest_llmeval.runs.loops import model_loop
+from pytest_llmeval.runtime.loops import model_loop
 
 BATCH = 64  # texts in one request: under the common providers' limits
 Vector = list[float]

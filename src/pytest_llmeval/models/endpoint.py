@@ -2,15 +2,14 @@
 
 import asyncio
 import email.utils
-import functools
 import json
 import re
 import time
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 from pytest_llmeval.files import excerpt, to_json
 from pytest_llmeval.models.limiter import Limiter
+from pytest_llmeval.models.request import Target
 
 MAX_REPLY_BYTES = 32 << 20
 _NO_CREDIT = re.compile(
@@ -28,59 +27,53 @@ class Failure(Exception):
 
 
 class Endpoint:
-    def __init__(self, url: str, key: str, key_name: str | None, timeout: float) -> None:
-        """Raises ValueError for an address that cannot be read."""
-        import httpx2
-        import openai
+    def __init__(self, target: Target, timeout: float) -> None:
+        """Make it on the model loop. Raises ValueError for an address that cannot be read."""
+        from urllib.request import getproxies, proxy_bypass
 
-        try:
-            parts = urlsplit(str(httpx2.URL(url.strip())))
-        except httpx2.InvalidURL as error:
-            raise ValueError from error
-        self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        import aiohttp
+        from yarl import URL
+
+        self._url = url = URL(target.url)
+        self.name = str(url.with_user(None).with_query(None))
         self.limiter = Limiter()
         self.answered = 0
         self.dead: dict[str | None, str] = {}  # why a model, or (None) all, cannot be used
         self.unsupported: set[tuple[str, str]] = set()  # (model, feature)
-        self._key_name = key_name
+        self._key_name = target.key_name
         self._stall = min(60, timeout / 4)  # seconds of silence in a reply that has begun
-        # The limiter alone decides how many connections there are.
-        self._http = openai.DefaultAioHttpClient(
-            limits=httpx2.Limits(max_connections=0),
-            timeout=httpx2.Timeout(timeout, connect=min(timeout, 5), pool=None),
-        )
-        self._http.llmeval_own = True  # type: ignore[attr-defined]
-        # The SDK would work these out anew for each request, which costs more than sending it.
-        sdk = openai.AsyncOpenAI(base_url=parts.geturl(), api_key=key, http_client=self._http)
-        self._headers = httpx2.Headers(self._http.headers)
-        for name, value in (*sdk.auth_headers.items(), *sdk.default_headers.items()):
-            if isinstance(value, str) and not name.startswith("X-Stainless"):
-                self._headers[name] = value
-        self._address = functools.cache(
-            lambda path: httpx2.URL(parts._replace(path=parts.path.rstrip("/") + path).geturl())
+        # A login in the address takes the key's place. aiohttp refuses to be given both.
+        self._headers = {k: v for k, v in target.headers if k != "authorization" or not url.user}
+        # aiohttp's `trust_env` would look the proxy up anew for each request, in a thread.
+        proxies = {} if proxy_bypass(url.host_port_subcomponent or "") else getproxies()
+        proxy = proxies.get(url.scheme) or proxies.get("all")
+        self._proxy = URL(proxy if "://" in proxy else f"http://{proxy}") if proxy else None
+        self._http = aiohttp.ClientSession(
+            # The limiter alone decides how many connections there are.
+            connector=aiohttp.TCPConnector(limit=0, ssl=url.scheme != "https" or _trusted()),
+            timeout=aiohttp.ClientTimeout(sock_connect=min(timeout, 5), sock_read=timeout),
         )
 
     async def post(self, path: str, body: dict[str, Any]) -> Any:
         """The reply's JSON."""
         import aiohttp
-        import httpx2
 
-        request = httpx2.Request(
-            "POST", self._address(path), headers=self._headers, content=to_json(body)
-        )
+        url = self._url.joinpath(path.lstrip("/")).with_query(self._url.query)
         try:
-            response = await self._http.send(request, stream=True)
-            data = await self._read(response)
-        except (httpx2.HTTPError, aiohttp.ClientError, OSError) as cause:
+            async with self._http.post(
+                url, data=to_json(body), headers=self._headers, proxy=self._proxy
+            ) as response:
+                data = await self._read(response)
+        except (aiohttp.ClientError, OSError) as cause:
             detail = excerpt(str(cause) or type(cause).__name__, 160)
             if _never_connected(cause):
                 remedy = "Check that the server is up, and base_url or OPENAI_BASE_URL."
                 message = f"cannot reach {self.name} ({detail}). {remedy}"
                 raise Failure("unreachable", message) from None
             raise Failure("passing", f"the connection to {self.name} broke ({detail})") from None
-        if not response.is_success:
+        if not 200 <= response.status < 300:
             text = data.decode(errors="replace")
-            raise self._failure(response.status_code, text, response.headers)
+            raise self._failure(response.status, text, response.headers)
         try:
             reply = json.loads(data)
         except (ValueError, RecursionError):
@@ -96,7 +89,7 @@ class Endpoint:
         data = bytearray()
         try:
             async with asyncio.timeout(self._stall) as stall:
-                async for chunk in response.aiter_bytes():
+                async for chunk in response.content.iter_any():
                     stall.reschedule(asyncio.get_running_loop().time() + self._stall)
                     data += chunk
                     if len(data) > MAX_REPLY_BYTES:
@@ -104,8 +97,6 @@ class Endpoint:
                         raise Failure("rejected", limit)
         except TimeoutError:
             raise Failure("passing", f"{self.name} stalled in the middle of a reply") from None
-        finally:
-            await response.aclose()
         return data
 
     def _failure(self, status: int, text: str, headers: Any) -> Failure:
@@ -125,10 +116,17 @@ class Endpoint:
         return Failure("rejected", f"{self.name} rejected the request ({said})")
 
     async def close(self) -> None:
-        await self._http.aclose()
+        await self._http.close()
 
 
-def _never_connected(error: BaseException | None) -> bool:
+def _trusted() -> Any:
+    """The certificates that the openai package trusts: the system's, or SSL_CERT_FILE."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+def _never_connected(error: BaseException) -> bool:
     import aiohttp
 
     kinds = (
@@ -137,7 +135,7 @@ def _never_connected(error: BaseException | None) -> bool:
         aiohttp.InvalidURL,
         aiohttp.NonHttpUrlClientError,
     )
-    return error is not None and (isinstance(error, kinds) or _never_connected(error.__cause__))
+    return isinstance(error, kinds)
 
 
 def _message(text: str) -> str:

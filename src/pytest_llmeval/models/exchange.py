@@ -12,9 +12,9 @@ import msgspec
 
 from pytest_llmeval.files import to_json
 from pytest_llmeval.models.gateway import Gateway, charge
-from pytest_llmeval.runs.context import current
 from pytest_llmeval.runs.records import Usage
-from pytest_llmeval.runs.tracing import start_span
+from pytest_llmeval.runtime.context import current
+from pytest_llmeval.tracing.spans import start_span
 
 _MODEL_PATH = re.compile(r"/(chat/completions|completions|responses|embeddings)$")
 _EVENT_END = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
@@ -27,7 +27,7 @@ def patch_clients(gateway: Gateway) -> Callable[[], None]:
     send, send_async = httpx2.Client.send, httpx2.AsyncClient.send
 
     def observed(client: Any, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        if (exchange := _Exchange.of(gateway, client, request)) is None:
+        if (exchange := _Exchange.of(gateway, request)) is None:
             return send(client, request, **options)
         if stored := exchange.stored():
             return stored
@@ -39,7 +39,7 @@ def patch_clients(gateway: Gateway) -> Callable[[], None]:
         return exchange.watch(response)
 
     async def observed_async(client: Any, request: httpx2.Request, **options: Any) -> Any:
-        if (exchange := _Exchange.of(gateway, client, request)) is None:
+        if (exchange := _Exchange.of(gateway, request)) is None:
             return await send_async(client, request, **options)
         if stored := exchange.stored():
             return stored
@@ -60,8 +60,8 @@ def patch_clients(gateway: Gateway) -> Callable[[], None]:
 
 class _Exchange:
     @classmethod
-    def of(cls, gateway: Gateway, client: Any, request: httpx2.Request) -> "_Exchange | None":
-        if hasattr(client, "llmeval_own") or not (path := _MODEL_PATH.search(request.url.path)):
+    def of(cls, gateway: Gateway, request: httpx2.Request) -> "_Exchange | None":
+        if not (path := _MODEL_PATH.search(request.url.path)):
             return None
         try:
             body = json.loads(request.content)
@@ -77,7 +77,7 @@ class _Exchange:
         gateway.masker.add(key or request.headers.get("api-key", ""))
         self.gateway, self.request, self.body, self.model = gateway, request, body, body["model"]
         url = str(request.url.copy_with(query=None)).removesuffix(path)
-        self.slot = gateway.store.slot(url, path, body)
+        self.slot = gateway.slot(url, path, body)
         self.step = start_span(self.model, "model", body)
         self.retry = request.headers.get("x-stainless-retry-count", "0") != "0"
         self.trial, self.counted = current(), False
@@ -90,7 +90,7 @@ class _Exchange:
         )
 
     def stored(self) -> httpx2.Response | None:
-        if (reply := self.gateway.store.find(self.slot)) is None:
+        if (reply := self.gateway.find(self.slot)) is None:
             if self.gateway.replay:
                 # The SDK would retry an exception, and call it a connection error.
                 self.gateway.stop(str(self.gateway.not_recorded(self.model)))
@@ -187,7 +187,7 @@ class _Exchange:
             whole = whole and reply.get("choices") != []
         self._count(reply, live=True)
         if whole:
-            self.gateway.store.keep(self.slot, reply)
+            self.gateway.keep(self.slot, reply)
         else:
             self._take_back()
 

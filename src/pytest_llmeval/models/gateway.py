@@ -1,28 +1,28 @@
-"""The one door to models in a run: it picks the endpoint, keeps the accounts and can be shut."""
+"""A process's one door to models. It knows the case that calls, and asks the run's dispatcher."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pytest_llmeval.errors import LlmevalError, ModelError, RunStopped
-from pytest_llmeval.models.prices import dollars, metered
+from pytest_llmeval.files import digest, to_json
+from pytest_llmeval.masking import MASK, Masker
+from pytest_llmeval.models.dispatcher import Dispatcher
 from pytest_llmeval.models.prompts import Prompts
+from pytest_llmeval.models.reply import served_by
+from pytest_llmeval.models.request import Slot, Target
 from pytest_llmeval.models.settings import CallSettings, ModelSettings
-from pytest_llmeval.models.spending import Ledger
 from pytest_llmeval.project import POLICY, PROMPTS
-from pytest_llmeval.runs.context import current, everyone, judging, process
 from pytest_llmeval.runs.log import RunLog
-from pytest_llmeval.runs.loops import model_loop
-from pytest_llmeval.runs.masking import Masker
 from pytest_llmeval.runs.records import Usage
+from pytest_llmeval.runtime.context import current, is_judging, off_the_clock, process
+from pytest_llmeval.runtime.shared import Shared
 
 if TYPE_CHECKING:
-    import asyncio
+    from pytest_llmeval.runtime.rpc import Client
 
-    from pytest_llmeval.models.endpoint import Endpoint
-    from pytest_llmeval.models.store import Store
-
-_CAP_REACHED = "max_spend of ${:g} was reached. Raise it, or resume to spend as much again."
 _open: list["Gateway"] = []
 
 
@@ -33,7 +33,11 @@ def active() -> "Gateway":
 
 
 class Gateway:
-    """Open it with `with`: `llm` and the judges then call through it."""
+    """Open it with `with`: `llm` and the judges then call through it.
+
+    Where the run has a `log`, its other processes reach this one's dispatcher through the server
+    that the log names. One that does not `lead` the run is such a process from the start.
+    """
 
     def __init__(
         self,
@@ -43,18 +47,19 @@ class Gateway:
         *,
         replay: bool = False,
         record: bool = False,
-        ledger: Ledger | None = None,
+        lead: bool = True,
     ) -> None:
-        self.root, self.settings = root, settings
+        self.root, self.settings, self.record = root, settings, record
         self.replay = replay and not record  # with both, only what is missing is asked for
         self.prompts = Prompts(root / PROMPTS)
-        self.ledger = ledger or Ledger()
         self.masker = Masker(settings.mask)
-        self.stopped: str | None = None  # why no more calls are made
-        self.calls: set[asyncio.Task[Any]] = set()
-        self._endpoints: dict[tuple[str, str | None], Endpoint] = {}
-        self._log, self._record, self._recorded = log, record, replay
-        self._store: Store | None = None
+        self._log, self._recorded = log, replay
+        self._stopped: str | None = None
+        self._pid = self.owner = os.getpid()  # `owner` is the process that gathers the usage
+        # A forked child must keep it too: collecting it there would close the parent's cache.
+        self._own = Dispatcher(root, settings, log, replay, record) if lead else None
+        self._shared = Shared()
+        self._use(self._own)
         for name in settings.models:
             if variable := self.model("app", name).api_key_env:
                 self.masker.add(os.environ.get(variable, ""))
@@ -65,59 +70,70 @@ class Gateway:
 
     def __exit__(self, *_: object) -> None:
         _open.remove(self)
-        if self._endpoints:
-            model_loop.submit(self._disconnect()).result()
-        if self._store:
-            self._store.close()
-        self.ledger.close()
+        if self.client is None:
+            self.dispatcher.close()
+
+    def _use(self, own: Dispatcher | None) -> None:
+        self._client: Client | None = None
+        if own is None and self._log:
+            from pytest_llmeval.runtime import rpc
+
+            self._client = rpc.Client(self._log.server_file)
+            own = self._client.proxy(Dispatcher)
+        place = (self.root, self.settings, None)
+        self._dispatcher = own or Dispatcher(*place, self._recorded, self.record)
 
     @property
-    def store(self) -> "Store":
-        if self._store is None:  # a run of rule checks alone never needs one
-            from pytest_llmeval.models.store import Store
-
-            place = (self.root, self.settings.cache, self.masker, self._log)
-            self._store = Store(*place, replay=self._recorded, record=self._record)
-        return self._store
+    def client(self) -> "Client | None":
+        """The way to the process that leads the run, unless this is it."""
+        if self._pid != os.getpid():  # connections and event loops do not survive a fork
+            self._pid = os.getpid()
+            self._use(None)
+        return self._client
 
     @property
-    def cache_problem(self) -> str | None:
-        return self._store.cache.problem if self._store else None
+    def dispatcher(self) -> Dispatcher:
+        _ = self.client
+        return self._dispatcher
+
+    @property
+    def shared(self) -> Shared:
+        return client.proxy(Shared) if (client := self.client) else self._shared
+
+    def usage_of_children(self) -> list[tuple[Usage, bool]]:
+        """Of the calls that forked processes have made since, and whether each was a judge's."""
+        return self.shared.take(self.owner) if process.forked else []
+
+    @property
+    def stopped(self) -> str | None:
+        """Why no more calls are made, as far as this process has heard."""
+        reason = self._stopped if self.client else self.dispatcher.stopped
+        return reason and self.masker.text(reason)
 
     def model(self, role: str, name: str | None = None) -> ModelSettings:
         return self.settings.model(role, name) or self.stop(
             f"no model is set. Add `models: {{{role}: {{name: MODEL}}}}` to {POLICY}."
         )
 
-    def endpoint(self, model: ModelSettings) -> "Endpoint":
-        """Call it on the model loop. One endpoint, and so one limiter, per address and key."""
-        from pytest_llmeval.models.endpoint import Endpoint
+    def target(self, model: ModelSettings) -> Target:
+        """Its address and key as the environment has them now, which a fixture may have set."""
+        variable = model.api_key_env
+        key = os.environ.get(variable, "").strip() if variable else "none"
+        if not key:
+            self.stop(
+                f"{variable} is not set. Export the key for {model.name} (any text, if the "
+                "server needs none), or use recordings with --llmeval-replay."
+            )
+        if not key.isascii() or not key.isprintable():
+            self.stop(f"{variable} holds characters that no key has. Copy the key again.")
+        self.masker.add(key)
+        return Target.of(model.url, key, variable)
 
-        url, variable = model.url, model.api_key_env
-        if (url, variable) not in self._endpoints:
-            key = os.environ.get(variable, "").strip() if variable else "none"
-            if not key:
-                self.stop(
-                    f"{variable} is not set. Export the key for {model.name} (any text, if the "
-                    "server needs none), or use recordings with --llmeval-replay."
-                )
-            if not key.isascii() or not key.isprintable():
-                self.stop(f"{variable} holds characters that no key has. Copy the key again.")
-            self.masker.add(key)
-            try:
-                with everyone:
-                    made = Endpoint(url, key, variable, self.settings.timeout)
-            except ValueError:  # its text could quote a password
-                self.stop(
-                    f"the address for {model.name} is no URL. Check base_url or OPENAI_BASE_URL, "
-                    "and any proxy variable."
-                )
-            self._endpoints[url, variable] = made
-        return self._endpoints[url, variable]
-
-    def shut(self, reason: str) -> None:
+    def shut(self, reason: str, *, everywhere: bool = True) -> None:
         """Make no more calls. Those in flight finish, and their replies are kept."""
-        self.stopped = self.stopped or self.masker.text(reason)
+        self._stopped = self._stopped or self.masker.text(reason)
+        if everywhere or self.client is None:
+            self.dispatcher.shut(self._stopped)
 
     def stop(self, reason: str) -> NoReturn:
         """End the run: going on would only repeat `reason` for every case."""
@@ -132,23 +148,16 @@ class Gateway:
     def _refuse(self) -> NoReturn:
         if trial := current():
             trial.stopped = True  # `gather` and task groups swallow or wrap even this exception
-        raise RunStopped(self.stopped or "the case has ended")
+        raise RunStopped(self.stopped or "the case has ended") from None
 
-    def before_paying(self, model: str) -> None:
-        self.check_running()
-        if (cap := self.settings.max_spend) is None:
-            return
-        if dollars((model,), self.settings.prices, 1, 1, 0) is None:
-            self.stop(
-                f"max_spend cannot be kept, because the price of {model!r} is unknown. Add "
-                f"`prices: {{{model}: {{input: 0, output: 0}}}}` to {POLICY}, with its dollars "
-                "per million tokens."
-            )
-        if (spent := self.ledger.total()) >= cap and (spent or not self._is_free(model)):
-            self.stop(_CAP_REACHED.format(cap))
-
-    def _is_free(self, model: str) -> bool:
-        return not dollars((model,), self.settings.prices, 1, 1, 0)
+    @contextmanager
+    def heeding_stop(self) -> Iterator[None]:
+        """Around a call of the dispatcher."""
+        try:
+            yield
+        except RunStopped as stop:
+            self._stopped = self._stopped or str(stop)
+            self._refuse()
 
     def not_recorded(self, model: str) -> ModelError:
         return ModelError(
@@ -156,37 +165,70 @@ class Gateway:
             "Record again with --llmeval-record."
         )
 
+    def slot(self, url: str, path: str, request: Any) -> Slot:
+        trial, asked = current(), digest([path, request], 32)
+        if trial is None:
+            test, case, number, repeat = "", "", 0, 0
+        else:
+            test, case = trial.test, trial.case.id
+            number, repeat = trial.case.trial, trial.repeats(asked)
+        key, mode = f"{asked}-{number}-{repeat}", self.settings.cache
+        # Outside a trial every repeat has the same key, and would get the first one's reply.
+        cached = self.replay or (mode != "off" if is_judging() else mode == "all" and trial)
+        return Slot(test, case, number, key, f"{key}-{digest(url.encode())}" if cached else None)
+
+    def find(self, slot: Slot) -> Any:
+        """The stored reply, if there is one."""
+        with off_the_clock(), self.heeding_stop():
+            reply = self.dispatcher.find(slot)
+        if reply is not None and MASK.encode() in to_json(reply):
+            if not self.replay:
+                return None  # the model can be asked for the real text
+            if trial := current():
+                trial.masked = True
+        return reply
+
+    def keep(self, slot: Slot, reply: Any, *, usable: bool = True) -> None:
+        masked, data = self.masker.record(reply)
+        if self.record and (trial := current()) and MASK.encode() in data:
+            trial.masked = True
+        # A masked reply is not what the model said, so it must not answer a later request. A
+        # recording holds it all the same, and one of no use too, so that a replay goes alike.
+        if (reusable := usable and masked == reply) or self.record:
+            with off_the_clock():
+                self.dispatcher.keep(slot, data, reusable)
+
+    def before_paying(self, model: str) -> None:
+        self.check_running()
+        with off_the_clock(), self.heeding_stop():
+            self.dispatcher.before_paying(model)
+
     def meter(self, model: str, reply: Any, *, live: bool) -> Usage:
         """The usage of one reply. A live one is added to the run's spend."""
-        reply = reply if isinstance(reply, dict) else {}
-        served = reply.get("model") if isinstance(reply.get("model"), str) else None
-        names = (model, served) if served and served != model else (model,)
-        usage = metered(reply.get("usage"), names, self.settings.prices)
-        if not live:
-            usage.cached, usage.spend = 1, 0.0
-        elif usage.spend:
-            self.ledger.add(usage.spend)
-        elif usage.unmetered and self.settings.max_spend is not None and not self._is_free(model):
-            self.shut(f"max_spend cannot be kept: {model} reports no usage. Remove max_spend.")
-        if served and (trial := current()):
+        self.note_model(model, reply)
+        counts = reply.get("usage") if isinstance(reply, dict) else None
+        with off_the_clock():
+            return self.dispatcher.meter(model, served_by(reply), counts, live)
+
+    def note_model(self, model: str, reply: Any) -> None:
+        if (served := served_by(reply)) and (trial := current()):
             trial.models[model] = served
-        return usage
 
-    async def _disconnect(self) -> None:
-        import asyncio
-
-        for call in self.calls:
-            call.cancel()
-        await asyncio.gather(*self.calls, return_exceptions=True)
-        for endpoint in self._endpoints.values():
-            await endpoint.close()
+    def count(self, model: str, counts: Any, cost: float | None) -> None:
+        with off_the_clock(), self.heeding_stop():
+            usage, stopped = self.dispatcher.count(model, counts, cost)
+        self._stopped = self._stopped or stopped
+        charge(usage)
 
 
 def charge(usage: Usage) -> None:
     """Count `usage` against the current trial: its judges' or its application's."""
-    if trial := current():
-        (trial.judge_usage if judging.get() else trial.usage).append(usage)
-    elif usage.calls and not judging.get():
+    if _open and (gateway := _open[-1]).owner != os.getpid():
+        # The application forked this process, and the trial here is only a copy.
+        gateway.shared.append(gateway.owner, (usage, is_judging()))
+    elif trial := current():
+        (trial.judge_usage if is_judging() else trial.usage).append(usage)
+    elif usage.calls and not is_judging():
         process.strays += 1
 
 
@@ -202,21 +244,10 @@ def record_usage(
 
     `input_tokens` includes `cached_tokens`. `cost`, in dollars, replaces the known price.
     """
-    if not _open:
-        return
-    gateway = active()
-    counts = {
-        "input_tokens": int(input_tokens),
-        "output_tokens": int(output_tokens),
-        "input_tokens_details": {"cached_tokens": int(cached_tokens)},
-    }
-    usage = metered(counts, (model,), gateway.settings.prices)
-    if cost is not None:
-        usage.cost = usage.spend = float(cost)
-    charge(usage)
-    gateway.ledger.add(usage.spend or 0.0)
-    if (cap := gateway.settings.max_spend) is not None:
-        if usage.spend is None:
-            gateway.before_paying(model)
-        if usage.spend and gateway.ledger.total() >= cap:
-            gateway.shut(_CAP_REACHED.format(cap))
+    if _open:
+        counts = {
+            "input_tokens": int(input_tokens),
+            "output_tokens": int(output_tokens),
+            "input_tokens_details": {"cached_tokens": int(cached_tokens)},
+        }
+        active().count(model, counts, None if cost is None else float(cost))

@@ -6,8 +6,8 @@ from typing import Any
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.models.gateway import active
 from pytest_llmeval.models.reply import BadReply, Reply, parse_reply
-from pytest_llmeval.runs.context import current, judging
-from pytest_llmeval.runs.loops import model_loop
+from pytest_llmeval.runtime.context import current, is_judging
+from pytest_llmeval.runtime.loops import model_loop
 
 Messages = str | Sequence[dict[str, Any]]
 
@@ -58,7 +58,7 @@ def _chat(messages: Messages, params: dict[str, Any]) -> Coroutine[Any, Any, Rep
     if params.get("stream"):
         raise TypeError("chat() returns whole replies. To stream, use your own OpenAI client.")
     gateway, trial = active(), current()
-    role = "judge" if judging.get() else "app"
+    role = "judge" if is_judging() else "app"
     chosen = params.pop("model", None) or (trial.model if trial and role == "app" else None)
     model = gateway.model(role, chosen)
     params |= params.pop("extra_body", {})

@@ -1,12 +1,15 @@
 """Tokens to dollars."""
 
+import importlib
+import sys
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
 
 from pytest_llmeval.models.settings import Price
-from pytest_llmeval.runs.context import everyone
 from pytest_llmeval.runs.records import Usage
+from pytest_llmeval.runtime.context import everyone
+from pytest_llmeval.runtime.threads import helpers
 
 
 def metered(counts: Any, names: tuple[str, ...], prices: Mapping[str, Price]) -> Usage:
@@ -36,6 +39,17 @@ def dollars(
         if (amount := _published(name, given, written, reused)) is not None:
             return amount
     return None
+
+
+def load_ahead(name: str, prices: Mapping[str, Price]) -> None:
+    """The published prices take about as long to load as a reply takes to come."""
+    if name not in prices and "genai_prices" not in sys.modules:
+        _start_loading()
+
+
+@cache
+def _start_loading() -> None:
+    helpers.submit(lambda: importlib.import_module("genai_prices"))
 
 
 @lru_cache(maxsize=4096)

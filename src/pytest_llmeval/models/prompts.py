@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.files import digest, read_text
-from pytest_llmeval.runs.context import everyone
+from pytest_llmeval.runtime.context import everyone
 
 if TYPE_CHECKING:
     import jinja2

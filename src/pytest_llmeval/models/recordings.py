@@ -13,6 +13,7 @@ from pytest_llmeval.project import RECORDINGS
 from pytest_llmeval.runs.log import JOURNALS, read_lines
 
 FORMAT = 1
+SCORES = "scores-"  # how the key begins of a line that holds the scores of masked replies
 
 
 class Recorded(msgspec.Struct):
@@ -55,4 +56,4 @@ def save_recordings(root: Path, replies: Iterable[Recorded]) -> int:
         old = _read(path) if path.exists() else ()
         kept = {(r.case, r.trial, r.key): r for r in (*old, *new)}
         write_atomic(path, (to_json(kept[key]) + b"\n" for key in sorted(kept)))
-    return sum(map(len, by_test.values()))
+    return sum(not r.key.startswith(SCORES) for new in by_test.values() for r in new)

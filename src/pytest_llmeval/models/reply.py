@@ -12,6 +12,12 @@ class BadReply(Exception):
     """A reply that came, but cannot be used. It is asked for again, and never stored."""
 
 
+def served_by(response: Any) -> str | None:
+    """The model that a response names."""
+    name = response.get("model") if isinstance(response, dict) else None
+    return name if isinstance(name, str) else None
+
+
 class ToolCall(msgspec.Struct, frozen=True):
     name: str
     arguments: Any  # parsed, or the model's text where that is not JSON

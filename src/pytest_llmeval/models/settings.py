@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 
 CacheMode = Literal["judges", "all", "off"]
+IsolationMode = Literal["process", "thread"]
 Dollars = Annotated[float, Meta(ge=0)]
 
 

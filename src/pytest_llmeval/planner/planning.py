@@ -16,7 +16,7 @@ from pytest_llmeval.models.reply import BadReply, parse_reply
 from pytest_llmeval.planner.catalog import KNOWLEDGE, Offer, misfit, offers, shared_columns
 from pytest_llmeval.planner.cost import expected_cost
 from pytest_llmeval.planner.plan import Brief, Plan, Step
-from pytest_llmeval.runs.loops import model_loop
+from pytest_llmeval.runtime.loops import model_loop
 
 ATTEMPTS = 3
 MAX_METRICS = 6

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import pytest
 
@@ -12,7 +12,8 @@ from pytest_llmeval.cases.sampling import sample
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.metrics.base import Metric, as_metric
-from pytest_llmeval.project import relative
+from pytest_llmeval.models.settings import IsolationMode
+from pytest_llmeval.project import nearest_policy, relative
 from pytest_llmeval.runs.report import Eval
 
 MODEL = "llmeval_model"  # the parameter that `models=` adds
@@ -21,6 +22,7 @@ _SETTINGS = (
     "models",
     "sample",
     "concurrency",
+    "isolation",
     "columns",
     "group",
     "description",
@@ -35,7 +37,8 @@ class EvalTest:
     id: str
     info: Eval
     model: str | None
-    concurrency: int | None
+    concurrency: int | None = None
+    isolation: IsolationMode | None = None
     needs: tuple[Metric, ...] = ()  # checks that must pass before any of its metrics runs
 
 
@@ -68,6 +71,10 @@ class Collector:
                 dataset, settings["unsampled"] = self._sampled(name, dataset, settings["sample"])
         except InputError as error:
             placed = error if error.path else InputError(str(error), node.path, _line(node))
+            if (own := nearest_policy(node.path.parent, self.root)) not in (None, self.root):
+                folder = relative(own, Path.cwd())
+                remedy = f"Run it by itself: `pytest {folder}`."
+                placed = InputError(f"belongs to the project in {folder}. {remedy}", node.path)
             self.problems.append(str(placed))
             return
         self._functions[node.parent, node.name] = name, dataset, settings
@@ -92,8 +99,9 @@ class Collector:
                 info = Eval(dataset.name, [case.id for case in dataset.cases], path=path)
                 info.group, info.description = settings.get("group"), settings["description"]
                 info.unsampled = settings.get("unsampled", [])
-                info.model, width = spec.params.get(MODEL), settings.get("concurrency")
-                self.tests[name] = EvalTest(name, info, info.model, width, settings["needs"])
+                info.model = spec.params.get(MODEL)
+                how = settings.get("concurrency"), settings.get("isolation")
+                self.tests[name] = EvalTest(name, info, info.model, *how, settings["needs"])
             self.jobs[item] = Job(self.tests[name], spec.params["case"])
 
     def note_selection(self, items: list[pytest.Item]) -> None:
@@ -141,6 +149,8 @@ def _settings(marker: pytest.Mark, metafunc: pytest.Metafunc) -> dict[str, Any]:
     concurrency, models = settings.get("concurrency"), settings.get("models")
     if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
         raise InputError(f"concurrency={concurrency!r} must be a whole number from 1 up.")
+    if (isolation := settings.get("isolation")) not in (None, *get_args(IsolationMode)):
+        raise InputError(f'isolation={isolation!r} must be "process" or "thread".')
     if models is not None and not (
         isinstance(models, list | tuple) and models and all(isinstance(m, str) for m in models)
     ):

@@ -10,11 +10,11 @@ import pytest
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.models.recordings import delete_journal, read_journal, save_recordings
 from pytest_llmeval.plugin import reporting, rounds, summary
+from pytest_llmeval.plugin.threads.hangs import exit_despite_threads
 from pytest_llmeval.project import POLICY, RECORDINGS, relative, run_id_in
-from pytest_llmeval.runs.deadlines import Deadline
 from pytest_llmeval.runs.report import short_name, write_report
-from pytest_llmeval.runs.threads import forsake_pools
 from pytest_llmeval.runs.verdict import Verdict
+from pytest_llmeval.runtime.deadlines import Deadline
 from pytest_llmeval.views.terminal import SHOWN_CASES, Line, verdict_lines
 
 if TYPE_CHECKING:
@@ -32,30 +32,33 @@ class Conclusion:
 
     def after_tests(self, session: pytest.Session, error: BaseException | None) -> None:
         """pytest's own loop over the tests has ended, by `error` if there is one."""
-        recorder = self.run.recorder
+        results = self.run.results
         try:
-            if recorder and not (error or session.shouldfail or session.shouldstop):
-                self._verdict = rounds.further_trials(self.run, recorder, session)
+            if results and not (error or session.shouldfail or session.shouldstop):
+                self._verdict = rounds.further_trials(self.run, results, session)
+            if self.run.runner and type(error) is not KeyboardInterrupt:
+                self.run.runner.finish()
         except KeyboardInterrupt as interrupt:
             error = interrupt
             raise
         finally:
             self._interrupted = type(error) is KeyboardInterrupt  # pytest has subclasses of its own
-            if runner := self.run.runner:
-                runner.bodies.drain(wait=not self._interrupted)
-                runner.bodies.watchdog.rest()
-            if recorder:
-                recorder.progress.close()
+            if self.run.runner and self._interrupted:
+                self.run.runner.finish(interrupted=True)
+            if results:
+                results.progress.close()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
         run = self.run
         if run.started and run.worker:
             rounds.gather(run)
+            output = self.config.workeroutput  # type: ignore[attr-defined]
+            output.update(llmeval_notes=run.notes, llmeval_hazard=run.hazard)
             try:
                 run.log.write_header(self.report)
             except InputError as error:
-                self.config.workeroutput["llmeval_stopped"] = str(error)  # type: ignore[attr-defined]
+                output["llmeval_stopped"] = str(error)
         elif (
             run.started
             and not run.collector.problems
@@ -69,18 +72,20 @@ class Conclusion:
             with contextlib.suppress(InputError):
                 write_report(self.report, run.path)
         if self._interrupted or Deadline.any_missed:
-            self.config.add_cleanup(forsake_pools)
+            self.config.add_cleanup(lambda: exit_despite_threads(session))
         yield
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        if problem := getattr(node, "workeroutput", {}).get("llmeval_stopped"):
-            self.report.stopped = self.report.stopped or problem
+        output = getattr(node, "workeroutput", {})
+        self.report.stopped = self.report.stopped or output.get("llmeval_stopped")
+        self.run.hazard = self.run.hazard or output.get("llmeval_hazard")
+        self.run.notes += output.get("llmeval_notes", [])
 
     def _finish(self, session: pytest.Session) -> None:
         run, report = self.run, self.report
-        if run.recorder:
-            run.recorder.close()
+        if run.results:
+            run.results.close()
         if self._interrupted:
             report.stopped = "it was interrupted."
         if self._verdict is None or self._interrupted:
@@ -139,7 +144,10 @@ class Conclusion:
                 )
             )
             run.path = run.log.folder / "report.json"
-        (run.recorder.write_report if run.recorder else write_report)(report, run.path)
+        if run.results:
+            run.results.write_report(run.path)
+        else:
+            write_report(report, run.path)
         run.log.write_header(report)
         if report.complete and sound:
             delete_journal(run.log.folder)
@@ -157,9 +165,14 @@ class Conclusion:
         ]
 
     def _hints(self) -> list[str]:
-        run, hints = self.run, []
-        if run.recorder and (problem := run.recorder.gateway.cache_problem):
+        run, hints = self.run, list(dict.fromkeys(self.run.notes))
+        if run.results and (problem := run.open_gateway().dispatcher.cache_problem()):
             hints.append(problem)
+        if run.hazard:
+            hints.append(
+                f"Workers started afresh, which is slower than forking, because {run.hazard}. "
+                "Move that into a fixture to speed them up."
+            )
         serial = {test: info.serial for test, info in self.report.tests.items() if info.serial}
         hints += [
             f"{short_name(test)} ran one case at a time, because {why}."
@@ -173,7 +186,7 @@ class Conclusion:
             for test in sorted(doubtful)
         ]
         if run.runner and len(self.report.results) > 1:
-            wall, cpu = run.runner.bodies.time_alone, run.runner.bodies.cpu_alone
+            wall, cpu = run.runner.time_alone, run.runner.cpu_alone
             if wall - cpu > max(_WAITED, wall / 3):
                 hints.append(
                     f"Cases ran one at a time and spent {wall - cpu:.0f} s waiting. Unless your "
@@ -195,16 +208,16 @@ class Conclusion:
             return
         tally = getattr(report, "llmeval", None)
         self._failed_eval |= bool(tally) and report.failed
-        if recorder := self.run.recorder:
+        if results := self.run.results:
             if tally and self.run.runner is None:
-                recorder.progress.add(tally)
+                results.progress.add(tally)
             if report.when != "teardown" or not report.passed:
-                recorder.progress.clear()
+                results.progress.clear()
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logfinish(self) -> None:
-        if self.run.recorder:
-            self.run.recorder.progress.draw()
+        if self.run.results:
+            self.run.results.progress.draw()
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.run.option.llmeval_dry_run and not self.run.collector.problems:

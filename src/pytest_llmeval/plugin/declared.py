@@ -11,14 +11,14 @@ import pytest
 
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import read_bytes
+from pytest_llmeval.files import read_bytes, to_json
 from pytest_llmeval.metrics.base import Metric
 from pytest_llmeval.metrics.declared import DeclaredEval, imported, read_declared
 from pytest_llmeval.models.llm import LLM
 from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.plugin.entry import session_for
 from pytest_llmeval.project import PROMPTS
-from pytest_llmeval.runs.loops import user_loop
+from pytest_llmeval.runtime.loops import user_loop
 
 _NOT_FOR_THE_MARKER = ("metrics", "prompt", "call")
 
@@ -45,6 +45,9 @@ class DeclaredFile(pytest.Module):
         name = re.sub(r"\W", "_", self.path.name.rsplit(".", 2)[0])
         test.__name__ = test.__qualname__ = name
         test.__test__ = True  # type: ignore[attr-defined]
+        # The project's own code is named as module:attribute.
+        own = declared.call or re.search(r'"[\w.]+:\w+"', to_json(declared.metrics).decode())
+        test.runs_no_user_code = not own  # type: ignore[attr-defined]
         test.__code__ = test.__code__.replace(co_filename=str(self.path), co_firstlineno=1)
         setattr(module, name, pytest.mark.llmeval(**settings)(test))
         return module

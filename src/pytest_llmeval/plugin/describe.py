@@ -40,8 +40,7 @@ def describe(report: Report, collector: Collector, config: pytest.Config, policy
 
 def settle(report: Report, baselines: dict[str, Baseline], root: Path) -> None:
     """Add what only running has shown."""
-    late = (p for p in sources.project_modules(root) if relative(p, root) not in report.sources)
-    report.sources |= sources.hash_files(late, root)
+    report.sources |= sources.hash_files(sources.project_modules(root), root, report.sources)
     for test, info in report.tests.items():
         if info.shared:
             # A stage's calls follow from the evals that ran, so one that is absent was not removed.

@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_llmeval.plugin.overtaking import LastReport
-from pytest_llmeval.project import BASELINES, DECLARED, RUNS, find_root, new_run_id, relative
+from pytest_llmeval.plugin.overtaking import LastReport, root_of
+from pytest_llmeval.project import (
+    BASELINES,
+    DECLARED,
+    POLICY,
+    RUNS,
+    new_run_id,
+    open_descriptors,
+    relative,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -22,6 +30,7 @@ SESSION = pytest.StashKey["EvalSession"]()
 _ASKING = ("resume", "shard", "update", "base")  # options that call for a verdict in any case
 RUN_ID = pytest.StashKey[str]()
 COLLECTED = pytest.StashKey[dict[str, str]]()  # the outcome of collecting each test file
+INHERITED: set[tuple[int, int]] = set()  # the files that were open when pytest loaded this
 
 
 def _positive(text: str) -> int:
@@ -43,11 +52,9 @@ def _shard(text: str) -> tuple[int, int]:
     return int(index), int(count)
 
 
-def pytest_addoption(parser: pytest.Parser, pluginmanager: Any) -> None:
-    # pytest would recompile all of this package to explain its asserts, and in every run where it
-    # may not save the result.
-    marked: set[str] = getattr(pluginmanager.rewrite_hook, "_must_rewrite", set())
-    marked -= {name for name in marked if name.partition(".")[0] == "pytest_llmeval"}
+def pytest_addoption(parser: pytest.Parser) -> None:
+    # No conftest has been imported yet, so whatever opens later is the project's.
+    INHERITED.update((status.st_dev, status.st_ino) for _, status in open_descriptors())
 
     group = parser.getgroup("llmeval", "LLM evals and their quality gate")
 
@@ -72,8 +79,8 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: Any) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "llmeval(dataset, *, models, sample, concurrency, columns, group, description, needs): "
-        "run this test once for each case of a dataset, and gate its scores.",
+        "llmeval(dataset, *, models, sample, concurrency, isolation, columns, group, description, "
+        "needs): run this test once for each case of a dataset, and gate its scores.",
     )
     if config.option.llmeval_dry_run:
         config.option.dist = "no"  # xdist has nothing to distribute
@@ -91,6 +98,12 @@ def session_for(config: pytest.Config) -> EvalSession:
 def run_id(config: pytest.Config) -> str:
     shared = getattr(config, "workerinput", {}).get("llmeval_run")
     return config.stash.setdefault(RUN_ID, shared or new_run_id())
+
+
+def deals(config: pytest.Config) -> bool:
+    """Whether xdist uses its default scheduler, which can give each worker its evals at once."""
+    schedulers = config.hook.pytest_xdist_make_scheduler.get_hookimpls()
+    return config.getvalue("dist") == "load" and sum(not s.wrapper for s in schedulers) == 1
 
 
 @pytest.hookimpl(trylast=True)  # so that the case comes last in ids, and varies fastest
@@ -133,9 +146,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
         raise
 
 
-def _has_baseline(top: Path, file: str) -> bool:
-    root = find_root(top)
-    start = f'"test": "{relative(top / file, root)}::'.encode()
+def _has_baseline(config: pytest.Config, file: str) -> bool:
+    root = root_of(config)
+    start = f'"test": "{relative(config.rootpath / file, root)}::'.encode()
     return any(start in path.read_bytes()[:1000] for path in (root / BASELINES).glob("*.json"))
 
 
@@ -146,7 +159,8 @@ class _Watcher:
         self.config = config
         self.collected = config.stash[COLLECTED] = {}
         self.last_report = LastReport(config)
-        config.pluginmanager.register(self.last_report, "llmeval-last-report")
+        if not getattr(config, "workerinput", {}).get("llmeval_afresh"):
+            config.pluginmanager.register(self.last_report, "llmeval-last-report")
 
     def pytest_sessionstart(self) -> None:
         if any(self.config.getoption(f"llmeval_{name}") for name in _ASKING):
@@ -154,7 +168,7 @@ class _Watcher:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         file = report.nodeid.partition("::")[0]
-        if report.skipped and _has_baseline(self.config.rootpath, file):
+        if report.skipped and _has_baseline(self.config, file):
             session_for(self.config).asked = True  # skipping the last eval must not end the gate
         if file == report.nodeid or report.failed:
             self.collected[file] = (
@@ -186,25 +200,22 @@ class _Watcher:
         if (lost or empty) and not (SESSION in config.stash and config.stash[SESSION].started):
             self.last_report.retire(None if empty else lost)
 
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        config = self.config
+        narrowed = config.args_source == pytest.Config.ArgsSource.TESTPATHS
+        if narrowed and SESSION not in config.stash and (root_of(config) / POLICY).is_file():
+            terminalreporter.line(
+                "llmeval: the quality gate did not run, since `testpaths` holds no eval. "
+                "Name their folder, as in `pytest evals`.",
+                yellow=True,
+            )
+
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        schedulers = self.config.hook.pytest_xdist_make_scheduler.get_hookimpls()
-        ours = (
-            self.config.getvalue("dist") == "load" and sum(not s.wrapper for s in schedulers) == 1
-        )
-        node.workerinput.update(llmeval_run=run_id(self.config), llmeval_deals=ours)
+        node.workerinput.update(llmeval_run=run_id(self.config), llmeval_deals=deals(self.config))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:
-        folder = find_root(self.config.rootpath) / RUNS / run_id(self.config)
+        folder = root_of(self.config) / RUNS / run_id(self.config)
         if folder.is_dir():  # a worker has collected evals
             session_for(self.config).follow_workers()
-
-    @pytest.hookimpl(optionalhook=True, wrapper=True)
-    def pytest_xdist_make_scheduler(self, log: Any) -> Generator[None, Any, Any]:
-        from xdist.scheduler import LoadScheduling
-
-        from pytest_llmeval.plugin.scheduling import EvalScheduling
-
-        chosen = yield
-        return EvalScheduling(self.config, log) if type(chosen) is LoadScheduling else chosen

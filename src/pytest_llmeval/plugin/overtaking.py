@@ -5,18 +5,35 @@ Every pytest run imports this, so it stays light.
 
 import contextlib
 import itertools
+import os
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_llmeval.project import REPORT, find_root, overtaken_mark, relative, run_id_in
+from pytest_llmeval.project import (
+    REPORT,
+    find_root,
+    nearest_policy,
+    overtaken_mark,
+    relative,
+    run_id_in,
+)
+
+
+def root_of(config: pytest.Config) -> Path:
+    """The project that pytest was pointed at, which may be one of several under its settings."""
+    here = config.invocation_params.dir
+    given = getattr(config, "args", None) or config.known_args_namespace.file_or_dir or [here]
+    paths = (Path(os.path.normpath(here / str(name).partition("::")[0])) for name in given)
+    roots = {nearest_policy(path, config.rootpath) for path in paths} - {None}
+    return (len(roots) == 1 and roots.pop()) or find_root(config.rootpath)
 
 
 class LastReport:
     def __init__(self, config: pytest.Config) -> None:
-        self._top, self._root = config.rootpath, find_root(config.rootpath)
+        self._top, self._root = config.rootpath, root_of(config)
         given = getattr(config.known_args_namespace, "llmeval_report", None)
         self._path = config.invocation_params.dir / given if given else self._root / REPORT
         self._header = b""  # while pytest collects

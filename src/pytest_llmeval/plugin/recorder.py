@@ -1,139 +1,71 @@
-"""Holds a run's results, and writes each to the log as it comes."""
+"""The one way by which a case's result leaves the process that ran it: masked, and only once."""
 
-import math
 import threading
-from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 import pytest
 
-from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import excerpt, to_json
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.models.gateway import Gateway
-from pytest_llmeval.plugin.collect import Job
-from pytest_llmeval.plugin.progress import Progress, tally
 from pytest_llmeval.plugin.trial import Attempt
 from pytest_llmeval.runs.labels import with_labels
-from pytest_llmeval.runs.log import RunLog
-from pytest_llmeval.runs.merge import share
-from pytest_llmeval.runs.records import MetricScore, Result, Status, Usage, total
-from pytest_llmeval.runs.report import Report, write_report
+from pytest_llmeval.runs.records import MetricScore, Result, Status
+from pytest_llmeval.runs.report import Eval
 
-_NO_TRACE = msgspec.Raw(b"[]")
-_UNKNOWN = Usage(unmetered=1, cost=None, spend=None, doubtful=True)
+
+class Sink(Protocol):
+    """The run's results or, in a worker, the way to them."""
+
+    def add(self, line: bytes, learnt: Eval) -> None:
+        """`line` is a result's JSON, and `learnt` what running it has shown about its test."""
+
+    def amend(self, key: tuple[str, str, int], changes: dict[str, Any]) -> None: ...
 
 
 class Recorder:
-    def __init__(
-        self,
-        jobs: dict[pytest.Item, Job],
-        log: RunLog,
-        gateway: Gateway,
-        reference: Reference,
-    ) -> None:
-        self.jobs, self.log, self.gateway, self._reference = jobs, log, gateway, reference
-        self.results: dict[tuple[str, str, int], Result] = {}
-        self.progress = Progress()
-        self.cut_short = False  # whether a stop kept a case from its result
-        self._closed = self._log_failed = False
-        self._logged: dict[tuple[str, str, int], tuple[int, int]] = {}
+    def __init__(self, sink: Sink | None, gateway: Gateway, reference: Reference) -> None:
+        self._gateway, self._reference = gateway, reference
+        if sink:  # a worker puts itself here
+            self.sink = sink
         self._lock = threading.Lock()
-        self._labels = reference.own_labels
-
-    def expect(self, report: Report, resumed: list[Result]) -> None:
-        cases = {test: set(share(report, test, info)) for test, info in report.tests.items()}
-        most = report.trials or math.inf
-        kept = [r for r in resumed if r.case in cases.get(r.test, ()) and r.trial < most]
-        now = {(job.test.id, job.case.id): job.case for job in self.jobs.values()} if kept else {}
-        # A query or an iterable can give other cases though no file has changed.
-        kept = [
-            r
-            for r in kept
-            if (case := now.get((r.test, r.case))) is None or case.fingerprint() == r.fingerprint
-        ]
-        self.results = {result.key: with_labels(result, self._labels) for result in kept}
-        self.progress.planned = sum(map(len, cases.values())) - sum(r.trial == 0 for r in kept)
-        self.progress.open()
-
-    def read_workers(self) -> None:
-        """Take in the whole log, less the resumed trials of a case that has since changed."""
-        found = {result.key: result for result in self.log.results()}
-        self.results = {
-            key: result
-            for key, result in found.items()
-            if result.fingerprint == found.get((*key[:2], 0), result).fingerprint
-        }
-
-    def in_order(self, report: Report) -> list[Result]:
-        """By test, place in the dataset and trial, however the run was spread out."""
-        places = {
-            (test, case): place
-            for test, info in report.tests.items()
-            for place, case in enumerate(share(report, test, info))
-        }
-        most = report.trials or math.inf
-        kept = [r for r in self.results.values() if (r.test, r.case) in places and r.trial < most]
-        return sorted(kept, key=lambda r: (r.test, places[r.test, r.case], r.trial))
-
-    def attempt(self, item: pytest.Item, number: int) -> Attempt | None:
-        """It is finished already where a resumed run has its result."""
-        if (job := self.jobs.get(item)) is None:
-            return None
-        return Attempt(
-            item, job, number, result=self.results.get((job.test.id, job.case.id, number))
-        )
 
     def add(self, attempt: Attempt, result: Result | None) -> None:
         """From any thread. The first result stands: a case that timed out may yet return."""
         with self._lock:
-            if result is None or attempt.result is not None or self._closed:
+            if result is None or attempt.result is not None:
                 return
-            self._store(attempt, result)
-            self.progress.add(tally(result))
-            if trial := attempt.trial:
-                attempt.job.test.info.prompts.update(trial.prompts)
-                attempt.job.test.info.models.update(trial.models)
+            result, line = self._gateway.masker.record(result)
+            # After masking, since a label is keyed on the output as a person saw it.
+            labels = self._reference.own_labels
+            if labels and (labelled := with_labels(result, labels)) is not result:
+                result, line = labelled, to_json(labelled)
+            self.sink.add(line, _learnt(attempt))
+            attempt.result = result.without_trace()
 
-    def reconcile(self, attempt: Attempt, reports: list[pytest.TestReport]) -> None:
+    def amend(self, attempt: Attempt, **changes: Any) -> None:
+        assert attempt.result is not None
+        self.sink.amend(attempt.key, changes)
+        attempt.result = msgspec.structs.replace(attempt.result, **changes)
+
+    def reconcile(self, attempt: Attempt, report: pytest.TestReport) -> None:
         """Take in what only pytest knows: a skip mark, an expected failure, a broken fixture."""
-        for report in reports:
-            status: Status
-            if report.skipped and (report.when == "setup" or hasattr(report, "wasxfail")):
-                status = "skipped"
-            elif report.failed and (report.when != "call" or attempt.result is None):
-                status = "error"
-            else:
-                continue
-            if self.gateway.stopped:
-                return
-            reason = (
-                report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
-            )
-            crash = getattr(report.longrepr, "reprcrash", None)
-            error = f"in {report.when}: {excerpt(crash.message if crash else reason, 500)}"
-            if attempt.result:
-                self._amend(attempt, status=status, error=error, scores=[])
-            else:
-                with self._lock:
-                    self._store(attempt, attempt.record(status, error, []))
+        status: Status
+        if report.skipped and (report.when == "setup" or hasattr(report, "wasxfail")):
+            status = "skipped"
+        elif report.failed and (report.when != "call" or attempt.result is None):
+            status = "error"
+        else:
+            return
+        if not self._gateway.stopped:
+            self.fail(attempt, status, f"in {report.when}: {excerpt(reason_of(report), 500)}")
 
-    def doubt_usage(self, attempts: list[Attempt]) -> None:
-        """Calls that no case could be charged for make the cost of all unknown, not lower."""
-        for attempt in attempts:
-            if result := attempt.result:
-                usage = total([result.usage, _UNKNOWN])
-                usage.calls = usage.calls or 1
-                self._amend(attempt, usage=usage)
-
-    def _amend(self, attempt: Attempt, **changes: Any) -> None:
-        with self._lock, self.log.reader() as line_at:
-            result = attempt.result
-            assert result is not None
-            if place := self._logged.get(result.key):  # the trace is only there
-                result = msgspec.json.decode(line_at(*place), type=Result)
-            self._store(attempt, msgspec.structs.replace(result, **changes))
+    def fail(self, attempt: Attempt, status: Status, error: str) -> None:
+        if attempt.result:
+            self.amend(attempt, status=status, error=self._gateway.masker.text(error), scores=[])
+        else:
+            self.add(attempt, attempt.record(status, error, []))
 
     def hard_misses(self, result: Result) -> list[MetricScore]:
         return [
@@ -143,36 +75,16 @@ class Recorder:
             and (result.must_pass or not self._reference.guards(result.test, score.metric))
         ]
 
-    def write_report(self, report: Report, path: Path) -> None:
-        def encode(result: Result) -> bytes:
-            place = self._logged.get(result.key)
-            return line_at(*place) if place else to_json(result)
 
-        try:
-            with self.log.reader() as line_at:
-                write_report(report, path, encode)
-        except OSError as error:
-            raise InputError(
-                f"the run's log is gone ({error.strerror}). Run again.", self.log.folder
-            ) from None
+def reason_of(report: pytest.TestReport) -> str:
+    if crash := getattr(report.longrepr, "reprcrash", None):
+        return str(crash.message)
+    return report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
 
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            self.log.close()
 
-    def _store(self, attempt: Attempt, result: Result) -> None:
-        self._logged.pop(result.key, None)
-        result, line = self.gateway.masker.record(result)
-        # After masking, since a label is keyed on the output as a person saw it.
-        if self._labels and (labelled := with_labels(result, self._labels)) is not result:
-            result, line = labelled, to_json(labelled)
-        try:
-            if not self._log_failed:
-                # The trace is most of a result, and waits in the log until the report is written.
-                self._logged[result.key] = self.log.append(line)
-                result.trace = _NO_TRACE
-        except InputError as error:
-            self.gateway.shut(str(error))
-            self.cut_short = self._log_failed = True
-        attempt.result = self.results[result.key] = result
+def _learnt(attempt: Attempt) -> Eval:
+    info, trial = attempt.job.test.info, attempt.trial
+    learnt = info if info.shared else Eval("", [], needs=info.needs)
+    if trial:
+        learnt.prompts, learnt.models = trial.prompts, trial.models
+    return learnt

@@ -9,8 +9,8 @@ from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.decide import decide
 from pytest_llmeval.gate.wording import count, some
 from pytest_llmeval.plugin.describe import settle
-from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.reporting import quiet_collection
+from pytest_llmeval.plugin.results import Results
 from pytest_llmeval.project import DECLARED
 from pytest_llmeval.runs.merge import absorb, missing
 from pytest_llmeval.runs.report import short_name
@@ -20,9 +20,7 @@ if TYPE_CHECKING:
     from pytest_llmeval.plugin.session import EvalSession
 
 
-def further_trials(
-    run: "EvalSession", recorder: Recorder, session: pytest.Session
-) -> Verdict | None:
+def further_trials(run: "EvalSession", results: Results, session: pytest.Session) -> Verdict | None:
     """Those fixed beforehand or that a resumed run had begun, then those that the gate wants.
 
     Returns the verdict, unless the run was cut short or this is a worker.
@@ -31,13 +29,13 @@ def further_trials(
     gather(run)
     goal = dict.fromkeys(report.tests, report.trials or 1)
     if run.worker:
-        _run_up_to(run, recorder, session, goal)
+        _run_up_to(run, results, session, goal)
         return None
     for result in report.results:
         goal[result.test] = max(goal[result.test], result.trial + 1)
     while not (report.stopped or missing(report, trials=1)):
         if missing(report, trials=goal):
-            _run_up_to(run, recorder, session, goal)
+            _run_up_to(run, results, session, goal)
             gather(run)
             if missing(report, trials=goal):
                 break
@@ -52,7 +50,7 @@ def further_trials(
 
 
 def _run_up_to(
-    run: "EvalSession", recorder: Recorder, session: pytest.Session, goal: dict[str, int]
+    run: "EvalSession", results: Results, session: pytest.Session, goal: dict[str, int]
 ) -> None:
     if run.runner is None:  # xdist's controller collects only when it has to
         with quiet_collection(run.config):
@@ -62,13 +60,13 @@ def _run_up_to(
         attempt
         for number in range(1, max(goal.values(), default=1))
         for item in (runner.ran if run.worker else session.items)
-        if (attempt := recorder.attempt(item, number))
+        if (attempt := results.attempt(item, number))
         and number < goal.get(attempt.job.test.id, 1)
         and attempt.result is None
     ]
     if attempts and (terminal := run.config.pluginmanager.get_plugin("terminalreporter")):
         tests = sorted({attempt.job.test.id for attempt in attempts})
-        recorder.progress.clear()
+        results.progress.clear()
         most, names = max(goal[test] for test in tests), some(map(short_name, tests), 3)
         if terminal._tw.width_of_current_line:  # under -q, ensure_newline() sees no line
             terminal.currentfspath = True
@@ -80,17 +78,17 @@ def _run_up_to(
 def gather(run: "EvalSession") -> None:
     """Bring the report up to date with what has run, here and in the workers."""
     report = run.report
-    if (recorder := run.recorder) is None:
+    if (results := run.results) is None:
         return
     if not run.worker and (headers := run.log.headers("gw*")):
-        recorder.read_workers()
+        results.read_workers()
         for header in headers:
             absorb(report, header)
             report.stopped = report.stopped or header.stopped
     settle(report, run.reference.baselines, run.root)
-    report.results = recorder.in_order(report)
-    if recorder.cut_short:  # a cap that the very last call reached has cost the run nothing
-        report.stopped = report.stopped or recorder.gateway.stopped
+    report.results = results.in_order()
+    if results.cut_short:  # a cap that the very last call reached has cost the run nothing
+        report.stopped = report.stopped or run.open_gateway().stopped
 
 
 def verdict_now(run: "EvalSession") -> Verdict:

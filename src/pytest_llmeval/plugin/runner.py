@@ -1,197 +1,196 @@
-"""Takes eval items through pytest's protocol, and shows pytest how each case ended."""
+"""Decides where each case runs, and has pytest report the cases in their order."""
 
 import itertools
-from collections.abc import Callable, Generator
+from collections.abc import Generator, Sequence
+from functools import partial
 from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
 
-from pytest_llmeval.errors import LlmevalError
-from pytest_llmeval.files import excerpt
-from pytest_llmeval.plugin.bodies import Bodies
-from pytest_llmeval.plugin.progress import tally
-from pytest_llmeval.plugin.recorder import Recorder
-from pytest_llmeval.plugin.shortcut import Shortcut
+from pytest_llmeval.models.gateway import Gateway
+from pytest_llmeval.plugin import _compat
+from pytest_llmeval.plugin.collect import EvalTest
+from pytest_llmeval.plugin.isolation import Isolation
+from pytest_llmeval.plugin.phases import Phases
+from pytest_llmeval.plugin.processes.pool import Pool
+from pytest_llmeval.plugin.results import Results
+from pytest_llmeval.plugin.threads.overlap import Overlap
 from pytest_llmeval.plugin.trial import Attempt
-from pytest_llmeval.runs.context import process
 
 
 class Runner:
     def __init__(
-        self, session: pytest.Session, recorder: Recorder, concurrency: int | None
+        self,
+        session: pytest.Session,
+        isolation: Isolation,
+        phases: Phases,
+        overlap: Overlap,
+        pool: Pool,
+        results: Results,
+        gateway: Gateway,
     ) -> None:
-        self.session, self.config, self.recorder = session, session.config, recorder
-        self.bodies = Bodies(self.config, recorder, concurrency)
+        self._session, self._isolation, self._phases = session, isolation, phases
+        self._overlap, self._pool, self._results, self._gateway = overlap, pool, results, gateway
+        option = session.config.option
+        self._may_stop = bool(option.maxfail or getattr(option, "stepwise", False))
         self.ran: list[pytest.Item] = []
-        self._shortcut = Shortcut(self.config)
+        self.time_alone = self.cpu_alone = 0.0  # of cases that were never asked to overlap
         self._order: list[Attempt | None] = []  # None stands for a test that is no eval
-        self._places: dict[pytest.Item, int] = {}
-        self._current: Attempt | None = None
-        self._set_up: Any = None  # the parent whose fixtures pytest has in place
+        self._planned: dict[pytest.Item, Attempt] = {}
+        self._alike_until = 0  # the place up to which cases run as the current one does
 
-    def expect(self, items: list[pytest.Item]) -> None:
+    def expect(self, items: Sequence[pytest.Item]) -> None:
         """The order in which this process will be asked to run its items."""
-        self._order = [self.recorder.attempt(item, 0) for item in items]
-        self._places = {item: place for place, item in enumerate(items)}
+        self._plan([self._results.attempt(item, 0) for item in items])
+        self._planned = {attempt.item: attempt for attempt in self._order if attempt}
 
-    def run_quietly(self, attempts: list[Attempt]) -> None:
-        """Further trials. pytest shows one result per case, so only the gate hears of these."""
-        self._order = list(attempts)
-        self.recorder.progress.planned += len(attempts)
-        for place, (attempt, following) in enumerate(itertools.zip_longest(attempts, attempts[1:])):
-            after = following and following.item
-            self._run(attempt, place, after.parent if after is attempt.item else after, log=False)
-            self.recorder.progress.draw()
-            if attempt.result is None:
-                self.recorder.cut_short = True
-                break
-        self.bodies.drain()
+    def _plan(self, order: Sequence[Attempt | None]) -> None:
+        self._order, self._alike_until = list(order), 0
+        for place, attempt in enumerate(order):
+            if attempt:
+                attempt.place = place
+                if workers := self._workers(attempt):
+                    self._pool.add(attempt, workers)
 
-    @pytest.hookimpl(tryfirst=True)  # ahead of rerun plugins too: a miss is not to be retried
-    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Any:
-        place = self._places.get(item)
-        attempt = self.recorder.attempt(item, 0) if place is None else self._order[place]
-        if attempt is None:
-            self._set_up = None
-            self.bodies.watchdog.rest()
-            return None
-        if place is None and self.bodies.width(attempt.job.test) > 1:
-            attempt.job.test.info.serial = "only xdist's default --dist lets a worker look ahead"
-        self.ran.append(item)
-        self._run(attempt, place, nextitem, log=True)
-        if self.recorder.gateway.stopped and attempt.result is None:
-            self.recorder.cut_short = True
-            self.session.shouldfail = "llmeval stopped the run"
-        return True
+    def _workers(self, attempt: Attempt | None) -> int:
+        """How many processes its test runs in, or 0 for pytest's own."""
+        return self._isolation.workers(attempt.item, attempt.job.test) if attempt else 0
 
-    def _pass_quickly(self, attempt: Attempt, nextitem: Any, *, log: bool) -> bool:
-        """Report a finished case by the shortcut, unless pytest has work to do for it."""
-        inside = attempt.item.parent is self._set_up is getattr(nextitem, "parent", None)
-        hooked = self.bodies.needs(attempt).hooked or not self._shortcut.allowed
-        if not inside or hooked or self._failure(attempt):
-            return False
-        if log:
-            self._shortcut.report_pass(attempt)
-            attempt.item._request, attempt.item.funcargs = False, None  # as pytest frees them
-        self._leave(attempt)
-        return True
+    def run_all(self) -> None:
+        """In place of pytest's loop, which would wrap hooks around cases that run elsewhere."""
+        session = self._session
+        if session.testsfailed and not session.config.option.continue_on_collection_errors:
+            errors = f"{session.testsfailed} error{'s' * (session.testsfailed != 1)}"
+            raise session.Interrupted(f"{errors} during collection")
+        order = list(zip(session.items, self._order, strict=True))
+        here = (item for item, attempt in order if not self._workers(attempt))
+        next(here, None)
+        for item, attempt in order:
+            if attempt and self._workers(attempt):
+                self._await_worker(attempt)
+                self._report_from_worker(attempt)
+            else:
+                item.config.hook.pytest_runtest_protocol(item=item, nextitem=next(here, None))
+            if session.shouldfail:
+                raise session.Failed(session.shouldfail)
+            if session.shouldstop:
+                raise session.Interrupted(session.shouldstop)
 
-    def _run(self, attempt: Attempt, place: int | None, nextitem: Any, *, log: bool) -> None:
-        item, needs = attempt.item, self.bodies.needs(attempt)
-        alone = (
-            self.bodies.width(attempt.job.test) == 1 or place is None or needs.serial is not None
-        )
-        if self.bodies.batch:
-            # pytest's own report of a case comes after its end, so a stop shows no false failure.
-            self.bodies.wait(attempt)
-            if attempt.result is None:
-                return self.bodies.drain()
-            if self._pass_quickly(attempt, nextitem, log=log):
-                return None
-        elif self.recorder.gateway.stopped and attempt.result is None:
-            return None
-        self._current = attempt
-        if alone and attempt.result is None:
-            process.trial = attempt.begin()
-            item.callspec.params["case"] = process.trial.case
-        elif not self.bodies.batch:
-            self.bodies.capture.start()
-        original = item.runtest
-        item.runtest = lambda: self._call(attempt, None if alone else place, original)
-        try:
-            if log:
-                item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-            reports = runtestprotocol(item, log=log, nextitem=nextitem)
-            if log:
-                item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-        finally:
-            del item.runtest
-            self._current = process.trial = None
-        self._set_up = item.parent if reports[0].passed else None
-        self.recorder.reconcile(attempt, reports)
-        return self._leave(attempt)
-
-    def _leave(self, attempt: Attempt) -> None:
-        if self.bodies.batch is None or attempt is self.bodies.batch.attempts[-1]:
-            self.bodies.drain()
-        attempt.trial = attempt.error = None
-
-    def _call(self, attempt: Attempt, place: int | None, original: Callable[[], None]) -> None:
-        """The call phase of an eval item."""
-        __tracebackhide__ = True
-        if place is not None and self.bodies.batch is None:
-            self.bodies.start_batch(attempt, itertools.islice(self._order, place, None))
-            self.bodies.wait(attempt)
-        elif place is None and attempt.result is None:
-            self.bodies.run_alone(attempt, original)
-        for name, parts in attempt.printed.items():
-            attempt.item.add_report_section(
-                "call", name, self.recorder.gateway.masker.text("".join(parts))
-            )
-        if failure := self._failure(attempt):
-            raise failure
-
-    def _failure(self, attempt: Attempt) -> BaseException | None:
-        """What pytest is to show for this attempt, if not a pass."""
-        result, error = attempt.result, attempt.error
-        if result is None:
-            return pytest.skip.Exception("llmeval stopped the run", _use_item_location=True)
-        if result.status == "skipped":
-            return error or pytest.skip.Exception(result.error or "", _use_item_location=True)
-        if result.status != "ran":
-            if error is None or isinstance(error, LlmevalError):
-                return pytest.fail.Exception(result.error or "", pytrace=False)
-            return error
-        if misses := self.recorder.hard_misses(result):
-            lines = [
-                f"{miss.metric} missed{': ' * bool(miss.reason)}{miss.reason}" for miss in misses
-            ]
-            lines += [
-                f"input: {excerpt(result.input, 300)}",
-                f"output: {excerpt(result.output, 300)}",
-            ]
-            return pytest.fail.Exception("\n".join(lines), pytrace=False)
-        return None
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
-        if nextitem is None:  # shared fixtures are about to go
-            self.bodies.drain()
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
-        """What a shared fixture does belongs to no one case."""
-        trial = process.trial
-        process.trial = trial if fixturedef.scope == "function" else None
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None, Any, Any]:
+        if self._phases.protocol or (attempt := self._first_trial(item)) is None:
+            return (yield)
+        if self._workers(attempt):  # only xdist's loop sends such a case here
+            if nextitem:
+                self._first_trial(nextitem)
+            self._await_worker(attempt)  # before the wrappers that would time the wait
+            self._phases.protocol = partial(self._report_under_xdist, attempt, nextitem)
+        else:
+            self._phases.protocol = partial(self._run_here, attempt, nextitem)
         try:
             return (yield)
         finally:
-            process.trial = trial
+            self._phases.protocol = None
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, Any]:
-        report = yield
-        attempt, mask = self._current, self.recorder.gateway.masker.text
-        if attempt is None or attempt.item is not item:
-            return report
-        # JUnit XML and pytest-json-report store these.
-        report.sections = [(title, mask(text)) for title, text in report.sections]
-        if report.failed and (masked := mask(report.longreprtext)) != report.longreprtext:
-            report.longrepr = masked
-        if attempt.result and call.when == "call":
-            report.llmeval, report.duration = tally(attempt.result), attempt.seconds
-        return report
+    def _first_trial(self, item: pytest.Item) -> Attempt | None:
+        if item not in self._planned and (attempt := self._results.attempt(item, 0)):
+            test = attempt.job.test
+            if self._isolation.width(test) > 1:
+                test.info.serial = "only xdist's default --dist lets a worker look ahead"
+            self._planned[item], attempt.place = attempt, len(self._order)
+            self._order += [attempt, None]  # nothing is known of what follows
+            if self._workers(attempt):
+                self._pool.add(attempt, 1)
+        return self._planned.get(item)
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_json_runtest_metadata(self, call: Any) -> dict[str, Any]:
-        from pytest_llmeval.plugin.reporting import flat
+    def run_quietly(self, attempts: list[Attempt]) -> None:
+        """Trials after the first, in the order of their numbers."""
+        self._plan(attempts)
+        self._results.progress.planned += len(attempts)
+        here = (attempt for attempt in attempts if not self._workers(attempt))
+        next(here, None)
+        for attempt in attempts:
+            if self._workers(attempt):
+                self._await_worker(attempt)
+                self._pool.take_reports(attempt)
+            else:
+                after = next(here, None)  # each trial sets all its fixtures up anew
+                nextitem = after.item if after and after.number == attempt.number else None
+                self._phases.within_hooks(attempt.item, partial(self._run_here, attempt, nextitem))
+            self._results.progress.draw()
+            if attempt.result is None:
+                self._results.cut_short = True
+                break
+        self.finish()
 
-        result = self._current and call.when == "call" and self._current.result
-        return {"llmeval": flat(result)} if result else {}
+    def _await_worker(self, attempt: Attempt) -> None:
+        """Later cases start meanwhile, up to a test that runs elsewhere or otherwise."""
+        workers = self._workers(attempt)
+        if attempt.place >= self._alike_until:
+            later = itertools.count(attempt.place + 1)
+            ends = (n for n in later if n == len(self._order) or self._differs(n, workers))
+            self._alike_until = next(ends)
+        window = attempt.place + workers if self._may_stop else self._alike_until
+        self._pool.wait(attempt, min(window, self._alike_until))
 
-    def pytest_enter_pdb(self) -> None:
-        self.bodies.watchdog.rest(stop_the_clock=True)  # nobody is timed out at a breakpoint
+    def _differs(self, place: int, workers: int) -> bool:
+        return self._workers(self._order[place]) != workers
 
-    def pytest_leave_pdb(self) -> None:
-        self.bodies.watchdog.start()
+    def _report_from_worker(self, attempt: Attempt) -> None:
+        reports = self._pool.take_reports(attempt)
+        if not self._was_stopped(attempt):
+            reports.replay(attempt.item)
+        self._leave(attempt)
+
+    def _report_under_xdist(self, attempt: Attempt, nextitem: pytest.Item | None) -> None:
+        self._report_from_worker(attempt)
+        # The last plain test kept the fixtures that it shares with this case.
+        ended = pytest.CallInfo.from_call(
+            partial(_compat.tear_down, self._session, nextitem), "teardown"
+        )
+        if ended.excinfo:
+            report = pytest.TestReport.from_item_and_call(attempt.item, ended)
+            attempt.item.ihook.pytest_runtest_logreport(report=report)
+
+    def _run_here(self, attempt: Attempt, nextitem: pytest.Item | None) -> None:
+        session, overlap = self._session, self._overlap
+
+        def following() -> pytest.Item | None:
+            if last := session.shouldfail or session.shouldstop or nextitem is None:
+                overlap.drain()  # shared fixtures are about to go
+            return None if last else nextitem
+
+        # pytest's own report of a case comes after its end, so a stop shows no false failure.
+        overlap.wait(attempt)
+        if not self._was_stopped(attempt):
+            later = (self._order[place] for place in range(attempt.place, len(self._order)))
+            self._phases.run(attempt, following, overlap.stand_in(attempt, later))
+        overlap.leave(attempt)
+        self._leave(attempt)
+
+    def _was_stopped(self, attempt: Attempt) -> bool:
+        return attempt.result is None and bool(self._gateway.stopped)
+
+    def _leave(self, attempt: Attempt) -> None:
+        if attempt.number:
+            return
+        self.ran.append(attempt.item)
+        if self._unasked(attempt.job.test):
+            self.time_alone += attempt.seconds
+            self.cpu_alone += attempt.cpu
+        if self._was_stopped(attempt):
+            self._results.cut_short = True
+            self._session.shouldfail = "llmeval stopped the run"
+
+    def _unasked(self, test: EvalTest) -> bool:
+        return self._isolation.concurrency(test) is None
+
+    def finish(self, *, interrupted: bool = False) -> None:
+        """Start no more cases, and let those that are running end. Ctrl-C waits for none."""
+        self._overlap.drain(wait=not interrupted)
+        if interrupted:
+            self._pool.interrupt()
+        else:
+            self._pool.drain()

@@ -7,6 +7,7 @@ controller reads it, runs any further trials itself, and decides.
 import contextlib
 import os
 import platform
+import shutil
 import time
 from collections.abc import Generator
 from pathlib import Path
@@ -22,25 +23,34 @@ from pytest_llmeval.gate.update import readable_baselines
 from pytest_llmeval.history import location
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.observe import observe_clients
-from pytest_llmeval.models.spending import Ledger
-from pytest_llmeval.plugin import preflight, workers
+from pytest_llmeval.plugin import _compat, preflight, xdist
 from pytest_llmeval.plugin.collect import Collector
 from pytest_llmeval.plugin.conclusion import Conclusion
 from pytest_llmeval.plugin.describe import describe
-from pytest_llmeval.plugin.entry import run_id
-from pytest_llmeval.plugin.memory import LightCollection
+from pytest_llmeval.plugin.entry import INHERITED, deals, run_id
+from pytest_llmeval.plugin.isolation import Isolation
+from pytest_llmeval.plugin.masked_reports import masking_logs
+from pytest_llmeval.plugin.overtaking import root_of
+from pytest_llmeval.plugin.phases import Phases
+from pytest_llmeval.plugin.processes import fork_safety
+from pytest_llmeval.plugin.processes.pool import Pool
+from pytest_llmeval.plugin.processes.starting import Launcher
+from pytest_llmeval.plugin.processes.worker import Workplace
 from pytest_llmeval.plugin.recorder import Recorder
+from pytest_llmeval.plugin.results import Results
 from pytest_llmeval.plugin.runner import Runner
 from pytest_llmeval.plugin.stages import StageRunner
-from pytest_llmeval.project import REPORT, find_root
-from pytest_llmeval.runs.context import follow_threads
+from pytest_llmeval.plugin.threads.hangs import exiting_when_frozen
+from pytest_llmeval.plugin.threads.overlap import Overlap
+from pytest_llmeval.project import REPORT
 from pytest_llmeval.runs.labels import read_labels
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import absorb, case_key, shard_of
 from pytest_llmeval.runs.report import Report, unjudged_report, write_report
 from pytest_llmeval.runs.resume import inherit, read_resumed, take_over
-from pytest_llmeval.runs.shared import providers
 from pytest_llmeval.runs.sources import commit_and_branch
+from pytest_llmeval.runtime.rpc import Server
+from pytest_llmeval.runtime.stages import providers
 
 _LISTINGS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 
@@ -49,8 +59,9 @@ class EvalSession:
     def __init__(self, config: pytest.Config) -> None:
         self.config, self.option = config, config.option
         self.began = time.monotonic()
-        self.root = find_root(config.rootpath)
+        self.root = root_of(config)
         self.worker: dict[str, Any] | None = getattr(config, "workerinput", None)
+        self._afresh = bool(self.worker and self.worker.get("llmeval_afresh"))
         self.log = RunLog(
             self.root, run_id(config), self.worker["workerid"] if self.worker else "main"
         )
@@ -59,15 +70,16 @@ class EvalSession:
         self.report = unjudged_report("The run has not finished.", run_id(config))
         self.asked = False  # whether there must be a verdict even with no eval to run
         self.started = False  # whether there is a report to finish
-        self.recorder: Recorder | None = None
+        self.results: Results | None = None
         self.runner: Runner | None = None
         self.cleanup = contextlib.ExitStack()
+        self.notes: list[str] = []  # about how the cases ran, here or in xdist's workers
+        self.hazard: str | None = None  # why workers cannot be forked
         self._gateway: Gateway | None = None
         self._share: list[int] = []
         self._resumed: list[Report] = []
         self._runs_tests = not any(getattr(self.option, o) for o in (*_LISTINGS, "llmeval_dry_run"))
         config.add_cleanup(self.cleanup.close)
-        config.pluginmanager.register(LightCollection(), "llmeval-memory")
 
         self.reference, problems = Reference(PolicyFile(Policy())), []
         try:
@@ -107,18 +119,16 @@ class EvalSession:
     def open_gateway(self) -> Gateway:
         if self._gateway is None:
             policy = self.reference.own.policy
-            # Workers share their spend through a file, which only a cap makes worth its cost.
-            shared = self.started and policy.max_spend is not None
             gateway = Gateway(
                 self.root,
                 msgspec.structs.replace(policy, cache=self.option.llmeval_cache or policy.cache),
-                self.log if self.started else None,
+                self.log if self.started or self._afresh else None,
                 replay=self.option.llmeval_replay,
                 record=self.option.llmeval_record,
-                ledger=Ledger(self.log.folder / "spend.txt" if shared else None),
+                lead=not self.worker,
             )
             if problem := self.report.stopped or next(iter(self.collector.problems), None):
-                gateway.shut(problem)
+                gateway.shut(problem, everywhere=False)
             self._gateway = self.cleanup.enter_context(gateway)
         return self._gateway
 
@@ -127,6 +137,8 @@ class EvalSession:
         collector = self.collector
         collector.adopt(items)
         yield
+        if self._afresh:
+            return
         collector.note_selection(items)
         if self.option.llmeval_shard:
             self._keep_shard(items, *self.option.llmeval_shard)
@@ -159,7 +171,7 @@ class EvalSession:
             location.mark(self.log.folder)
             if self.worker:
                 evals = [place for place, item in enumerate(items) if item in self.collector.jobs]
-                self._share = workers.claim_share(
+                self._share = xdist.claim_share(
                     self.log, self.worker, evals, self.collector.problems
                 )
             else:
@@ -181,35 +193,76 @@ class EvalSession:
         absorb(self.report, headers[0])
         self.report.narrowed, self.report.stopped = headers[0].narrowed, headers[0].stopped
         self._start([])
-        if problems := workers.read_shares(self.log)[1]:
+        if problems := xdist.read_shares(self.log)[1]:
             raise pytest.UsageError(*dict.fromkeys(problems))
-        self._open_recorder()
+        self._open_results()
+        self._serve()
+        if deals(self.config):
+            scheduler = self.config.pluginmanager.getplugin("dsession").sched
+            _compat.deal_first(scheduler, lambda: xdist.read_shares(self.log)[0])
 
-    def _open_recorder(self) -> Recorder:
-        self.recorder = Recorder(self.collector.jobs, self.log, self.open_gateway(), self.reference)
-        self.recorder.expect(self.report, self.log.carried_over())
-        self.cleanup.callback(self.recorder.close)
-        return self.recorder
+    def _open_results(self) -> Results:
+        if self.results is None:
+            self.results = Results(self.report, self.collector.jobs, self.log, self.open_gateway())
+            self.results.expect(self.log.carried_over(), self.reference.own_labels)
+            self.cleanup.callback(self.results.close)
+        return self.results
 
-    def open_runner(self, session: pytest.Session) -> Runner:
-        recorder = self.recorder or self._open_recorder()
-        self.runner = Runner(session, recorder, self.reference.own.policy.concurrency)
-        self.config.pluginmanager.register(self.runner, "llmeval-runner")
-        self.cleanup.callback(follow_threads())
-        providers.append(StageRunner(self.root, self.report, recorder))
-        self.cleanup.callback(providers.pop)
-        self.cleanup.callback(observe_clients(recorder.gateway))
+    def _serve(self) -> None:
+        gateway = self.open_gateway()
+        try:
+            server = Server(self.log.server_file, gateway.dispatcher, gateway.shared)
+        except InputError as error:
+            raise pytest.UsageError(str(error)) from None
+        self.cleanup.callback(shutil.rmtree, self.log.locks, ignore_errors=True)
+        self.cleanup.callback(server.close)
+
+    def workplace(self, session: pytest.Session) -> Workplace:
+        """Make this process ready to run cases."""
+        gateway, cleanup = self.open_gateway(), self.cleanup
+        recorder = Recorder(self.results, gateway, self.reference)
+        phases = Phases(self.config, recorder, gateway)
+        self.config.pluginmanager.register(phases, "llmeval-phases")
+        cleanup.enter_context(masking_logs(self.config, gateway.masker))
+        providers.append(StageRunner(gateway, recorder, self.log.locks))
+        cleanup.callback(providers.pop)
+        cleanup.callback(observe_clients(gateway))
         if self.option.llmeval_replay and not os.environ.get("OPENAI_API_KEY"):
             # The application's own client refuses to be built without a key.
-            self.cleanup.enter_context(pytest.MonkeyPatch.context()).setenv(
-                "OPENAI_API_KEY", "replay"
-            )
+            cleanup.enter_context(pytest.MonkeyPatch.context()).setenv("OPENAI_API_KEY", "replay")
+        return Workplace(session, self.collector.jobs, phases, recorder, gateway)
+
+    def open_runner(self, session: pytest.Session) -> Runner:
+        """No test has run in this process yet, so this is the moment to fork."""
+        controller = self.results is not None  # whose workers have looked for hazards
+        results, place = self._open_results(), self.workplace(session)
+        isolation = Isolation(self.config, self.reference.own.policy, place.phases.debugging)
+        overlap = Overlap(self.config, isolation, place.recorder, place.gateway, results.progress)
+        pool = Pool(place, results, self.report, self.notes)
+        self.cleanup.callback(pool.close)
+        chosen = ((item, place.jobs.get(item)) for item in session.items)
+        if any(job and isolation.workers(item, job.test) for item, job in chosen):
+            if fork_safety.can_fork() and not controller:
+                self.hazard = fork_safety.hazard(self.root, INHERITED)
+            pool.open(launcher := Launcher(place, self.report.run, self.hazard))
+            self.hazard = launcher.hazard
+        if not (self.worker or controller):
+            self._serve()
+        self.cleanup.enter_context(exiting_when_frozen(self.config))
+        self.runner = Runner(
+            session, isolation, place.phases, overlap, pool, results, place.gateway
+        )
+        self.config.pluginmanager.register(self.runner, "llmeval-runner")
         return self.runner
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         if not self.started:
             return self.option.llmeval_dry_run or None
-        places = self._share if self.worker else range(len(session.items))
-        self.open_runner(session).expect([session.items[place] for place in places])
-        return None
+        runner = self.open_runner(session)
+        if self.worker:
+            runner.expect([session.items[place] for place in self._share])
+            return None
+        runner.expect(session.items)
+        runner.run_all()
+        return True

@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,11 +13,12 @@ from pytest_llmeval.errors import LlmevalError, RunStopped, TimedOut
 from pytest_llmeval.files import excerpt, plain, snapshot, to_json
 from pytest_llmeval.metrics.base import Sample, as_metric
 from pytest_llmeval.metrics.scoring import score_all
+from pytest_llmeval.models.gateway import active
+from pytest_llmeval.models.masked_scores import as_recorded
 from pytest_llmeval.plugin.collect import Job
-from pytest_llmeval.runs.context import Trial, current
-from pytest_llmeval.runs.deadlines import Deadline, alarm, running
-from pytest_llmeval.runs.loops import user_loop
 from pytest_llmeval.runs.records import MetricScore, Result, Status, awaits_review, total
+from pytest_llmeval.runtime.context import Trial, current, own_trial
+from pytest_llmeval.runtime.deadlines import Deadline, now
 
 
 def score(output: Any, /, *metrics: Any, **fields: Any) -> None:
@@ -41,26 +41,26 @@ class NothingChecked(LlmevalError):
     pass
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
     """A trial that is planned, running or finished."""
 
     item: Any
     job: Job
     number: int
+    place: int = 0  # in the order of reporting
     trial: Trial | None = None
-    deadline: Deadline | None = None  # set once it has begun
-    started: float | None = None  # on the monotonic clock
+    started: float | None = None
     seconds: float = 0.0
+    cpu: float = 0.0  # seconds of those in which its process computed, where it ran alone
     latency: float | None = None
-    scoring: bool = False
     result: Result | None = None  # stays None if the run stops first
     error: BaseException | None = None
     printed: dict[str, list[str]] = field(default_factory=dict)
 
     @property
-    def timed_out(self) -> bool:
-        return self.deadline is not None and self.deadline.missed
+    def key(self) -> tuple[str, str, int]:
+        return self.job.test.id, self.job.case.id, self.number
 
     def begin(self) -> Trial:
         self.trial = Trial(
@@ -73,21 +73,17 @@ class Attempt:
         __tracebackhide__ = True
         trial = self.trial
         assert trial is not None
-        self.started, self.deadline = time.monotonic(), Deadline(timeout)
-        began, scores, token = trial.clock(), [], running.set(self.deadline)
+        self.started, deadline = now(), Deadline(timeout)
+        trial.deadline, began, scores, token = deadline, trial.clock(), [], own_trial.set(trial)
         try:
-            if threads:
-                body()
-            else:
-                with alarm(self.deadline):
-                    body()
-            if self.deadline.left() < 0:
+            body()
+            trial.scoring = True
+            if deadline.left() < 0:
                 raise TimedOut
-            self.scoring = True
             # A body that only reads a stage's value has no latency of its own.
             live = not any(u.cached for u in trial.usage) and (trial.usage or not trial.read_stage)
             self.latency = round(max(trial.clock() - began, 0), 6) if live else None
-            scores = self._scores(trial, self.deadline, threads)
+            scores = self._scores(trial, deadline, threads)
             if not self.job.test.info.shared and all(map(_says_nothing, scores)):
                 cause = "every metric was skipped" if scores else "score() was given no metric"
                 raise NothingChecked(f"nothing was checked: {cause}. Give it one that applies.")
@@ -96,17 +92,19 @@ class Attempt:
         except (KeyboardInterrupt, pytest.exit.Exception):
             raise
         except BaseException as error:
+            trial.scoring = True  # which also silences the alarm
             return None if self.result or trial.stopped else self.failed(error, timeout, scores)
         finally:
-            running.reset(token)
+            own_trial.reset(token)
         return None if trial.stopped else self.record("ran", None, scores)
 
     def failed(self, error: BaseException, timeout: float, scores: list[MetricScore]) -> Result:
+        trial = self.trial or self.begin()
         # The code may have wrapped the interruption in an error of its own.
-        if self.deadline and (isinstance(error, TimedOut) or self.timed_out):
-            (self.trial or self.begin()).abandoned = True
-            self.deadline.miss()
-            error = LlmevalError(f"timed out after {timeout:g} s. Raise `timeout` in the policy.")
+        if (deadline := trial.deadline) and (isinstance(error, TimedOut) or deadline.missed):
+            trial.abandoned = True
+            deadline.miss()
+            error = LlmevalError(timed_out(timeout))
         self.error = error
         status: Status
         if isinstance(error, pytest.skip.Exception | pytest.xfail.Exception):
@@ -122,7 +120,7 @@ class Attempt:
     def record(self, status: Status, error: str | None, scores: list[MetricScore]) -> Result:
         case, trial = self.job.case, self.trial or self.begin()
         trial.ended = not trial.abandoned
-        self.seconds = time.monotonic() - (self.started or time.monotonic())
+        self.seconds = now() - (self.started or now())
         each = [plain(output) for output, *_ in trial.to_score]
         outputs = [output for n, output in enumerate(each) if output not in each[:n]]
         if len(outputs) > 1:
@@ -171,15 +169,13 @@ class Attempt:
         for metric, _ in jobs:
             if metric.needs or test.needs:
                 test.info.needs[metric.name] = [*(need.name for need in test.needs), *metric.needs]
-        return score_all(jobs, deadline, threads=threads, first=test.needs)
+        scores = score_all(jobs, deadline, threads=threads, first=test.needs)
+        return as_recorded(active(), trial, scores) if trial.masked and scores else scores
+
+
+def timed_out(timeout: float) -> str:
+    return f"timed out after {timeout:g} s. Raise `timeout` in the policy."
 
 
 def _says_nothing(score: MetricScore) -> bool:
     return score.outcome == "skip" and not awaits_review(score)
-
-
-def call(function: Callable[..., Any], arguments: dict[str, Any]) -> None:
-    """Call a test's function, plain or async, and wait for its end."""
-    __tracebackhide__ = True
-    trial = current()
-    user_loop.call(lambda: function(**arguments), trial.start_over if trial else None)

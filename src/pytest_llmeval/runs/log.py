@@ -65,6 +65,8 @@ class RunLog:
         self.folder = root / RUNS / run
         self._results = Appender(self.folder / f"results-{writer}.jsonl")
         self._size = 0
+        self.server_file = self.folder / "server.json"  # while it runs: how its processes meet
+        self.locks = self.folder / "locks"  # and what they take turns on
 
     def open(self) -> None:
         try:

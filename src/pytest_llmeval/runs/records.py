@@ -8,6 +8,7 @@ import msgspec
 Outcome = Literal["pass", "miss", "error", "skip"]
 Status = Literal["ran", "failed", "error", "skipped"]
 NO_LABEL = "(none)"
+_NO_TRACE = msgspec.Raw(b"[]")
 
 
 class Record(msgspec.Struct, omit_defaults=True, gc=False):
@@ -120,11 +121,14 @@ class Result(Record):
     latency: float | None = None  # seconds; null when a reply was not live
     stages: dict[str, float | None] | None = None  # seconds in each traced function
     # The spans, left encoded: they are large and rarely read.
-    trace: msgspec.Raw = msgspec.field(default_factory=lambda: msgspec.Raw(b"[]"))
+    trace: msgspec.Raw = msgspec.field(default_factory=lambda: _NO_TRACE)
 
     @property
     def key(self) -> tuple[str, str, int]:
         return self.test, self.case, self.trial
+
+    def without_trace(self) -> "Result":
+        return msgspec.structs.replace(self, trace=_NO_TRACE)
 
     def spans(self) -> list[Span]:
         return msgspec.json.decode(self.trace, type=list[Span])

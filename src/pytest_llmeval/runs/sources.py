@@ -3,7 +3,7 @@
 import re
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from pytest_llmeval.documents import Yaml
@@ -30,8 +30,8 @@ def project_modules(root: Path) -> list[Path]:
     ]
 
 
-def hash_files(paths: Iterable[Path], root: Path) -> dict[str, str]:
-    files = {path for path in paths if path.is_file()}
+def hash_files(paths: Iterable[Path], root: Path, known: Container[str] = ()) -> dict[str, str]:
+    files = {path for path in paths if relative(path, root) not in known and path.is_file()}
     # A dataset's next version leaves the file that was read as it was.
     versioned = {path.parent for path in files if _is_version(path, root)}
     return {relative(path, root): _hash(path, root) for path in sorted(files | versioned)}

@@ -20,9 +20,9 @@ from pytest_llmeval.metrics.judged.knowledge import Folder, Passage
 from pytest_llmeval.metrics.material import in_project, numbered, passage_text, texts
 from pytest_llmeval.metrics.replies import TEXT, fields, list_of, read_answer
 from pytest_llmeval.models.reply import BadReply
-from pytest_llmeval.runs.loops import user_loop
-from pytest_llmeval.runs.threads import helpers
-from pytest_llmeval.runs.tracing import span
+from pytest_llmeval.runtime.loops import user_loop
+from pytest_llmeval.runtime.threads import helpers
+from pytest_llmeval.tracing.spans import span
 
 _EXTRACT = CLAIMS.format("output") + " Keep its names and numbers as they are, right or wrong."
 _COMPARE = (

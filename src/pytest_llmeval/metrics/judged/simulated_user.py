@@ -9,9 +9,9 @@ from pytest_llmeval.metrics.asking import Juror, consult
 from pytest_llmeval.metrics.material import Message, as_messages, spoken, transcript
 from pytest_llmeval.metrics.replies import TEXT, fields, one_of, read_answer
 from pytest_llmeval.models.reply import BadReply
-from pytest_llmeval.runs.context import judging, off_the_clock
-from pytest_llmeval.runs.loops import model_loop
-from pytest_llmeval.runs.tracing import span
+from pytest_llmeval.runtime.context import judging, off_the_clock
+from pytest_llmeval.runtime.loops import model_loop
+from pytest_llmeval.tracing.spans import span
 
 _PROMPT = """\
 You play a user who talks to an assistant. Write the user's next message, as briefly as a person \

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.runs.context import everyone
+from pytest_llmeval.runtime.context import everyone
 
 # Scripts with no spaces between words. Each of their characters counts as a word.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"

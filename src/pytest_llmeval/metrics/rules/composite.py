@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from pytest_llmeval.metrics.base import Metric, Sample, Score
 from pytest_llmeval.metrics.rules.stopping import limited
 from pytest_llmeval.metrics.scoring import evaluate
-from pytest_llmeval.runs.threads import helpers
+from pytest_llmeval.runtime.threads import helpers
 
 T = TypeVar("T")
 AT_ONCE = 64  # parts of one score; each plain function among them takes a thread

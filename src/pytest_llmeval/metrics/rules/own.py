@@ -8,7 +8,7 @@ from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
 from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.metrics.rules.combine import AllOf
 from pytest_llmeval.metrics.rules.composite import from_loop
-from pytest_llmeval.runs.context import current
+from pytest_llmeval.runtime.context import current
 
 
 class CaseChecks(Metric, frozen=True):

@@ -3,10 +3,11 @@
 import functools
 import inspect
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, NamedTuple, Protocol, TypeVar, overload
 
-from pytest_llmeval.runs.context import Trial, current, off_the_clock
+from pytest_llmeval.runtime.context import Trial, current, off_the_clock
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -17,9 +18,18 @@ class Stage:
     group: str | None
 
 
+class StageValue(NamedTuple):
+    value: Any
+    masked: bool  # it was made from a reply that is recorded with a mask
+
+    def read_by(self, reader: Trial) -> Any:
+        reader.read_stage, reader.masked = True, reader.masked or self.masked
+        return self.value
+
+
 class Provider(Protocol):
-    def __call__(self, stage: Stage, reader: Trial, args: Any, kwargs: Any) -> Any:
-        """A concurrent future of the stage's value in the reader's trial."""
+    def __call__(self, stage: Stage, reader: Trial, args: Any, kwargs: Any) -> Future[StageValue]:
+        """The stage's value in the reader's trial."""
 
 
 stages: list[Stage] = []
@@ -47,13 +57,13 @@ def per_trial(function: Any = None, /, *, group: str | None = None) -> Any:
             return await function(*args, **kwargs)
         with off_the_clock():
             pending = asyncio.wrap_future(providers[-1](stage, reader, args, kwargs))
-            return await asyncio.shield(pending)
+            return (await asyncio.shield(pending)).read_by(reader)
 
     def called(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         if not providers or (reader := current()) is None:
             return function(*args, **kwargs)
         with off_the_clock():
-            return providers[-1](stage, reader, args, kwargs).result()
+            return providers[-1](stage, reader, args, kwargs).result().read_by(reader)
 
     return functools.wraps(function)(awaited if inspect.iscoroutinefunction(function) else called)

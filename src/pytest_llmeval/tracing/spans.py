@@ -8,9 +8,8 @@ from contextlib import contextmanager, suppress
 from typing import Any, Literal, TypeVar, get_args, overload
 
 from pytest_llmeval.files import plain
-from pytest_llmeval.runs.context import current, judging, open_span
-from pytest_llmeval.runs.masking import MASK, names_a_secret
 from pytest_llmeval.runs.records import Span
+from pytest_llmeval.runtime.context import current, is_judging, open_span, own_trial
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["function", "agent", "tool", "retrieval"]
@@ -20,7 +19,9 @@ _STAGES = get_args(Kind)
 
 def start_span(name: str, kind: str, input: Any = None) -> Span:
     """Add a span to the current trial, if there is one. The caller fills in how it ended."""
-    trial, parent = current(), open_span.get()
+    trial = current()
+    # A thread that the application starts has a context of its own, with no span open.
+    parent = open_span.get() or (trial and trial.innermost)
     number = next(trial.span_ids) if trial else 0
     step = Span(number, parent.id if parent else None, name, kind, time.time(), input=input)
     if trial:
@@ -40,7 +41,10 @@ def _inside(step: Span) -> Iterator[Span]:
     """A stretch of a span's time. A generator has one for each item."""
     trial = current()
     clock = trial.clock if trial else time.perf_counter
-    started, token = clock(), open_span.set(step)
+    started, outer = clock(), open_span.get()
+    token, leads = open_span.set(step), trial and trial is own_trial.get()
+    if trial and leads:
+        trial.innermost = step
     try:
         yield step
     except BaseException as error:
@@ -48,9 +52,11 @@ def _inside(step: Span) -> Iterator[Span]:
         raise
     finally:
         open_span.reset(token)
+        if trial and leads:
+            trial.innermost = outer
         seconds = clock() - started
         step.seconds = round(step.seconds + seconds, 6)
-        if trial and step.kind in _STAGES and not judging.get():
+        if trial and step.kind in _STAGES and not is_judging():
             trial.stages[step.name] = round(trial.stages.get(step.name, 0.0) + seconds, 6)
 
 
@@ -76,7 +82,8 @@ def traceable(function: Any = None, /, *, name: str | None = None, kind: Kind = 
             given = dict(signature.bind_partial(*args, **kwargs).arguments)
         except TypeError:  # the call itself is about to say so, in the application's own words
             given = {"args": args, "kwargs": kwargs}
-        return start_span(label, kind, _without_secrets(given))
+        shown = {name: value for name, value in given.items() if name not in ("self", "cls")}
+        return start_span(label, kind, plain(shown))
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         if current() is None:
@@ -119,18 +126,6 @@ def traceable(function: Any = None, /, *, name: str | None = None, kind: Kind = 
     ):
         wrapper = fitting if is_one(function) else wrapper
     return functools.wraps(function)(wrapper)
-
-
-def _without_secrets(arguments: dict[str, Any]) -> Any:
-    return {
-        name: MASK if isinstance(value, str) and _is_credential(name) else plain(value)
-        for name, value in arguments.items()
-        if name not in ("self", "cls")
-    }
-
-
-def _is_credential(name: str) -> bool:
-    return name != "token" and names_a_secret(name)  # a bare token is as often a piece of text
 
 
 def _returned(step: Span, result: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from pytest_llmeval.runs.context import overlapping
+from pytest_llmeval.runtime.context import own_trial
 
 
 class Capture(logging.Handler):
@@ -49,19 +49,19 @@ class Capture(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            if (trial := overlapping.get()) and trial.printed is not None:
+            if (trial := own_trial.get()) and trial.printed is not None:
                 trial.printed.setdefault("log", []).append(self.format(record) + "\n")
         except Exception:
             self.handleError(record)
 
 
 def _outside_a_case(_: logging.LogRecord) -> bool:
-    return overlapping.get() is None
+    return own_trial.get() is None
 
 
 def _routed(name: str, write: Any) -> Any:
     def route(text: Any) -> Any:
-        if (trial := overlapping.get()) is None or trial.printed is None or type(text) is bytes:
+        if (trial := own_trial.get()) is None or trial.printed is None or type(text) is bytes:
             return write(text)
         trial.printed.setdefault(name, []).append(text)
         return len(text)

@@ -19,18 +19,20 @@ class Needs:
     key: Hashable = None
     direct: tuple[str, ...] = ()  # arguments that are plain parameters
     ours: tuple[str, ...] = ()
-    hooked: bool = False  # a plugin has a fixture for each test, which must be set up
+    arguments: tuple[str, ...] = ()
 
 
 def needs_of(item: Any) -> Needs:
     if item.get_closest_marker("xfail"):
         return Needs("it is marked xfail")
+    if hook := _own_hook(item):
+        return Needs(f"the project has a {hook} hook")
     info, params = item._fixtureinfo, item.callspec.params
     if "request" in info.argnames:
         return Needs("it uses the fixture 'request'")
     if params.get("anyio_backend", "asyncio") != "asyncio":
         return Needs("it runs on another event loop than asyncio's")
-    shared, direct, ours, hooked = [], [], [], False
+    shared, direct, ours = [], [], []
     for name in item.fixturenames:
         if not (definitions := info.name2fixturedefs.get(name)):
             continue
@@ -48,20 +50,27 @@ def needs_of(item: Any) -> Needs:
                 if node is None and fixture.scope == "class":
                     return Needs(f"it uses the class-scoped fixture {name!r} outside a class")
                 shared.append((id(fixture), node, item.callspec.indices.get(name)))
-        elif _is_a_plugins(fixture, function, name, item):
-            hooked = True
         else:
             return Needs(f"it uses the function-scoped fixture {name!r}")
     marks = tuple(id(mark) for mark in item.iter_markers() if mark.name not in _HARMLESS_MARKS)
-    return Needs(None, (frozenset(shared), marks), tuple(direct), tuple(ours), hooked)
+    return Needs(None, (frozenset(shared), marks), tuple(direct), tuple(ours), info.argnames)
 
 
-def _is_a_plugins(fixture: Any, function: Any, name: str, item: Any) -> bool:
-    """An installed plugin's fixture that every test gets without asking."""
-    installed = "site-packages" in getattr(getattr(function, "__code__", None), "co_filename", "")
-    builtin = function.__module__.startswith("_pytest.")  # monkeypatch, setup_method and so on
-    asked = [
-        *item._fixtureinfo.argnames,
-        *(a for m in item.iter_markers("usefixtures") for a in m.args),
-    ]
-    return installed and not builtin and name not in asked and bool(fixture._autouse)
+def uses_only_ours(item: Any) -> bool:
+    """Whether its cases can overlap, and share no fixture but the installed plugins' own."""
+    used = (found[-1].func for found in item._fixtureinfo.name2fixturedefs.values())
+    return needs_of(item).serial is None and all(map(is_installed, used))
+
+
+def _own_hook(item: Any) -> str | None:
+    """One that must run before the body or around it, which a case that starts ahead would skip."""
+    for name in ("pytest_runtest_setup", "pytest_runtest_call", "pytest_pyfunc_call"):
+        if not all(is_installed(i.function) for i in getattr(item.ihook, name).get_hookimpls()):
+            return name
+    return None
+
+
+def is_installed(function: Any) -> bool:
+    function = inspect.unwrap(function)
+    ours = function.__module__.startswith(("pytest_llmeval.", "_pytest."))
+    return ours or "-packages" in function.__code__.co_filename

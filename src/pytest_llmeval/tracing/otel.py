@@ -10,9 +10,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from pytest_llmeval.errors import LlmevalError
-from pytest_llmeval.runs import gen_ai
 from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.report import Report, short_name
+from pytest_llmeval.tracing import gen_ai
 
 BATCH = 512  # spans in one request, as in the SDK's own batches
 

@@ -1,0 +1,1 @@
+"""`isolation: process`: each running case has a worker process to itself."""

@@ -1,0 +1,50 @@
+"""What pytest is told when a worker dies, or when workers get in each other's way."""
+
+import re
+import signal
+from typing import Any
+
+import pytest
+
+from pytest_llmeval.plugin.recorder import reason_of
+
+_CONTENDED = re.compile(
+    r"in use|\block(ed|s)?\b|already|exists|busy|being (used|accessed)|temporarily unavailable"
+    r"|only one usage",
+    re.I,
+)
+_HINT = (
+    "Each worker process sets fixtures up for itself. If another one holds this port, lock or "
+    "database, set `isolation: thread`, or give each worker its own."
+)
+
+
+def blame_other_workers(report: pytest.TestReport, worked_elsewhere: bool) -> str | None:
+    """Add the remedy to a failed setup, and return it, where they may be the cause."""
+    if not (worked_elsewhere or _CONTENDED.search(reason_of(report))):
+        return None
+    if add_section := getattr(report.longrepr, "addsection", None):
+        add_section("llmeval", _HINT)
+    return _HINT
+
+
+def how_it_died(code: int) -> str:
+    names = {-number: name for name, number in signal.Signals.__members__.items()}
+    how = f"was ended by {names[code]}" if code in names else f"exited with code {code}"
+    memory = " It may have run out of memory: lower `concurrency`." * (names.get(code) == "SIGKILL")
+    return f"its worker process {how}.{memory}"
+
+
+def last_reports(
+    item: pytest.Item, received: list[pytest.TestReport], why: str
+) -> list[pytest.TestReport]:
+    """For the phases that a worker did not live to report."""
+    keywords: Any = dict.fromkeys(item.keywords, 1)
+
+    def report(when: Any, failure: str | None) -> pytest.TestReport:
+        outcome: Any = "failed" if failure else "passed"
+        return pytest.TestReport(item.nodeid, item.location, keywords, outcome, failure, when)
+
+    if not received:
+        return [report("setup", None), report("call", why), report("teardown", None)]
+    return [report("teardown", None if any(phase.failed for phase in received) else why)]

@@ -1,0 +1,1 @@
+"""`isolation: thread`: cases overlap in threads of pytest's own process."""

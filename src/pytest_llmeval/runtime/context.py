@@ -1,0 +1,118 @@
+"""The trial that the running code belongs to."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from pytest_llmeval.cases.case import Case
+from pytest_llmeval.runs.records import Span, Usage
+from pytest_llmeval.runtime.deadlines import Deadline, Stopwatch, now, running, watchdog
+from pytest_llmeval.runtime.threads import after_fork
+
+everyone = Stopwatch()  # held while a large import stalls all cases
+
+
+class Trial:
+    """What one trial of one case gathers while it runs, from any number of threads."""
+
+    def __init__(self, test: str, case: Case, model: str | None = None) -> None:
+        self.test, self.case, self.model = test, case, model
+        self.to_score: list[tuple[Any, tuple[Any, ...], dict[str, Any]]] = []
+        self.spans: list[Span] = []
+        self.span_ids = itertools.count(1)
+        self.innermost: Span | None = None  # the span that its own context has open
+        self.usage: list[Usage] = []
+        self.judge_usage: list[Usage] = []
+        self.stages: dict[str, float] = {}
+        self.prompts: dict[str, str] = {}
+        self.models: dict[str, str] = {}
+        self.printed: dict[str, list[str]] | None = None  # by stream, while threads overlap
+        self.deadline: Deadline | None = None  # set once its body has begun
+        self.scoring = False  # its body has returned
+        self.read_stage = False  # whether it called a @per_trial function
+        self.masked = False  # a reply that it recorded or replayed is stored with a mask
+        self.abandoned = False  # it timed out, and what is left of it must call no more
+        self.stopped = False  # the run's stop refused it a call, so it has measured nothing
+        self.ended = False  # it has its result: a thread that it left running is not its own
+        self._asked: Counter[str] | None = None
+        self.stopwatch = Stopwatch()
+
+    def repeats(self, request: str) -> int:
+        """How often this trial has made the same request before."""
+        if self._asked is None:
+            self._asked = Counter()
+        self._asked[request] += 1
+        return self._asked[request] - 1
+
+    def take_back(self, request: str) -> None:
+        """A request that failed is no repeat: its retry stands in its place."""
+        if self._asked:
+            self._asked[request] -= 1
+
+    def clock(self) -> float:
+        """Seconds that leave out our own queues and imports: those are not latency."""
+        return self.stopwatch.read() + everyone.read() - now()
+
+
+class _Process:
+    def __init__(self) -> None:
+        self.owners: list[Trial | None] = []  # the last one runs alone
+        self.forked = False  # whether it has children that may be calling models
+        self.strays = 0  # model calls that were made outside any trial
+
+    @property
+    def trial(self) -> Trial | None:
+        return next(reversed(self.owners), None)
+
+
+# A trial travels in the context. One that runs alone also owns the whole process, so that it
+# reaches the threads and event loops that the application starts.
+own_trial: ContextVar[Trial | None] = ContextVar("llmeval_trial", default=None)
+process = _Process()
+judging: ContextVar[bool] = ContextVar("llmeval_judging", default=False)
+open_span: ContextVar[Span | None] = ContextVar("llmeval_span", default=None)
+
+
+def current() -> Trial | None:
+    trial = own_trial.get()
+    return process.trial if trial is None or trial.ended else trial
+
+
+def is_judging() -> bool:
+    """Whether a call made here is a metric's, and not the application's."""
+    return judging.get() or bool((trial := current()) and trial.scoring)
+
+
+def current_deadline() -> Deadline | None:
+    if (trial := current()) and not trial.scoring:
+        return running.get() or trial.deadline
+    return running.get()
+
+
+def off_the_clock() -> Stopwatch:
+    trial = current()
+    return trial.stopwatch if trial else Stopwatch()
+
+
+@contextmanager
+def alone(trial: Trial | None) -> Iterator[None]:
+    """Everything that the process does meanwhile belongs to this trial, or to none."""
+    process.owners.append(trial)
+    try:
+        yield
+    finally:  # stages run in threads, and may end in any order
+        owners = process.owners
+        del owners[max(n for n, owner in enumerate(owners) if owner is trial)]
+
+
+def _in_child() -> None:
+    """A pool's process outlives the case that it was forked in, and so has no deadline."""
+    process.forked, watchdog.arm = False, None
+    if trial := current():
+        trial.deadline = None
+
+
+after_fork(child=_in_child, parent=lambda: setattr(process, "forked", True))

@@ -1,0 +1,26 @@
+"""How a process of ours ends."""
+
+import os
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+
+def kill_descendants(pid: int, *, itself: bool = False) -> None:
+    import psutil
+
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        for process in [root] * itself + root.children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+
+
+def exit_now(code: int) -> NoReturn:
+    """Without waiting for threads, and leaving no process behind."""
+    try:
+        kill_descendants(os.getpid())
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(code)

@@ -1,0 +1,1 @@
+"""The steps behind a result, and their export."""
