@@ -68,12 +68,13 @@ def test_a_missing_or_stale_shard_never_passes(project):
     project.llmeval("gate", *shards).exits(3)
 
 
-def test_cases_overlap_inside_each_worker_and_share_the_cache(project, endpoint):
+@pytest.mark.parametrize("isolation", ["process", "thread"])
+def test_cases_overlap_inside_each_worker_and_share_the_cache(project, endpoint, isolation):
     import threading
 
     all_eight = threading.Barrier(8, timeout=60)
     endpoint.app = lambda request: (all_eight.wait(), last_message(request))[1]
-    project.policy("concurrency: 4")
+    project.policy(f"concurrency: 4\nisolation: {isolation}")
     project.dataset(numbered(16))
     project.eval_of(
         'score(llm.chat(case.input), Equals(), Rubric("ok"), input="same", expected=case.input)'
@@ -87,10 +88,15 @@ def test_cases_overlap_inside_each_worker_and_share_the_cache(project, endpoint)
     project.pytest(*XDIST).exits(0, "Judges: 16 calls (16 cached")
 
 
-def test_a_killed_worker_never_passes(project):
+@pytest.mark.parametrize(
+    ("isolation", "said"),
+    [("thread", "lacks results for 1 of 6 cases"), ("process", "could not be measured (c3)")],
+)
+def test_a_killed_worker_never_passes(project, isolation, said):
+    project.policy(f"isolation: {isolation}")
     project.dataset(numbered(6))
     project.eval_of('if case.id == os.environ.get("DIE"): os._exit(0)\nscore(case.input, Equals())')
-    project.pytest(*XDIST, DIE="c3").exits(1, "lacks results for 1 of 6 cases")
+    project.pytest(*XDIST, DIE="c3").exits(1, said)
     project.llmeval("gate").exits(3)
     project.pytest(*XDIST, "--llmeval-resume=.llmeval/report.json").exits(0, "6 passed")
 

@@ -123,7 +123,8 @@ def test_score_takes_the_output_as_it_was(project):
 
 
 def test_a_queue_workers_calls_make_the_cost_unknown_until_cases_run_alone(project):
-    project.policy("concurrency: 2\ntimeout: 30\ngate: {metrics: {cost: {ceiling: 1}}}")
+    policy = "concurrency: 2\ntimeout: 30\ngate: {metrics: {cost: {ceiling: 1}}}"
+    project.policy(f"{policy}\nisolation: thread")
     project.dataset(numbered(8))
     project.eval_of(
         """
@@ -149,6 +150,9 @@ def test_a_queue_workers_calls_make_the_cost_unknown_until_cases_run_alone(proje
     results = project.report()["results"]
     assert {r["usage"]["cost"] for r in results} == {None} and any(r["trace"] for r in results)
     project.pytest("--llmeval-concurrency=1").exits(0)
+    assert {r["usage"]["input_tokens"] for r in project.report()["results"]} == {100}
+    project.policy(policy)
+    project.pytest().exits(0)
     assert {r["usage"]["input_tokens"] for r in project.report()["results"]} == {100}
 
 

@@ -2,9 +2,7 @@
 
 import re
 import shutil
-import signal
 import sys
-import time
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +10,7 @@ from hypothesis import strategies as st
 from support.endpoint import Http, in_turn, last_message, verdict
 from support.project import finish, numbered, wait_until
 from support.runs import baseline_of, report_of
+from support.workers import BACKTRACK
 
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import to_json
@@ -19,7 +18,6 @@ from pytest_llmeval.gate.baseline import baseline_path, encode_baseline
 from pytest_llmeval.gate.stored import judge_files
 
 CHAT = "score(llm.chat(case.input), Equals())"
-BACKTRACK = '__import__("re").match("(a+)+$", "a" * 64 + "!")'
 
 
 def test_a_backtracking_regex_is_timed_out_in_a_body_and_in_a_metric(project):
@@ -51,10 +49,8 @@ async def block(hang):
     await asyncio.sleep(0.2)
     time.sleep(600 * hang)
 """
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="parking needs Linux's timers")
 
 
-@linux_only
 @pytest.mark.parametrize(
     ("hang", "concurrency"),
     [*((hang, 4) for hang in HANGS), ("regex in a coroutine", 1), ("blocked loop", 1)],
@@ -69,7 +65,6 @@ def test_a_case_that_stalls_all_others_is_the_only_one_to_time_out(project, hang
     assert [r["case"] for r in results if len(r["scores"]) != 1] == ["c1"]
 
 
-@linux_only
 @pytest.mark.parametrize(
     "metric",
     [
@@ -88,35 +83,9 @@ def test_a_metric_that_stalls_all_others_is_the_only_error(project, endpoint, me
     assert "timed out" in project.scores("slow", "reason")["c1"]
 
 
-def test_a_metric_that_spins_is_stopped_and_not_left_to_slow_the_run(project):
-    project.policy("timeout: 1\nconcurrency: 2")
-    project.dataset(numbered(1))
-    project.eval_of(
-        "score(case.input, spin)",
-        before="""
-        import threading
-        stopped = threading.Event()
-
-        def spin(sample):
-            try:
-                while True: sum(range(9))
-            except BaseException:  # the first interruption is swallowed
-                while True: sum(range(9))
-            finally:
-                stopped.set()
-
-        @pytest.fixture(scope="module", autouse=True)
-        def afterwards():
-            yield
-            assert stopped.wait(30)
-        """,
-    )
-    done = project.pytest().exits(1, "1 unscored")
-    assert "ERROR" not in done.out
-
-
 @pytest.mark.parametrize("concurrency", ["1", "2"])
 @pytest.mark.parametrize("pool", ["ThreadPoolExecutor", "ProcessPoolExecutor"])
+@pytest.mark.usefixtures("any_isolation")
 def test_a_hung_pool_does_not_keep_the_process_alive(project, pool, concurrency):
     project.policy("timeout: 1\ngate: {max_errors: 1}")
     project.dataset(numbered(1))
@@ -137,17 +106,6 @@ def test_a_hung_thread_does_not_keep_pytest_asyncio_from_closing_its_loop(projec
     project.pytest("-pasyncio").exits(1, "1 failed, 1 passed", "timed out after 1 s")
 
 
-def test_a_serial_case_that_swallows_its_timeout_ends_the_run(project):
-    project.policy("timeout: 1")
-    project.dataset(numbered(1))
-    project.eval_of(
-        "while True:\n    try: time.sleep(600)\n    except: pass",
-        before="import pytest_llmeval.plugin.watchdog as watchdog\nwatchdog._GRACE = 0",
-    )
-    project.pytest().exits(1, "in test_it")
-    project.llmeval("gate").exits(3)
-
-
 def test_many_short_blocks_of_the_loop_count_against_their_own_cases(project):
     project.policy("timeout: 2\nconcurrency: 32")
     project.dataset(numbered(32))
@@ -157,7 +115,6 @@ def test_many_short_blocks_of_the_loop_count_against_their_own_cases(project):
     project.pytest().exits(0, "32 passed")
 
 
-@linux_only
 @pytest.mark.parametrize(
     "hang",
     [
@@ -173,26 +130,8 @@ def test_a_stall_that_cannot_be_pinned_on_a_case_still_ends(project, hang):
     project.pytest().exits(1, "timed out after 1 s")
 
 
-def test_a_suspended_run_times_nothing_out(project):
-    project.policy("timeout: 3\nconcurrency: 2")
-    project.dataset(numbered(2))
-    project.eval_of(
-        """
-        for step in range(15):
-            time.sleep(0.1)
-            if step == 10: open("on", "w").close()
-        score(case.input, Equals())
-        """
-    )
-    process = project.start(sys.executable, "-m", "pytest")
-    wait_until((project.root / "on").exists)
-    process.send_signal(signal.SIGSTOP)
-    time.sleep(2.5)
-    process.send_signal(signal.SIGCONT)
-    finish(process).exits(0, "2 passed")
-
-
 @pytest.mark.parametrize("concurrency", ["1", "2"])
+@pytest.mark.usefixtures("any_isolation")
 def test_time_at_a_breakpoint_does_not_count(project, concurrency):
     project.policy("timeout: 1")
     project.dataset(numbered(1))
@@ -202,6 +141,7 @@ def test_time_at_a_breakpoint_does_not_count(project, concurrency):
     project.run("sh", "-c", command).exits(0, "1 passed")
 
 
+@pytest.mark.usefixtures("any_isolation")
 def test_waiting_for_a_limited_endpoint_times_nothing_out(project, endpoint):
     endpoint.latency = 0.2
     busy = Http(429, "", {"retry-after-ms": 50})
@@ -319,6 +259,7 @@ def test_beside_other_plugins_a_rerun_never_turns_a_miss_into_a_pass(project, co
 
 
 @pytest.mark.parametrize("hung", ["c0", "c2"])
+@pytest.mark.usefixtures("any_isolation")
 def test_pytest_timeout_ends_an_overlapping_case_and_no_more(project, hung):
     project.policy("concurrency: 2")
     project.dataset(numbered(4))

@@ -148,7 +148,7 @@ def test_a_request_has_the_headers_that_the_sdk_itself_sends(project, endpoint):
     project.pytest(**given).exits(0)
     theirs, ours = ({k.lower(): v for k, v in sent.items()} for sent in endpoint.headers)
     assert ours["x-team"] == "a" and ours["openai-organization"] == "org-1"
-    for name in theirs.keys() - {"user-agent", "content-length"}:
+    for name in theirs.keys() - {"user-agent", "content-length", "connection"}:
         assert name.startswith("x-stainless") or ours[name] == theirs[name]
 
 

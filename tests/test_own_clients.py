@@ -45,6 +45,7 @@ def streaming(request):
 
 
 @pytest.mark.parametrize("way", CALLS)
+@pytest.mark.usefixtures("any_isolation")
 def test_calls_are_counted_recorded_and_replayed(project, endpoint, way):
     endpoint.app = streaming
     project.policy("concurrency: 3")

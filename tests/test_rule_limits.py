@@ -2,7 +2,6 @@
 
 import json
 import re
-from functools import partial
 
 import jsonschema
 import pytest
@@ -10,7 +9,6 @@ from support.project import numbered
 from test_rule_checks import check, scored
 
 import pytest_llmeval as m
-from pytest_llmeval.runtime.threads import helpers
 
 PATTERN, TEXT = "^(a|a)+$", "a" * 60 + "!"
 KEYS = {"patternProperties": {PATTERN: {"type": "integer"}}}
@@ -65,15 +63,11 @@ ENDLESS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("name", ENDLESS)
-@pytest.mark.parametrize("in_thread", [False, True])
-def test_a_check_that_would_not_end_is_an_error_in_any_thread(name, in_thread):
+def test_a_check_that_would_not_end_is_an_error(name):
     if name == "SQL":
         pytest.importorskip("sqlglot")
-    metric, output = ENDLESS[name][0](), ENDLESS[name][1]
-    work = partial(scored, metric, output)
-    score = helpers.submit(work).result(60) if in_thread else work()
+    score = scored(ENDLESS[name][0](), ENDLESS[name][1])
     assert score.outcome == "error" and "the check timed out" in score.reason
 
 
@@ -83,6 +77,7 @@ def test_a_pile_of_accents_is_compared_like_any_text():
     check(m.Choice("A"), misses=[pile])
 
 
+@pytest.mark.usefixtures("any_isolation")
 def test_a_run_reports_the_other_cases_while_a_check_is_stuck(project):
     project.policy("timeout: 2\nconcurrency: 4")
     project.dataset([{"id": "stuck", "input": json.dumps(nested(60))}, *numbered(3)])

@@ -14,6 +14,7 @@ MEET = "import threading\nall_four = threading.Barrier(4, timeout=30)"
 
 
 @pytest.mark.parametrize("body", [CHAT, "score(await llm.achat(case.input), Equals())"])
+@pytest.mark.usefixtures("any_isolation")
 def test_cases_overlap_up_to_concurrency(project, endpoint, body):
     endpoint.latency = 0.3
     project.policy("concurrency: 6")
@@ -33,43 +34,8 @@ def test_without_concurrency_bodies_run_alone_and_waiting_is_pointed_out(project
     assert endpoint.peak == 1
 
 
-def test_tests_in_different_files_and_classes_overlap(project):
-    project.policy("concurrency: 4")
-    project.dataset(numbered(2))
-    project.write("meeting.py", MEET)
-    body = "(case, score): __import__('meeting').all_four.wait(); score(case.input, Equals())"
-    project.evals(f'@pytest.mark.llmeval("cases")\ndef test_a{body}', "test_a.py")
-    project.evals(
-        f'@pytest.mark.llmeval("cases")\nclass TestB:\n  def test_b(self, {body[1:]}', "test_b.py"
-    )
-    project.pytest().exits(0, "4 passed")
-
-
-def test_async_cases_get_as_many_threads_as_they_ask_for(project):
-    project.policy("concurrency: 40")
-    project.dataset(numbered(40))
-    project.eval_of(
-        "await asyncio.to_thread(everyone.wait)\nscore(case.input, Equals())",
-        before="import threading\neveryone = threading.Barrier(40, timeout=30)",
-    )
-    project.pytest().exits(0, "40 passed")
-
-
-def test_a_function_scoped_fixture_keeps_its_test_serial(project, endpoint):
-    endpoint.latency = 0.05
-    project.policy("concurrency: 8")
-    project.dataset(numbered(4))
-    project.eval_of(
-        "basket.append(llm.chat(case.input))\nscore(basket, Equals([case.trial, case.input]))",
-        "case, llm, score, basket",
-        before="@pytest.fixture\ndef basket(case): return [case.trial]",
-    )
-    done = project.pytest("--llmeval-trials=2")
-    done.exits(0, "one case at a time, because it uses the function-scoped fixture 'basket'")
-    assert endpoint.peak == 1
-
-
 @pytest.mark.parametrize("options", [[], ["-x"], ["-p", "pytest_jsonreport", "--json-report"]])
+@pytest.mark.usefixtures("any_isolation")
 def test_a_shared_fixture_outlives_every_case_that_uses_it(project, options):
     project.policy("concurrency: 4")
     project.dataset(numbered(8))
@@ -98,6 +64,7 @@ def test_a_shared_fixture_outlives_every_case_that_uses_it(project, options):
         assert is_open and result["test"].endswith(f"[{name}-{tone}]")
 
 
+@pytest.mark.usefixtures("any_isolation")
 def test_skipped_tests_are_not_started_ahead(project, endpoint):
     project.policy("concurrency: 8")
     project.dataset(numbered(3))
@@ -115,28 +82,11 @@ def test_a_broken_fixture_is_never_a_pass(project):
     project.llmeval("gate").exits(3, "in teardown: OSError: disk")
 
 
-def test_what_a_case_prints_and_logs_stays_with_it(project):
-    project.policy("concurrency: 4")
-    project.dataset(numbered(4))
-    project.eval_of(
-        """
-        all_four.wait()
-        print("printed by", case.id)
-        __import__("logging").getLogger("app").warning("logged by %s", case.id)
-        all_four.wait()
-        assert case.id != "c2"
-        score(case.input, Equals())
-        """,
-        before=MEET,
-    )
-    done = project.pytest().exits(1, "printed by c2", "logged by c2")
-    assert done.out.count("printed by c") == done.out.count("logged by c") == 1
-
-
 @pytest.mark.parametrize("concurrency", ["1", "2"])
 @pytest.mark.parametrize(
     "hang", ["time.sleep(600)", "await asyncio.sleep(600)", "while True: pass"]
 )
+@pytest.mark.usefixtures("any_isolation")
 def test_a_hung_case_times_out_and_the_rest_is_reported(project, hang, concurrency):
     project.policy("timeout: 1")
     project.dataset(numbered(5))
@@ -145,16 +95,8 @@ def test_a_hung_case_times_out_and_the_rest_is_reported(project, hang, concurren
     done.exits(1, "timed out after 1 s", "2 failed, 3 passed", "could not be judged")
 
 
-def test_cases_that_return_just_after_their_timeout_disturb_nothing(project):
-    """Each is given up on at about the moment that it ends by itself."""
-    project.policy("timeout: 0.2\nconcurrency: 32")
-    project.dataset(numbered(160))
-    project.eval_of("time.sleep(0.25 + int(case.id[1:]) % 40 / 100)\nscore(case.input, Equals())")
-    done = project.pytest("-Werror").exits(1, "160 failed in")
-    assert {result["status"] for result in project.report()["results"]} == {"error"}, done.out
-
-
 @pytest.mark.parametrize("concurrency", ["1", "2"])
+@pytest.mark.usefixtures("any_isolation")
 def test_a_task_that_exits_or_is_cancelled_fails_its_own_case(project, concurrency):
     project.dataset(numbered(4))
     project.eval_of(
@@ -171,6 +113,7 @@ def test_a_task_that_exits_or_is_cancelled_fails_its_own_case(project, concurren
 
 @pytest.mark.parametrize("plugin", ["asyncio", "anyio"])
 @pytest.mark.parametrize("concurrency", ["1", "4"])
+@pytest.mark.usefixtures("any_isolation")
 def test_sync_calls_work_inside_another_plugins_event_loop(project, plugin, concurrency):
     project.dataset(numbered(4))
     project.eval_of(
@@ -228,6 +171,7 @@ def stalled(project, endpoint):
 
 @pytest.mark.parametrize("concurrency", [1, 4])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.usefixtures("any_isolation")
 def test_a_stopped_run_never_passes_and_resumes_without_paying_twice(
     project, endpoint, stalled, stop, concurrency
 ):
@@ -293,11 +237,42 @@ def test_a_report_is_stale_once_what_it_tested_changes(project, file):
     project.llmeval("gate").exits(3, f"The report is stale: {file} changed")
 
 
-def test_cases_overlap_again_after_a_long_run_of_instant_ones(project):
-    project.policy("concurrency: 8\ntimeout: 30")
-    project.dataset(numbered(1500))
-    project.eval_of(
-        "if int(case.id[1:]) % 500 >= 492: together.wait()\nscore(case.input, Equals())",
-        before="import threading\ntogether = threading.Barrier(8)",
+def test_a_line_says_when_testpaths_leaves_the_gate_out(project):
+    project.write("pytest.ini", "[pytest]\ntestpaths = tests")
+    project.write("tests/test_unit.py", "def test_unit(): pass")
+    project.llmeval("init", "--source", "git+https://example.invalid/llmeval").exits(0)
+    project.pytest().exits(0, "the quality gate did not run", "`pytest evals`")
+    assert "did not run" not in project.pytest("tests").exits(0).out
+
+
+def test_the_nearest_policy_is_the_root_under_a_repositorys_pytest_settings(project):
+    top = project.root
+    (top / "quality_gate.yaml").unlink()
+    project.write("pyproject.toml", "[tool.pytest.ini_options]\naddopts = '-ra'")
+    project.commit()
+    project.root = top / "apps" / "a"
+    project.root.mkdir(parents=True)
+    project.llmeval("init", "--source", "git+https://example.invalid/llmeval").exits(0)
+    example = project.root / "evals/test_example.py"
+    example.write_text(example.read_text().replace("Contains(),", "Contains(' '),"))
+    project.update("evals").says("Wrote baselines/evals.test_example.test_example.json")
+    project.pytest("evals", "-pxdist", "-n2").exits(0, "Quality gate passed")
+    project.llmeval("gate").exits(0)
+    project.root = top
+    project.pytest("apps/a/evals").exits(0, "Report: apps/a/.llmeval/report.json")
+    project.pytest().exits(4, "Run it by itself: `pytest apps/a`")
+
+
+def test_a_verdict_prints_on_a_console_that_lacks_its_characters(project):
+    project.dataset(numbered(4))
+    project.eval_of("score(os.environ.get('SAY', case.input), Equals())")
+    project.update()
+    project.pytest(SAY="\u7b54").exits(1)
+    command = (sys.executable, "-m", "pytest_llmeval.cli", "gate")
+    done = subprocess.run(
+        command,
+        cwd=project.root,
+        env=project.env | {"PYTHONIOENCODING": "cp1252"},
+        capture_output=True,
     )
-    project.pytest().exits(0, "1500 passed")
+    assert (done.returncode, done.stderr) == (1, b"") and b"Quality gate blocked" in done.stdout

@@ -79,7 +79,7 @@ def test_errors_never_raise_the_mean(project):
 
 
 def test_metrics_run_together_and_see_the_fields(project):
-    project.policy("concurrency: 2")
+    project.policy("concurrency: 2\nisolation: thread")
     project.dataset([{"input": "q", "context": "old", "topic": "tax"}])
     project.eval_of(
         'score("out", meets, meets, context="new", extra=3)',

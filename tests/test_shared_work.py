@@ -29,6 +29,7 @@ async def test_later(case, score):
 
 
 @pytest.mark.parametrize("concurrency", [1, 4])
+@pytest.mark.usefixtures("any_isolation")
 def test_a_stage_runs_once_per_trial_and_has_its_own_budget(project, endpoint, concurrency):
     noise = iter(range(1000))
     endpoint.app = lambda r: completion(

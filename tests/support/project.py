@@ -72,6 +72,7 @@ class Project:
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTEST_ADDOPTS": "-p llmeval",
         }
+        self.settings = ""  # lines that every policy of this project has
         self.policy()
 
     def write(self, name, content):
@@ -88,7 +89,7 @@ class Project:
     def policy(self, text=""):
         text = textwrap.dedent(text).lstrip("\n")
         models = "" if "models:" in text else "models: {app: gpt-4o-mini, judge: gpt-4o}\n"
-        self.write("quality_gate.yaml", f"{text}\n{models}")
+        self.write("quality_gate.yaml", f"{text}\n{models}{self.settings}")
 
     def dataset(self, rows, name="cases"):
         return self.write(f"datasets/{name}.jsonl", "".join(json.dumps(r) + "\n" for r in rows))

@@ -31,8 +31,7 @@ def varies(trials: Trials) -> bool:
 
 def unrepeated(trials: Trials) -> NDArray[np.bool_]:
     """The cases that have only one value, though several trials were run."""
-    counts: NDArray[np.intp] = (~np.isnan(trials)).sum(1)
-    return (counts == 1) & (trials.shape[1] > 1)
+    return np.asarray(((~np.isnan(trials)).sum(1) == 1) & (trials.shape[1] > 1))
 
 
 def noise(trials: Trials) -> float:

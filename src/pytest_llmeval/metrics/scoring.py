@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Iterable
 from concurrent.futures import Future
+from contextlib import ExitStack
 from typing import Any, get_args
 
 import msgspec
@@ -77,13 +78,11 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -
                     started[name] = _start(metric, sample), limit
             else:
                 here.append(name)
-        for name in here:
-            measure = _measure if jobs[name][0].is_ours() else _measure_theirs
-            try:
-                with under(_own(deadline)):
-                    scores[name] = measure(*jobs[name])
-            except TimedOut:
-                scores[name] = _TIMED_OUT
+        with ExitStack() as held:  # a metric that runs here may keep all others from running
+            for _, limit in started.values() if here else ():
+                held.enter_context(limit)
+            for name in here:
+                scores[name] = _measure_here(*jobs[name], deadline)
         for name, (pending, limit) in started.items():
             scores[name] = _wait(pending, limit)
             # What a metric waited for a rate limit is not taken from those that need it.
@@ -94,6 +93,14 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -
 def _own(deadline: Deadline) -> Deadline:
     """Each metric has a deadline of its own, so that one that hangs takes no other with it."""
     return Deadline(max(deadline.left(), GRACE))
+
+
+def _measure_here(metric: Metric, sample: Sample, deadline: Deadline) -> Score:
+    try:
+        with under(_own(deadline)):
+            return (_measure if metric.is_ours() else _measure_theirs)(metric, sample)
+    except TimedOut:
+        return _TIMED_OUT
 
 
 def _wait(pending: "Future[Score]", limit: Deadline) -> Score:

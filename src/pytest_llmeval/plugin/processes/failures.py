@@ -2,10 +2,11 @@
 
 import re
 import signal
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
+from pytest_llmeval.plugin.progress import Tally
 from pytest_llmeval.plugin.recorder import reason_of
 
 _CONTENDED = re.compile(
@@ -43,7 +44,10 @@ def last_reports(
 
     def report(when: Any, failure: str | None) -> pytest.TestReport:
         outcome: Any = "failed" if failure else "passed"
-        return pytest.TestReport(item.nodeid, item.location, keywords, outcome, failure, when)
+        made: Any = pytest.TestReport(item.nodeid, item.location, keywords, outcome, failure, when)
+        if when == "call":
+            made.llmeval = Tally(missed=False, errors=True, spend=None)
+        return cast(pytest.TestReport, made)
 
     if not received:
         return [report("setup", None), report("call", why), report("teardown", None)]
