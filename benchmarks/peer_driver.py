@@ -58,7 +58,7 @@ def main() -> int:
     body = BODIES[env["BENCH_KIND"]]
     names = ", ".join(re.findall(r"([A-Z]\w+)\(", body))
     given = {"rubric": env["BENCH_RUBRIC"], "dataset": env["BENCH_DATASET"]}
-    if (SUITES / setting).is_dir() and env["BENCH_KIND"] == "judged":
+    if (SUITES / setting).is_dir():
         shutil.copytree(SUITES / setting, ".", dirs_exist_ok=True)
     else:
         Path("test_bench.py").write_text(TEST.format(**given, body=body, names=names))

@@ -63,6 +63,7 @@ ENDLESS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("name", ENDLESS)
 def test_a_check_that_would_not_end_is_an_error(name):
     if name == "SQL":

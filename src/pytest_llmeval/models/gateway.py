@@ -15,7 +15,7 @@ from pytest_llmeval.models.reply import served_by
 from pytest_llmeval.models.request import Slot, Target
 from pytest_llmeval.models.settings import CallSettings, ModelSettings
 from pytest_llmeval.project import POLICY, PROMPTS
-from pytest_llmeval.runs.log import RunLog
+from pytest_llmeval.runs.log import JOURNALS, RunLog
 from pytest_llmeval.runs.records import Usage
 from pytest_llmeval.runtime.context import current, is_judging, off_the_clock, process
 from pytest_llmeval.runtime.shared import Shared
@@ -54,6 +54,8 @@ class Gateway:
         self.prompts = Prompts(root / PROMPTS)
         self.masker = Masker(settings.mask)
         self._log, self._recorded = log, replay
+        self._has_replies = replay or bool(log and any(log.folder.glob(JOURNALS)))
+        self._has_paid = False
         self._stopped: str | None = None
         self._pid = self.owner = os.getpid()  # `owner` is the process that gathers the usage
         # A forked child must keep it too: collecting it there would close the parent's cache.
@@ -179,6 +181,8 @@ class Gateway:
 
     def find(self, slot: Slot) -> Any:
         """The stored reply, if there is one."""
+        if not (slot.cache_key or self._has_replies):
+            return None
         with off_the_clock(), self.heeding_stop():
             reply = self.dispatcher.find(slot)
         if reply is not None and MASK.encode() in to_json(reply):
@@ -200,8 +204,10 @@ class Gateway:
 
     def before_paying(self, model: str) -> None:
         self.check_running()
-        with off_the_clock(), self.heeding_stop():
-            self.dispatcher.before_paying(model)
+        if self.settings.max_spend is not None or not self._has_paid:  # which loads the prices
+            with off_the_clock(), self.heeding_stop():
+                self.dispatcher.before_paying(model)
+        self._has_paid = True
 
     def meter(self, model: str, reply: Any, *, live: bool) -> Usage:
         """The usage of one reply. A live one is added to the run's spend."""

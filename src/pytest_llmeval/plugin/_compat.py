@@ -20,8 +20,13 @@ def fixture_request(item: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        item._request, item.funcargs = False, None
-        item._report_sections.clear()
+        release(item)
+
+
+def release(item: Any) -> None:
+    """Free what an item holds for one run of it."""
+    item._request, item.funcargs = False, None
+    item._report_sections.clear()
 
 
 def tear_down(session: pytest.Session, nextitem: pytest.Item | None) -> None:

@@ -83,6 +83,32 @@ class Phases:
             del item.runtest
             self._attempt = attempt.trial = attempt.error = None
 
+    def report_pass(self, attempt: Attempt) -> bool:
+        """Report a case that has passed in a thread, with none of its phases left to run.
+
+        Returns whether it has passed.
+        """
+        if self._failure(attempt):
+            return False
+        item, hook, self._attempt = attempt.item, attempt.item.ihook, attempt
+        try:
+            if attempt.number == 0:
+                self._add_printed(attempt)
+                hook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+                for when in ("setup", "call", "teardown"):
+                    call = pytest.CallInfo.from_call(lambda: None, when)
+                    report = hook.pytest_runtest_makereport(item=item, call=call)
+                    hook.pytest_runtest_logreport(report=report)
+                hook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        finally:
+            self._attempt = attempt.trial = None
+            _compat.release(item)
+        return True
+
+    def _add_printed(self, attempt: Attempt) -> None:
+        for name, parts in attempt.printed.items():
+            attempt.item.add_report_section("call", name, "".join(parts))
+
     def _call(
         self, attempt: Attempt, overlapped: Callable[[], None] | None, runtest: Callable[[], None]
     ) -> None:
@@ -91,8 +117,7 @@ class Phases:
             overlapped()
         elif attempt.trial:
             self._run_alone(attempt, attempt.trial, runtest)
-        for name, parts in attempt.printed.items():
-            attempt.item.add_report_section("call", name, "".join(parts))
+        self._add_printed(attempt)
         if failure := self._failure(attempt):
             raise failure
 

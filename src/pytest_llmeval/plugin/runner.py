@@ -164,7 +164,9 @@ class Runner:
 
         # pytest's own report of a case comes after its end, so a stop shows no false failure.
         overlap.wait(attempt)
-        if not self._was_stopped(attempt):
+        if overlap.needs_no_phases(attempt, nextitem) and self._phases.report_pass(attempt):
+            pass
+        elif not self._was_stopped(attempt):
             later = (self._order[place] for place in range(attempt.place, len(self._order)))
             self._phases.run(attempt, following, overlap.stand_in(attempt, later))
         overlap.leave(attempt)

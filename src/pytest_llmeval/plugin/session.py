@@ -27,7 +27,7 @@ from pytest_llmeval.plugin import _compat, preflight, xdist
 from pytest_llmeval.plugin.collect import Collector
 from pytest_llmeval.plugin.conclusion import Conclusion
 from pytest_llmeval.plugin.describe import describe
-from pytest_llmeval.plugin.entry import INHERITED, deals, run_id
+from pytest_llmeval.plugin.entry import deals, run_id
 from pytest_llmeval.plugin.isolation import Isolation
 from pytest_llmeval.plugin.masked_reports import masking_logs
 from pytest_llmeval.plugin.overtaking import root_of
@@ -40,7 +40,7 @@ from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.results import Results
 from pytest_llmeval.plugin.runner import Runner
 from pytest_llmeval.plugin.stages import StageRunner
-from pytest_llmeval.plugin.threads.hangs import exiting_when_frozen
+from pytest_llmeval.plugin.threads.hangs import FreezeGuard
 from pytest_llmeval.plugin.threads.overlap import Overlap
 from pytest_llmeval.project import REPORT
 from pytest_llmeval.runs.labels import read_labels
@@ -243,12 +243,12 @@ class EvalSession:
         chosen = ((item, place.jobs.get(item)) for item in session.items)
         if any(job and isolation.workers(item, job.test) for item, job in chosen):
             if fork_safety.can_fork() and not controller:
-                self.hazard = fork_safety.hazard(self.root, INHERITED)
+                self.hazard = fork_safety.hazard(self.root)
             pool.open(launcher := Launcher(place, self.report.run, self.hazard))
             self.hazard = launcher.hazard
         if not (self.worker or controller):
             self._serve()
-        self.cleanup.enter_context(exiting_when_frozen(self.config))
+        self.cleanup.callback(FreezeGuard(self.config).close)
         self.runner = Runner(
             session, isolation, place.phases, overlap, pool, results, place.gateway
         )

@@ -109,7 +109,7 @@ def wait_for(pending: "Future[T]", deadline: Deadline | None) -> T:
     try:
         while not pending.done():
             try:
-                pending.exception(POLL)
+                pending.exception(min(max(deadline.left(), 0.01), GRACE) if deadline else GRACE)
             except TimeoutError:
                 if deadline:
                     deadline.check()

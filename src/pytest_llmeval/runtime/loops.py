@@ -28,6 +28,7 @@ class Loop:
     def _reset(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
+        self._answered: threading.Event | None = None
         self._lock = threading.Lock()
 
     def submit(self, work: Coroutine[Any, Any, T]) -> "Future[T]":
@@ -57,20 +58,18 @@ class Loop:
         try:
             return self.wait(value)
         except TimedOut:
-            self._leave_if_blocked()
+            if loop := self._loop:  # which this very coroutine may be blocking
+                self._answered = threading.Event()
+                loop.call_soon_threadsafe(self._answered.set)
             raise
-
-    def _leave_if_blocked(self) -> None:
-        """Later work gets a new loop. What is on the old one times out with it."""
-        if loop := self._loop:
-            loop.call_soon_threadsafe((answered := threading.Event()).set)
-            if not answered.wait(POLL) and self._loop is loop:
-                self._loop = None
 
     def _started(self) -> "asyncio.AbstractEventLoop":
         import asyncio
 
         with self._lock:
+            if self._answered and not self._answered.wait(POLL):
+                self._loop = None  # what is on the old one times out with it
+            self._answered = None
             if (loop := self._loop) is None:
                 loop = self._loop = asyncio.new_event_loop()
                 # All cases may share it, and asyncio's own has only a few threads for `to_thread`.

@@ -14,6 +14,7 @@ from itertools import chain
 from pathlib import Path
 
 from pytest_llmeval.documents import parse_python
+from pytest_llmeval.plugin.entry import INHERITED
 from pytest_llmeval.project import open_descriptors, relative
 from pytest_llmeval.runs.sources import project_modules
 
@@ -29,9 +30,9 @@ def can_fork() -> bool:
     return sys.platform == "linux" and hasattr(os, "fork")
 
 
-def hazard(root: Path, inherited: set[tuple[int, int]]) -> str | None:
-    """Why not to fork. `inherited` has the files that were open before the project was imported."""
-    return next(chain(_threads(), _connections(inherited), _state(root)), None)
+def hazard(root: Path) -> str | None:
+    """Why not to fork."""
+    return next(chain(_threads(), _connections(), _state(root)), None)
 
 
 def _threads() -> Iterator[str]:
@@ -62,10 +63,12 @@ def _lasts(task: Path) -> bool:
     return task.exists()
 
 
-def _connections(inherited: set[tuple[int, int]]) -> Iterator[str]:
-    for number, status in open_descriptors():
-        if (status.st_dev, status.st_ino) in inherited or stat.S_ISCHR(status.st_mode):
-            continue
+def _opened_since_loading() -> list[tuple[int, os.stat_result]]:
+    return [(n, s) for n, s in open_descriptors() if (s.st_dev, s.st_ino) not in INHERITED]
+
+
+def _connections() -> Iterator[str]:
+    for number, status in _opened_since_loading():
         if stat.S_ISSOCK(status.st_mode):
             if _is_connected(number):
                 yield "a connection was open"
@@ -93,8 +96,8 @@ def _only_writes(number: int) -> bool:
 
 
 def writes_files() -> bool:
-    found = open_descriptors()
-    return any(n > 2 and stat.S_ISREG(status.st_mode) and _only_writes(n) for n, status in found)
+    found = _opened_since_loading()
+    return any(stat.S_ISREG(status.st_mode) and _only_writes(number) for number, status in found)
 
 
 def _state(root: Path) -> Iterator[str]:

@@ -14,6 +14,7 @@ import traceback
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,7 @@ from pytest_llmeval.plugin.processes.worker import Worker, Workplace
 from pytest_llmeval.runtime.connections import Listener, connect
 from pytest_llmeval.runtime.exits import exit_now
 
-# What each worker would import for its first call, and those that the openai package would.
-_OURS = ("asyncio", "pytest_llmeval.models.calls", "pytest_llmeval.runtime.rpc")
-_OPENAI = ("openai.resources.chat", "openai.resources.responses", "openai.resources.embeddings")
+_BUFFERED = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.BufferedIOBase}
 
 
 def fork_launcher(place: Workplace, listener: Listener, folder: Path) -> int:
@@ -54,14 +53,8 @@ class _Template:
     def __init__(self, place: Workplace, files: list[io.IOBase], channel: Any) -> None:
         self._place, self._files, self._channel = place, files, channel
         self._items = {item.nodeid: item for item in place.jobs}
-        self._forks = 0
 
     def start(self, start: Start) -> Child:
-        self._forks += 1
-        if self._forks == 2:  # a lone worker gains nothing, and would wait for it
-            for name in (*_OURS, *(_OPENAI if "openai" in sys.modules else ())):
-                with suppress(ImportError):
-                    importlib.import_module(name)
         gc.freeze()  # or a worker's first collection would copy every page that it shares
         stdin, sys.stdin = sys.stdin, None  # which multiprocessing would close in the worker
         process = multiprocessing.get_context("fork").Process(
@@ -71,6 +64,8 @@ class _Template:
             process.start()
         finally:
             sys.stdin = stdin
+        if start.workerinput["workercount"] > 1:  # the first worker need not wait for it
+            _import_ahead()
         assert process.pid is not None
         return Child(process.pid, lambda: process.exitcode, process.sentinel)
 
@@ -100,10 +95,20 @@ class _Template:
             exit_now(0)
 
 
+@cache
+def _import_ahead() -> None:
+    """Once, what each worker would import for its first call."""
+    for name in ("asyncio", "encodings.idna", "pytest_llmeval.models.calls"):
+        importlib.import_module(name)
+    if "openai" in sys.modules:
+        with suppress(ImportError):
+            importlib.import_module("openai.resources.chat.chat")
+
+
 def _open_files() -> list[io.IOBase]:
     # Not `isinstance`, which would ask each of the application's proxies for its class.
     objects = gc.get_objects()
-    kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, io.IOBase)}
+    kinds = {kind for kind in set(map(type, objects)) if not _BUFFERED.isdisjoint(kind.__mro__)}
     return [found for found in objects if type(found) in kinds]
 
 

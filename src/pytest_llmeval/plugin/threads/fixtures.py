@@ -9,6 +9,7 @@ import pytest
 
 OURS = ("llm", "score")
 _HARMLESS_MARKS = {"llmeval", "parametrize", "asyncio", "anyio", "timeout", "flaky"}
+_IDLE_PLUGINS = {"_pytest", "pytest_llmeval", "xdist", "anyio", "pytest_asyncio"}
 _SCOPE_NODES = {"class": pytest.Class, "module": pytest.Module, "package": pytest.Package}
 
 
@@ -60,6 +61,15 @@ def uses_only_ours(item: Any) -> bool:
     """Whether its cases can overlap, and share no fixture but the installed plugins' own."""
     used = (found[-1].func for found in item._fixtureinfo.name2fixturedefs.values())
     return needs_of(item).serial is None and all(map(is_installed, used))
+
+
+def has_phase_hooks(config: pytest.Config) -> bool:
+    """Whether a plugin takes part in each test's phases, beyond those known to do nothing there."""
+    phases = ("setup", "call", "teardown", "makereport")
+    hooks = (getattr(config.hook, f"pytest_runtest_{phase}") for phase in phases)
+    modules = (impl.function.__module__ for hook in hooks for impl in hook.get_hookimpls())
+    known = all(module.partition(".")[0] in _IDLE_PLUGINS for module in modules)
+    return not known or bool(config.getoption("setupshow", False))
 
 
 def _own_hook(item: Any) -> str | None:

@@ -17,7 +17,7 @@ from pytest_llmeval.plugin.progress import Progress
 from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.threads.batch import Batch
 from pytest_llmeval.plugin.threads.capture import Capture
-from pytest_llmeval.plugin.threads.fixtures import Needs, needs_of
+from pytest_llmeval.plugin.threads.fixtures import Needs, has_phase_hooks, needs_of
 from pytest_llmeval.plugin.threads.patches import following_threads, refusing_patches
 from pytest_llmeval.plugin.trial import Attempt, score
 from pytest_llmeval.runs.records import Usage, total
@@ -46,6 +46,7 @@ class Overlap:
         self._capture = Capture(config)
         self._undo = ExitStack()
         self._strays, self._checked = 0, 0.0
+        self._hooked = has_phase_hooks(config)
 
     def _needs_of(self, attempt: Attempt) -> Needs:
         test = attempt.job.test
@@ -78,6 +79,13 @@ class Overlap:
         self._undo.callback(self._capture.stop)
         alike = itertools.takewhile(lambda other: self._group(other) == group, from_it)
         return lambda: self._start(list(filter(None, alike)))
+
+    def needs_no_phases(self, attempt: Attempt, nextitem: pytest.Item | None) -> bool:
+        """Whether its setup and teardown would do nothing, at more cost than most evals have."""
+        if not (batch := self._batch) or self._hooked or attempt is batch.attempts[0]:
+            return False
+        before = batch.attempts[attempt.place - batch.attempts[0].place - 1].item
+        return bool(nextitem and before.parent is attempt.item.parent is nextitem.parent)
 
     def _start(self, attempts: list[Attempt]) -> None:
         """The first one's fixtures are set up."""
