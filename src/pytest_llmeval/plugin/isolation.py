@@ -8,9 +8,10 @@ from pytest_llmeval.plugin.threads.fixtures import uses_only_ours
 
 
 class Isolation:
-    def __init__(self, config: pytest.Config, policy: Policy, debugging: bool) -> None:
+    def __init__(self, config: pytest.Config, policy: Policy) -> None:
         self._asked: int | None = config.option.llmeval_concurrency
-        self._policy, self.debugging = policy, debugging
+        self._policy = policy
+        self.debugging = config.getoption("usepdb", False) or config.getoption("trace", False)
         self._workers: dict[str, int] = {}
 
     def concurrency(self, test: EvalTest) -> int | None:

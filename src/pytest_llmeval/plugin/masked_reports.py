@@ -11,12 +11,12 @@ import pytest
 from pytest_llmeval.masking import Masker
 
 _IDENTITY = {"nodeid", "_id", "location", "keywords", "outcome", "when", "llmeval"}
-_TIMES = {"duration", "start", "stop"}
+_IDENTITY |= {"duration", "start", "stop"}
 
 
 def mask_report(report: pytest.TestReport, config: pytest.Config, masker: Masker) -> None:
     """Whatever it carries, since other plugins add fields of their own."""
-    fields = {k: v for k, v in vars(report).items() if v and k not in _IDENTITY | _TIMES}
+    fields = {k: v for k, v in vars(report).items() if v and k not in _IDENTITY}
     whole = None
     if hasattr(report.longrepr, "toterminal"):
         whole = config.hook.pytest_report_to_serializable(config=config, report=report)

@@ -13,6 +13,7 @@ from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.plugin import _compat
+from pytest_llmeval.plugin.isolation import Isolation
 from pytest_llmeval.plugin.masked_reports import mask_report
 from pytest_llmeval.plugin.progress import tally
 from pytest_llmeval.plugin.recorder import Recorder
@@ -25,10 +26,12 @@ from pytest_llmeval.runtime.loops import user_loop
 
 
 class Phases:
-    def __init__(self, config: pytest.Config, recorder: Recorder, gateway: Gateway) -> None:
+    def __init__(
+        self, config: pytest.Config, isolation: Isolation, recorder: Recorder, gateway: Gateway
+    ) -> None:
         self._config, self._recorder, self._gateway = config, recorder, gateway
-        self.debugging = config.getoption("usepdb", False) or config.getoption("trace", False)
-        self.timeout = 1e6 if self.debugging else gateway.settings.timeout
+        self._isolation = isolation
+        self.timeout = 1e6 if isolation.debugging else gateway.settings.timeout
         self.protocol: Callable[[], None] | None = None  # what the hook of that name is to do
         self._attempt: Attempt | None = None
         self._at_breakpoint = ExitStack()
@@ -137,14 +140,16 @@ class Phases:
                 for usage, judged in self._gateway.usage_of_children():
                     (trial.judge_usage if judged else trial.usage).append(usage)
 
-        cpu = time.process_time()
+        # Only a hint needs it, and reading it makes the kernel switch to another worker.
+        cpu_time = float if self._isolation.concurrency(attempt.job.test) else time.process_time
+        cpu = cpu_time()
         watchdog.expect(self.timeout)
         try:
             with alarm(self.timeout):
                 result = attempt.run(body, self.timeout, threads=False)
         finally:
             watchdog.rest()
-            item.obj, attempt.cpu = function, time.process_time() - cpu
+            item.obj, attempt.cpu = function, cpu_time() - cpu
         self._recorder.add(attempt, result)
 
     def _failure(self, attempt: Attempt) -> BaseException | None:

@@ -89,6 +89,7 @@ class EvalSession:
                 raise pytest.UsageError(str(error)) from None  # and the old report stays whole
             problems.append(str(error))
         self.collector = Collector(self.root, self.reference, self.option.llmeval_full, problems)
+        self.isolation = Isolation(config, self.reference.own.policy)
         config.pluginmanager.register(self, "llmeval-session")
         self.conclusion = Conclusion(self)
         config.pluginmanager.register(self.conclusion, "llmeval-conclusion")
@@ -221,7 +222,7 @@ class EvalSession:
         """Make this process ready to run cases."""
         gateway, cleanup = self.open_gateway(), self.cleanup
         recorder = Recorder(self.results, gateway, self.reference)
-        phases = Phases(self.config, recorder, gateway)
+        phases = Phases(self.config, self.isolation, recorder, gateway)
         self.config.pluginmanager.register(phases, "llmeval-phases")
         cleanup.enter_context(masking_logs(self.config, gateway.masker))
         providers.append(StageRunner(gateway, recorder, self.log.locks))
@@ -236,7 +237,7 @@ class EvalSession:
         """No test has run in this process yet, so this is the moment to fork."""
         controller = self.results is not None  # whose workers have looked for hazards
         results, place = self._open_results(), self.workplace(session)
-        isolation = Isolation(self.config, self.reference.own.policy, place.phases.debugging)
+        isolation = self.isolation
         overlap = Overlap(self.config, isolation, place.recorder, place.gateway, results.progress)
         pool = Pool(place, results, self.report, self.notes)
         self.cleanup.callback(pool.close)

@@ -56,6 +56,7 @@ class Next(NamedTuple):
 
     reports: list[dict[str, Any]]
     retiring: bool  # something has timed out, and may still be running
+    seconds: float  # of its setup and call
 
 
 class Done(NamedTuple):
@@ -63,7 +64,6 @@ class Done(NamedTuple):
     warnings: list[CaughtWarning]
     seconds: float  # this and the next are of its body and metrics
     cpu: float
-    whole_seconds: float
     modules: list[Path]  # the project's, imported since the last time
     stopped: str | None  # the run
     should: tuple[bool | str, bool | str]  # pytest's own shouldfail and shouldstop

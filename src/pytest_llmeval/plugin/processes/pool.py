@@ -53,6 +53,7 @@ class _Worker:
     held: bool = False  # that case may not start yet
     heard: float = field(default_factory=time.monotonic)
     killed: bool = False
+    warm: bool = False  # past its first case, which pays for imports and shared fixtures
 
 
 class Pool:
@@ -70,8 +71,8 @@ class Pool:
         self._workers: dict[str, _Worker] = {}
         self._cases: dict[Attempt, tuple[_Lane, Reports]] = {}
         self._horizon = 0  # cases before this place may start
-        self._recent: deque[float] = deque(maxlen=5)  # how long the last cases took
-        self._finished = self._checked = 0.0
+        self._recent: deque[float] = deque(maxlen=15)  # how long the last cases took
+        self._moved = self._checked = 0.0  # when a case last ended, or a worker started
 
     def open(self, launcher: Launcher) -> None:
         self._launcher = launcher
@@ -155,15 +156,16 @@ class Pool:
             worker = _Worker(self.launcher.start(self._workers, lane.width), lane)
             self._workers[worker.name] = worker
             lane.workers.append(worker)
+            self._moved = time.monotonic()
 
     def _has_work_for_another(self, lane: _Lane) -> bool:
         starting = sum(not worker.pid for worker in lane.workers)
         if starting >= min(len(lane.queue), 2 * _CORES):
             return False
         brief = sum(seconds < _BRIEF for seconds in self._recent) > len(self._recent) / 2
-        keeps_up = brief and time.monotonic() - self._finished < _TICK
-        may_start = lane.queue[starting].place < self._horizon
-        return may_start and not (keeps_up and len(lane.workers) >= _CORES)
+        if brief and len(lane.workers) >= _CORES and time.monotonic() - self._moved < 2 * _TICK:
+            return False
+        return lane.queue[starting].place < self._horizon
 
     def _fit(self, lane: _Lane, most: int) -> None:
         lane.most = min(most, lane.width)
@@ -247,7 +249,9 @@ class Pool:
                 self._results.amend(key, changes)
             case messages.SetUp(passed):
                 self._measure(worker, passed)
-            case messages.Next(reports, retiring):
+            case messages.Next(reports, retiring, seconds):
+                self._recent += [seconds] * worker.warm
+                worker.warm = True
                 self._assign(worker, retiring)
                 self._keep_reports(worker, reports)
             case messages.Done():
@@ -317,8 +321,7 @@ class Pool:
         reports = self._keep_reports(worker, done.reports)
         reports.warnings, reports.whole = done.warnings, True
         attempt.seconds, attempt.cpu = done.seconds, done.cpu
-        self._recent.append(done.whole_seconds)
-        self._finished, worker.running = time.monotonic(), None
+        self._moved, worker.running = time.monotonic(), None
         self._advance(worker)
         if done.modules:
             self._report.sources |= hash_files(done.modules, gateway.root, self._report.sources)

@@ -31,6 +31,18 @@ from pytest_llmeval.runtime.connections import CLOSED, connect
 from pytest_llmeval.runtime.deadlines import Deadline, now, watchdog
 from pytest_llmeval.runtime.threads import after_fork
 
+_PLAIN = {
+    "nodeid",
+    "location",
+    "keywords",
+    "outcome",
+    "when",
+    "duration",
+    "start",
+    "stop",
+    "llmeval",
+}
+
 
 class Workplace(NamedTuple):
     """What a worker inherits or, started afresh, builds by collecting."""
@@ -52,6 +64,7 @@ class Worker:
         self._reports: list[dict[str, Any]] = []
         self._warnings: list[CaughtWarning] = []
         self._modules, self._set_up = len(sys.modules), False
+        self._began = 0.0
         self._at_breakpoint = ExitStack()
         self.number = 0  # of the trial that all its cases belong to
         self.abandons = False  # whether what still runs in it is not to be waited for
@@ -105,7 +118,7 @@ class Worker:
                 "the same ids in every process, or set `isolation: thread`.",
                 pytest.ExitCode.USAGE_ERROR,
             )
-        self.number, began = assignment.number, now()
+        self.number, self._began = assignment.number, now()
         attempt = Attempt(item, self._jobs[item], assignment.number, result=assignment.result)
         self._phases.within_hooks(item, partial(self._phases.run, attempt, self._nextitem))
         imported, self._modules = len(sys.modules) != self._modules, len(sys.modules)
@@ -114,7 +127,6 @@ class Worker:
             self._take(self._warnings),
             attempt.seconds,
             attempt.cpu,
-            now() - began,
             project_modules(self._gateway.root) if imported else [],
             self._gateway.stopped,
             (self._session.shouldfail, self._session.shouldstop),
@@ -123,7 +135,9 @@ class Worker:
 
     def _nextitem(self) -> pytest.Item | None:
         retiring = Deadline.any_missed or bool(self._gateway.stopped)
-        self._next = self._ask(messages.Next(self._take(self._reports), retiring))
+        self._next = self._ask(
+            messages.Next(self._take(self._reports), retiring, now() - self._began)
+        )
         if Deadline.any_missed:
             watchdog.expect(self._phases.timeout)  # teardown may wait for what hangs
         return self._items.get(self._next.nodeid) if self._next else None
@@ -149,7 +163,7 @@ class Worker:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
-        self._reports.append({key: _portable(value) for key, value in data.items()})
+        self._reports.append({k: v if k in _PLAIN else _portable(v) for k, v in data.items()})
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Any:
