@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pytest_llmeval.files import write_atomic
-from pytest_llmeval.publish.workflows import Setup
+from pytest_llmeval.scaffold.workflows import Setup
 
 SETUP = Setup(
     action="./",

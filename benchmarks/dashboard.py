@@ -22,12 +22,12 @@ from pathlib import Path
 import msgspec
 import requests
 
+from pytest_llmeval.config.policy import Policy, PolicyFile
 from pytest_llmeval.files import to_json
+from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.gate.baseline import Baseline, build_baseline
-from pytest_llmeval.gate.decide import decide
-from pytest_llmeval.gate.policy import Policy, PolicyFile
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import by_test_and_case
+from pytest_llmeval.gate.verdict import decide
 from pytest_llmeval.history.importing import add_report
 from pytest_llmeval.history.local import open_history
 from pytest_llmeval.runs.records import MetricScore, Result, Span, Usage

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pytest_llmeval.config.policy import load_policy
 from pytest_llmeval.gate.baseline import baseline_path, encode_baseline
-from pytest_llmeval.gate.decide import decide
-from pytest_llmeval.gate.policy import load_policy
 from pytest_llmeval.gate.reference import load_reference
+from pytest_llmeval.gate.verdict import decide
 from pytest_llmeval.runs.report import read_report, write_report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pytest_llmeval.gate.decide import decide
+from pytest_llmeval.gate.verdict import decide
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.runs import TEST, baseline_of, reference_of, report_of

@@ -13,11 +13,11 @@ from support.endpoint import Http
 from support.github import Server
 from support.runs import TEST, report_of
 
-from pytest_llmeval.gate.ci_settings import AlertSettings
-from pytest_llmeval.gate.judges import OLD_CALIBRATION
+from pytest_llmeval.alerts import delivery
+from pytest_llmeval.alerts.events import alert
+from pytest_llmeval.config.ci import AlertSettings
+from pytest_llmeval.gate.judge_checks import OLD_CALIBRATION
 from pytest_llmeval.project import new_run_id
-from pytest_llmeval.publish import delivery
-from pytest_llmeval.publish.alerts import alert
 from pytest_llmeval.runs.records import Usage
 from pytest_llmeval.runs.report import write_report
 from pytest_llmeval.runs.verdict import Budget, Comparison, Verdict

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
+from pytest_llmeval.ci import plan
+from pytest_llmeval.ci.event import Event
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.publish import plan
-from pytest_llmeval.publish.event import Event
 
 CODE = ("evals/test_a.py", "src/app.py", "../lib/shared.py")
 FILES = (*CODE, "docs/guide.md")

@@ -9,7 +9,7 @@ from support.endpoint import Endpoint
 from support.judging import score_each
 from support.project import Project
 
-from pytest_llmeval.metrics.judged.code import code_in
+from pytest_llmeval.metrics.code.checks import code_in
 
 FENCE = "`" * 3
 ADD = "def add(a, b):\n    return a + b\n"

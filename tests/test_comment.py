@@ -14,9 +14,9 @@ from support.endpoint import Http
 from support.github import REPOSITORY, Api
 from support.runs import TEST, report_of
 
-from pytest_llmeval.publish import github, runner
-from pytest_llmeval.publish.comment import tell_pull
-from pytest_llmeval.publish.event import Event
+from pytest_llmeval.ci import github, workflow_commands
+from pytest_llmeval.ci.comment import tell_pull
+from pytest_llmeval.ci.event import Event
 from pytest_llmeval.runs.report import Eval
 from pytest_llmeval.runs.verdict import CaseChange, Comparison, Verdict
 from pytest_llmeval.views.markdown import verdict_markdown
@@ -101,7 +101,9 @@ def test_groups_criteria_and_breakdowns_are_shown():
 def test_annotations_are_one_line_each(capsys, monkeypatch, tmp_path):
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_WORKSPACE", str(tmp_path))
-    runner.annotate_verdict(blocked("100%0A\r\n::error::x ##[y]", cases=50), tmp_path / "app")
+    workflow_commands.annotate_verdict(
+        blocked("100%0A\r\n::error::x ##[y]", cases=50), tmp_path / "app"
+    )
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == 10 and all(line.startswith("::error title=") for line in lines)
     assert lines[1].startswith("::error title=Broke%3A c0,file=app/datasets/a%2Cb.jsonl,line=1::")

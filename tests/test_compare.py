@@ -13,13 +13,13 @@ from support.endpoint import completion, last_message
 from support.project import numbered, shared_rows
 from support.runs import baseline_of, reference_of, report_of
 
-from pytest_llmeval.gate.decide import decide
-from pytest_llmeval.gate.policy import Gate
-from pytest_llmeval.gate.sides import report_side
-from pytest_llmeval.gate.versus import compare
+from pytest_llmeval.compare.comparison import compare
+from pytest_llmeval.compare.names import report_side
+from pytest_llmeval.config.policy import Gate
+from pytest_llmeval.gate.verdict import decide
 from pytest_llmeval.runs.records import MetricScore
 from pytest_llmeval.runs.report import write_report
-from pytest_llmeval.views.versus import versus_csv
+from pytest_llmeval.views.comparison import versus_csv
 
 
 def versus(*reports, names="ABC"):

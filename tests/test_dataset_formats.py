@@ -17,7 +17,7 @@ from pytest_llmeval.cases import promptfoo
 from pytest_llmeval.cases.datasets import load
 from pytest_llmeval.cases.query import Query
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.metrics.declared import build_metric
+from pytest_llmeval.metrics.yaml_evals import build_metric
 
 ROWS = [
     {"id": "007", "input": "Łódź, 東京", "expected": "no", "context": ["S | M", "b"]},

@@ -6,7 +6,7 @@ import pytest
 from support.docs import BLOCK, blocks, save_examples
 from support.project import REPOSITORY
 
-from pytest_llmeval.gate.policy import parse_policy
+from pytest_llmeval.config.policy import parse_policy
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 POLICY_KEYS = re.compile(r"^(models|gate|judging|ci|alerts|mask):", re.M)

@@ -12,8 +12,8 @@ from support.judging import material, reply
 from support.project import Project
 
 from pytest_llmeval import Case, traceable
+from pytest_llmeval.config.policy import parse_policy
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.gate.policy import parse_policy
 from pytest_llmeval.runtime.context import Trial, own_trial
 
 APPLICATION = """

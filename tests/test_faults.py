@@ -15,7 +15,7 @@ from support.workers import BACKTRACK
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import to_json
 from pytest_llmeval.gate.baseline import baseline_path, encode_baseline
-from pytest_llmeval.gate.stored import judge_files
+from pytest_llmeval.gate.report_files import judge_files
 
 CHAT = "score(llm.chat(case.input), Equals())"
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from support.project import REPOSITORY
 
+from pytest_llmeval.alerts import events
 from pytest_llmeval.documents import read_stored
-from pytest_llmeval.publish import alerts
 from pytest_llmeval.runs.log import load_run
 
 
@@ -22,7 +22,7 @@ def test_a_stored_project_opens_whole(project, stored):
     report = project.report()
     assert len(load_run(root, report["run"]).results) == len(report["results"]) == 8
     state = (root / ".llmeval/alerts.json").read_bytes()
-    assert read_stored(state, alerts.State, alerts.FORMAT, "alerts.json", "").failures == 2
+    assert read_stored(state, events.State, events.FORMAT, "alerts.json", "").failures == 2
 
     project.llmeval("history", "export", "first", "archived.json").exits(0)
     project.llmeval("history", "restore", "backup.jsonl.gz", "--history=sqlite:///new.db").exits(0)

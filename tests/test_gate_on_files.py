@@ -8,9 +8,9 @@ from support.project import numbered
 from support.runs import TEST, report_of
 
 from pytest_llmeval.errors import InputError
+from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.gate.baseline import baseline_path, build_baseline, encode_baseline
-from pytest_llmeval.gate.stored import judge_files
-from pytest_llmeval.gate.table import by_test_and_case
+from pytest_llmeval.gate.report_files import judge_files
 from pytest_llmeval.runs.records import Usage
 from pytest_llmeval.runs.report import read_report, write_report
 

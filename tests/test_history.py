@@ -22,7 +22,7 @@ from support.runs import TEST, baseline_of, reference_of, report_of
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import to_json
 from pytest_llmeval.gate.baseline import encode_baseline
-from pytest_llmeval.gate.decide import decide
+from pytest_llmeval.gate.verdict import decide
 from pytest_llmeval.history import archive, backup, cases, schema, search, versions
 from pytest_llmeval.history.importing import add_report
 from pytest_llmeval.history.local import open_history

@@ -7,9 +7,9 @@ import pytest
 from support.project import numbered
 from support.runs import TEST, reference_of, report_of
 
+from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.gate.baseline import build_baseline
-from pytest_llmeval.gate.decide import decide
-from pytest_llmeval.gate.table import by_test_and_case
+from pytest_llmeval.gate.verdict import decide
 from pytest_llmeval.runs.records import Usage
 
 MEMOISED = """

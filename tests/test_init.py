@@ -14,8 +14,8 @@ from support.endpoint import last_message
 from support.project import REPOSITORY
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.publish import source
-from pytest_llmeval.publish.scaffold import scaffold
+from pytest_llmeval.scaffold import install_source
+from pytest_llmeval.scaffold.project import scaffold
 
 URL = "git+https://git.example/team/llmeval"
 
@@ -58,7 +58,7 @@ def test_an_empty_repository_gets_a_working_eval_and_a_wheel_to_install(empty, e
     # The package runs from the wheel alone, with its templates and its entry points.
     with zipfile.ZipFile(empty.root / defaults(empty.root)["source"]) as wheel:
         wheel.extractall(site := tmp_path / "site")
-    assert (site / "pytest_llmeval/publish/templates/action.yml.j2").is_file()
+    assert (site / "pytest_llmeval/scaffold/templates/action.yml.j2").is_file()
     assert "[pytest11]" in next(site.glob("*.dist-info/entry_points.txt")).read_text()
     empty.pytest("evals", PYTHONPATH=site).exits(0, "6 passed", "Quality gate passed")
     assert all(text in str(endpoint.app_requests[0]) for text in answers.values())
@@ -149,16 +149,16 @@ def test_the_source_is_whence_this_copy_came(empty, monkeypatch, record, expecte
     empty.git("add", "vendor")
     empty.write("clone/pyproject.toml", "")
     text = record and json.dumps(record).replace("{root}", empty.root.as_uri())
-    kind = type(source.metadata.distribution(source.DISTRIBUTION))
+    kind = type(install_source.metadata.distribution(install_source.DISTRIBUTION))
     read = kind.read_text
     monkeypatch.setattr(
         kind, "read_text", lambda self, name: text if "direct_url" in name else read(self, name)
     )
-    found = source.find_source(None, empty.root, empty.root, empty.root / "here")
+    found = install_source.find_source(None, empty.root, empty.root, empty.root / "here")
     if expected == ".whl":
         assert found.wheel and found.location.startswith("./here/pytest_llmeval_gate-")
     else:
-        assert found == source.Source(expected)
+        assert found == install_source.Source(expected)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.endpoint import Http, completion, in_turn, last_message, verdict
 from support.project import numbered
 
-from pytest_llmeval.metrics.replies import TEXT, fields, one_of, read_answer
+from pytest_llmeval.metrics.judging.replies import TEXT, fields, one_of, read_answer
 from pytest_llmeval.models.reply import BadReply
 
 RUBRIC = 'score(case.input, Rubric("Is polite."))'

@@ -9,11 +9,11 @@ from support.endpoint import Endpoint, Http, completion, last_message, verdict
 from support.judging import material, reply, score_each
 from support.project import Project, shared_rows
 
-from pytest_llmeval.metrics.judge import Judged
 from pytest_llmeval.metrics.judged.items import locate
 from pytest_llmeval.metrics.judged.knowledge import PASSAGE_CHARS, split
+from pytest_llmeval.metrics.judging.judge import Judged
+from pytest_llmeval.metrics.judging.replies import TEXT, fields, one_of, read_answer
 from pytest_llmeval.metrics.registry import registry
-from pytest_llmeval.metrics.replies import TEXT, fields, one_of, read_answer
 from pytest_llmeval.models.reply import BadReply
 
 CONTEXT = ["The warranty lasts 2 years.", "Returns are free."]

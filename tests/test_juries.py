@@ -222,7 +222,7 @@ def test_a_bad_scale_is_refused_with_its_line(tmp_path, text, problem):
 
 
 def test_juries_can_be_declared_and_bad_ones_are_refused():
-    from pytest_llmeval.metrics.declared import build_metric
+    from pytest_llmeval.metrics.yaml_evals import build_metric
 
     assert build_metric({"faithfulness": {"jury": ["a", "b"]}}).jury == Jury(["a", "b"])
     assert build_metric({"logic": {"jury": {"repeats": 3}}}).jury == Jury(repeats=3)

@@ -148,7 +148,7 @@ def test_a_suite_with_no_evals_is_left_alone(project):
         def test_sum(case, score):
             assert case + score == 3
             ours = {name for name in sys.modules if name.startswith("pytest_llmeval")}
-            assert {name.rpartition(".")[2] for name in ours} == {"pytest_llmeval", "plugin", "entry", "overtaking", "project"}
+            assert {name.rpartition(".")[2] for name in ours} == {"pytest_llmeval", "plugin", "entry", "stale_report", "state", "project"}
             assert not {"openai", "numpy", "msgspec", "yaml", "jinja2", "aiohttp"} & set(sys.modules)
             assert threading.active_count() == 1
         """,

@@ -9,7 +9,7 @@ from support.endpoint import in_turn, last_message, verdict
 
 from pytest_llmeval import MaxCost
 from pytest_llmeval.cases.case import Case
-from pytest_llmeval.metrics.declared import read_declared
+from pytest_llmeval.metrics.yaml_evals import read_declared
 from pytest_llmeval.planner.catalog import misfit, offers
 from pytest_llmeval.planner.plan import Brief, Cost, Plan, Step
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.project import REPOSITORY, numbered
 
+from pytest_llmeval.config.policy import parse_policy
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.gate.policy import parse_policy
 
 FULL = """
 models:

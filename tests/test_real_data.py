@@ -8,7 +8,7 @@ import pytest
 from support.project import shared_path, shared_rows
 from support.runs import baseline_of, reference_of, report_of
 
-from pytest_llmeval.gate.decide import decide
+from pytest_llmeval.gate.verdict import decide
 
 
 def test_gsm8k_scores_equal_the_authors_flags_and_the_worse_model_is_blocked(project):

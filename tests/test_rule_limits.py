@@ -17,8 +17,8 @@ DRAFT = "https://json-schema.org/draft/2019-09/schema"
 
 @pytest.fixture(autouse=True)
 def short_limits(monkeypatch):
-    monkeypatch.setattr("pytest_llmeval.metrics.rules.stopping.SEARCH_SECONDS", 0.02)
-    for module in ("stopping", "syntax"):
+    monkeypatch.setattr("pytest_llmeval.metrics.rules.time_limits.SEARCH_SECONDS", 0.02)
+    for module in ("time_limits", "syntax"):
         monkeypatch.setattr(f"pytest_llmeval.metrics.rules.{module}.CHECK_SECONDS", 0.25)
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.endpoint import completion, last_message
 from support.project import numbered
 
-from pytest_llmeval.gate.figures import macro_f1
+from pytest_llmeval.gate.macro_f1 import macro_f1
 
 EVALS = """
 pytestmark = pytest.mark.llmeval("cases", group="Answers")

@@ -11,7 +11,7 @@ from scipy import stats as oracle
 from support.runs import baseline_of, reference_of, report_of
 
 from pytest_llmeval.gate import statistics
-from pytest_llmeval.gate.decide import decide
+from pytest_llmeval.gate.verdict import decide
 from pytest_llmeval.runs.merge import case_key, merge, shard_of
 
 

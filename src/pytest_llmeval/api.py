@@ -4,9 +4,9 @@ from pytest_llmeval.cases.case import Case
 from pytest_llmeval.cases.query import Query
 from pytest_llmeval.errors import ModelError
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score, metric
-from pytest_llmeval.metrics.bridge import DeepEval
+from pytest_llmeval.metrics.code.checks import CodeQuality, CodeTests
+from pytest_llmeval.metrics.deepeval_metric import DeepEval
 from pytest_llmeval.metrics.human import HumanRating
-from pytest_llmeval.metrics.judge import Judged, on_scale, pass_or_fail
 from pytest_llmeval.metrics.judged.agents import (
     Retention,
     RoleAdherence,
@@ -20,7 +20,6 @@ from pytest_llmeval.metrics.judged.answers import (
     InstructionFollowing,
     SummaryQuality,
 )
-from pytest_llmeval.metrics.judged.code import CodeQuality, CodeTests
 from pytest_llmeval.metrics.judged.facts import FactCheck
 from pytest_llmeval.metrics.judged.logic import Logic
 from pytest_llmeval.metrics.judged.pairwise import Pairwise
@@ -34,14 +33,14 @@ from pytest_llmeval.metrics.judged.rag import (
 from pytest_llmeval.metrics.judged.rubric import Rubric
 from pytest_llmeval.metrics.judged.safety import Safety
 from pytest_llmeval.metrics.judged.simulated_user import SimulatedUser
-from pytest_llmeval.metrics.jury import Jury
+from pytest_llmeval.metrics.judging.judge import Judged, on_scale, pass_or_fail
+from pytest_llmeval.metrics.judging.jury import Jury
+from pytest_llmeval.metrics.rules.case_checks import CaseChecks
 from pytest_llmeval.metrics.rules.combine import AllOf, AnyOf, At, Each, Extract, Not, Weighted
 from pytest_llmeval.metrics.rules.labels import Choice, Label
-from pytest_llmeval.metrics.rules.limits import MaxCost, MaxLatency
 from pytest_llmeval.metrics.rules.lists import Counts, Covers, NoDuplicates, Ranked
 from pytest_llmeval.metrics.rules.number import Number
 from pytest_llmeval.metrics.rules.overlap import Bleu, Chrf, EditDistance, Rouge, Similar, TokenF1
-from pytest_llmeval.metrics.rules.own import CaseChecks
 from pytest_llmeval.metrics.rules.quotes import QuotesInSource
 from pytest_llmeval.metrics.rules.retrieval import Mrr, Ndcg, RetrievalPrecision, RetrievalRecall
 from pytest_llmeval.metrics.rules.safety import IsRefusal, NoPersonalData, NoSecrets
@@ -66,6 +65,7 @@ from pytest_llmeval.metrics.rules.text import (
     WordCount,
 )
 from pytest_llmeval.metrics.rules.tools import ToolCalls, ValidToolCalls
+from pytest_llmeval.metrics.rules.usage import MaxCost, MaxLatency
 from pytest_llmeval.models.gateway import record_usage
 from pytest_llmeval.models.llm import LLM
 from pytest_llmeval.models.reply import Reply, ToolCall

@@ -39,15 +39,6 @@ def nearest_policy(start: Path, top: Path) -> Path | None:
     return next((folder for folder in folders if (folder / POLICY).is_file()), None)
 
 
-def open_descriptors() -> list[tuple[int, os.stat_result]]:
-    """This process's, on Linux."""
-    found = []
-    for path in Path("/proc/self/fd").glob("*"):
-        with contextlib.suppress(OSError):  # the one that the listing used
-            found.append((int(path.name), os.fstat(int(path.name))))
-    return found
-
-
 def relative(path: Path, root: Path) -> str:
     """How stored files name `path`: the same on every machine."""
     return Path(os.path.relpath(path, root)).as_posix()

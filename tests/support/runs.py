@@ -1,9 +1,9 @@
 """Reports and baselines made from plain tables of scores."""
 
+from pytest_llmeval.config.policy import Gate, Policy, PolicyFile
+from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.gate.baseline import build_baseline
-from pytest_llmeval.gate.policy import Gate, Policy, PolicyFile
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import by_test_and_case
 from pytest_llmeval.runs.records import MetricScore, Result
 from pytest_llmeval.runs.report import Eval, unjudged_report
 

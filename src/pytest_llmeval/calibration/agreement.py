@@ -10,13 +10,13 @@ from typing import Any
 
 from pytest_llmeval.calibration import bias, confidence
 from pytest_llmeval.calibration import statistics as stats
-from pytest_llmeval.calibration.kinds import MAX_CLASSES, Kind, kind_of
+from pytest_llmeval.calibration.label_kinds import MAX_CLASSES, Kind, kind_of
 from pytest_llmeval.calibration.rates import corrected_rate, wilson
 from pytest_llmeval.calibration.rows import Row, Value
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.gate.wording import count, some
 from pytest_llmeval.runs.calibrations import FORMAT, Calibration, Disagreement, People, Scale
+from pytest_llmeval.runs.wording import count, some
 
 Pair = tuple[Value, Value]
 _MAX_PEOPLE = 15  # pairs of them that are listed

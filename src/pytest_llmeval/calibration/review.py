@@ -9,8 +9,8 @@ from typing import Any
 
 from pytest_llmeval.calibration.rates import corrected_rate
 from pytest_llmeval.cases.sampling import position
+from pytest_llmeval.config.policy import applies, load_policy
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.gate.policy import applies, load_policy
 from pytest_llmeval.masking import Masker
 from pytest_llmeval.runs.calibrations import Corrected
 from pytest_llmeval.runs.labels import (

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from pytest_llmeval.cases.sampling import position
+from pytest_llmeval.config.policy import load_policy
 from pytest_llmeval.errors import InputError, LlmevalError, RunStopped
 from pytest_llmeval.files import digest, read_text
-from pytest_llmeval.gate.policy import load_policy
-from pytest_llmeval.metrics.asking import Juror, consult
 from pytest_llmeval.metrics.judged.knowledge import SUFFIXES, documents, split
-from pytest_llmeval.metrics.replies import TEXT, fields, read_answer
+from pytest_llmeval.metrics.judging.asking import Juror, consult
+from pytest_llmeval.metrics.judging.replies import TEXT, fields, read_answer
 from pytest_llmeval.metrics.rules.common import words
 from pytest_llmeval.models.calls import UnusableReply
 from pytest_llmeval.models.gateway import Gateway

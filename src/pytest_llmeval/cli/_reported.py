@@ -7,8 +7,8 @@ import typer
 
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.cases.datasets import load
+from pytest_llmeval.config.policy import names_test
 from pytest_llmeval.errors import InputError, suggestion
-from pytest_llmeval.gate.policy import names_test
 from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.report import Report
 

@@ -19,10 +19,10 @@ def alert(
     test: Annotated[bool, typer.Option("--test", help="Send a test message instead.")] = False,
 ) -> None:
     """Send the alerts that a run calls for. Exits 1 if one was not delivered."""
-    from pytest_llmeval.gate.ci_settings import AlertSettings
-    from pytest_llmeval.gate.policy import load_policy
-    from pytest_llmeval.publish import alerts, delivery
-    from pytest_llmeval.publish.runner import annotate, log
+    from pytest_llmeval.alerts import delivery, events
+    from pytest_llmeval.ci.workflow_commands import annotate, log
+    from pytest_llmeval.config.ci import AlertSettings
+    from pytest_llmeval.config.policy import load_policy
     from pytest_llmeval.runs.report import read_report, unjudged_report
 
     root, settings = project_root(), AlertSettings()
@@ -40,7 +40,7 @@ def alert(
         annotate("notice", nobody)
     if not test:
         path = state or state_folder(root) / "alerts.json"
-        raise typer.Exit(int(not alerts.alert(run, settings, targets, path)))
+        raise typer.Exit(int(not events.alert(run, settings, targets, path)))
     message = delivery.Message("llmeval: a test", ["Alerts will arrive here."], good=True)
     failures = [target.send(message) for target in targets]
     for target, failure in zip(targets, failures, strict=True):

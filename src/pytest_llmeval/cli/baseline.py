@@ -28,10 +28,10 @@ def update(context: typer.Context) -> None:
 @app.command()
 def advise(json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """List flaky cases, cases that never pass, detectable drops and suggested floors."""
+    from pytest_llmeval.config.policy import load_policy
     from pytest_llmeval.gate import advice
-    from pytest_llmeval.gate.policy import load_policy
     from pytest_llmeval.gate.reference import load_reference
-    from pytest_llmeval.views.planning import advice_lines
+    from pytest_llmeval.views.forecasts import advice_lines
 
     root = project_root()
     found = advice.advise(load_reference(root, load_policy(root)))

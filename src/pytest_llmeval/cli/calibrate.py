@@ -51,7 +51,7 @@ def calibrate(
     """Measure a judge against people's labels."""
     from pytest_llmeval.calibration import agreement, golden
     from pytest_llmeval.calibration.rows import Columns, read_rows
-    from pytest_llmeval.gate.policy import load_policy
+    from pytest_llmeval.config.policy import load_policy
     from pytest_llmeval.masking import Masker
     from pytest_llmeval.runs.calibrations import write_calibration
     from pytest_llmeval.views.calibration import calibration_lines
@@ -71,8 +71,8 @@ def calibrate(
         raise InputError("each label keeps its metric's threshold. Leave out --pass-at.")
 
     if metric:
-        from pytest_llmeval.calibration.finding import find_metric
-        from pytest_llmeval.calibration.judging import calibrate_metric
+        from pytest_llmeval.calibration.metric_lookup import find_metric
+        from pytest_llmeval.calibration.run_metric import calibrate_metric
 
         judge, tests = find_metric(metric, root)
         rows = rows or _golden(root, metric.rpartition("::")[2], judge.name, tests)

@@ -19,8 +19,8 @@ def run(
     shards: Annotated[int, typer.Option(min=1, help="How many parts there are.")] = 1,
 ) -> None:
     """Run one shard of the evals, if the event calls for it."""
-    from pytest_llmeval.publish.evals import run_shard
-    from pytest_llmeval.publish.event import read_event
+    from pytest_llmeval.ci.event import read_event
+    from pytest_llmeval.ci.run_pytest import run_shard
 
     if shard > shards:
         raise InputError(f"there is no shard {shard} of {shards}. Number the matrix from 1 up.")
@@ -35,8 +35,8 @@ def gate(
     comment: Annotated[bool, typer.Option(help="Comment on the pull request.")] = True,
 ) -> None:
     """Merge the shards, run any further trials, decide and report. Exits as `llmeval gate` does."""
-    from pytest_llmeval.publish.check import check
-    from pytest_llmeval.publish.event import read_event
+    from pytest_llmeval.ci.check import check
+    from pytest_llmeval.ci.event import read_event
 
     report = check(project_root(), read_event(), folder, needs, name, comment)
     raise typer.Exit(EXIT_CODES[report.gate.verdict])
@@ -48,8 +48,8 @@ def comment(
     name: Name = "llmeval",
 ) -> None:
     """Comment on a fork's pull request, from a workflow_run."""
-    from pytest_llmeval.publish.comment import tell_fork
-    from pytest_llmeval.publish.event import read_event
+    from pytest_llmeval.ci.comment import tell_fork
+    from pytest_llmeval.ci.event import read_event
 
     tell_fork(read_event(), report, name)
 

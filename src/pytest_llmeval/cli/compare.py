@@ -38,12 +38,12 @@ def compare(
     project: Project = None,
 ) -> None:
     """Show quality, cost and latency side by side. Each is held against the first."""
+    from pytest_llmeval.compare import comparison
+    from pytest_llmeval.compare.names import find_report, find_sides, report_side
+    from pytest_llmeval.config.policy import load_policy
     from pytest_llmeval.errors import InputError
     from pytest_llmeval.files import write_atomic
-    from pytest_llmeval.gate import versus
-    from pytest_llmeval.gate.policy import load_policy
-    from pytest_llmeval.gate.sides import find_report, find_sides, report_side
-    from pytest_llmeval.views.versus import versus_csv, versus_lines, versus_markdown
+    from pytest_llmeval.views.comparison import versus_csv, versus_lines, versus_markdown
 
     root = project_root()
     reports = {Path(name).resolve() for name in (*(names or ()), run or root / REPORT)}
@@ -52,7 +52,7 @@ def compare(
             raise InputError("is one of the reports. Write to another file.", file)
     stored = location.in_use(root, url or project, names or [])
 
-    def find(name: str) -> versus.Side | None:
+    def find(name: str) -> comparison.Side | None:
         # A version's name comes before a part of a run's id, but not before a file.
         if stored and not Path(name).is_file():
             with opened(url, project) as history:
@@ -61,13 +61,13 @@ def compare(
         report = find_report(root, name)
         return report_side(name, report) if report else None
 
-    def source() -> versus.Side | None:
+    def source() -> comparison.Side | None:
         side = find(run or str(root / REPORT))
         if run and side is None:
             raise InputError(f"no report file, run or version is named {run!r}. Check --run.")
         return side
 
-    found = versus.compare(find_sides(names or [], find, source), load_policy(root).policy.gate)
+    found = comparison.compare(find_sides(names or [], find, source), load_policy(root).policy.gate)
     if csv:  # without the mark, Excel misreads UTF-8
         write_atomic(csv, codecs.BOM_UTF8 + versus_csv(found))
     if html:

@@ -50,7 +50,7 @@ def validate(
     Exits 2 if any cannot be read.
     """
     from pytest_llmeval.cases.readers import READERS
-    from pytest_llmeval.gate.wording import count
+    from pytest_llmeval.runs.wording import count
 
     home = project_root() / DATASETS
     files = (p for p in sorted(home.rglob("[!.]*")) if p.suffix.lower() in READERS and p.is_file())
@@ -156,7 +156,7 @@ def freeze(
     from pytest_llmeval.cases.datasets import cases_of
     from pytest_llmeval.cases.editing import as_jsonl, one_at_a_time, write_next
     from pytest_llmeval.cases.query import Query
-    from pytest_llmeval.gate.wording import count
+    from pytest_llmeval.runs.wording import count
 
     root, rows = project_root(), Query(database, query).rows(Path.cwd())
     cases_of(enumerate(rows, 1), "the query's rows", _columns(column))
@@ -180,8 +180,8 @@ def add(
     """Add cases from a report to a dataset, which is made if it is new."""
     from pytest_llmeval.cases.editing import extend, newest, one_at_a_time
     from pytest_llmeval.cli._reported import reported
-    from pytest_llmeval.gate.wording import count, some
     from pytest_llmeval.runs.report import read_report
+    from pytest_llmeval.runs.wording import count, some
 
     root = project_root()
     rows = reported(read_report(report or root / REPORT), root, cases or [], test)
@@ -219,7 +219,7 @@ def draft(
     from pytest_llmeval.cases.editing import extend, newest, one_at_a_time
     from pytest_llmeval.cli import _drafting
     from pytest_llmeval.files import digest
-    from pytest_llmeval.gate import wording
+    from pytest_llmeval.runs import wording
 
     root = project_root()
     held = {case.id for case in _load(name, column).cases} if newest(name, root) else set()

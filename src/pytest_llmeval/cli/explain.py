@@ -24,9 +24,9 @@ def explain(
     json: selecting.Json = False,
 ) -> None:
     """Show why a case scored as it did, from the verdict down to each request and reply."""
-    from pytest_llmeval.gate.policy import applies, load_policy, names_test
+    from pytest_llmeval.config.policy import applies, load_policy, names_test
     from pytest_llmeval.gate.reference import load_reference
-    from pytest_llmeval.gate.wording import count
+    from pytest_llmeval.runs.wording import count
     from pytest_llmeval.views.explain import Evidence, explain_lines
 
     root = project_root()

@@ -37,7 +37,7 @@ def gate(
     Exits 0 for a pass, 1 when blocked, 2 for wrong usage or configuration, and 3 when the run
     could not be judged.
     """
-    from pytest_llmeval.gate.stored import judge_files
+    from pytest_llmeval.gate.report_files import judge_files
     from pytest_llmeval.runs.report import write_report
     from pytest_llmeval.views.markdown import verdict_markdown
     from pytest_llmeval.views.terminal import SHOWN_CASES, verdict_lines

@@ -31,7 +31,7 @@ def import_reports(
 ) -> None:
     """Add reports, such as those of CI. Importing one again changes nothing."""
     with opened(url, project, sync=False) as history:
-        from pytest_llmeval.gate.sides import find_report
+        from pytest_llmeval.compare.names import find_report
         from pytest_llmeval.history.importing import add_report
 
         for name in reports:

@@ -27,7 +27,7 @@ def search(
     if outcome not in ("", "pass", "miss", "error", "skip"):
         raise InputError(f"--outcome is pass, miss, error or skip, not {outcome!r}.")
     with opened(url, project) as history:
-        from pytest_llmeval.gate.policy import applies
+        from pytest_llmeval.config.policy import applies
         from pytest_llmeval.history.search import find_scores, metrics
         from pytest_llmeval.views.history import score_lines
 

@@ -21,7 +21,7 @@ def archive(
     """Move old runs' traces to compressed files. They still open from the dashboard."""
     from datetime import UTC, datetime, timedelta
 
-    from pytest_llmeval.gate.wording import count
+    from pytest_llmeval.runs.wording import count
 
     with opened(url, project) as history:
         from pytest_llmeval.history.archive import archive_before

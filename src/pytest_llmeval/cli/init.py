@@ -20,7 +20,7 @@ def init(
 
     It asks nothing and overwrites nothing.
     """
-    from pytest_llmeval.publish.scaffold import scaffold
+    from pytest_llmeval.scaffold.project import scaffold
 
     if not model.strip():
         raise InputError("--model is empty. Give a model's name.")

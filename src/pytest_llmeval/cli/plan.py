@@ -43,8 +43,8 @@ def plan(
 ) -> None:
     """Have a model choose metrics for a request, and save them as a YAML eval to review."""
     from pytest_llmeval.cases.datasets import load
+    from pytest_llmeval.config.policy import load_policy
     from pytest_llmeval.files import write_atomic
-    from pytest_llmeval.gate.policy import load_policy
     from pytest_llmeval.models.gateway import Gateway
     from pytest_llmeval.planner.plan import Brief
     from pytest_llmeval.planner.planning import make_plan
@@ -82,7 +82,7 @@ def plan(
 
 def _check_source(root: Path, prompt: str | None, call: str | None, cases: list["Case"]) -> None:
     """Before a model is paid to plan an eval that could not run."""
-    from pytest_llmeval.metrics.declared import imported
+    from pytest_llmeval.metrics.yaml_evals import imported
     from pytest_llmeval.planner.catalog import prompted
 
     if prompt and call:
@@ -99,7 +99,7 @@ def _check_source(root: Path, prompt: str | None, call: str | None, cases: list[
 
 
 def _run(root: Path, path: Path, dimensions: list[str]) -> None:
-    from pytest_llmeval.views.dimensions import dimension_lines
+    from pytest_llmeval.views.plan_scores import dimension_lines
 
     command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", relative(path, root)]
     began = datetime.now(UTC)

@@ -27,9 +27,9 @@ def report(
     project: Project = None,
 ) -> None:
     """Write a run as one self-contained page: the verdict, the changes and each case's evidence."""
+    from pytest_llmeval.compare.names import find_report
     from pytest_llmeval.errors import InputError
     from pytest_llmeval.files import write_atomic
-    from pytest_llmeval.gate.sides import find_report
     from pytest_llmeval.runs.report import Report
     from pytest_llmeval.views.html.standalone import report_page
 

@@ -32,8 +32,8 @@ def review(
 ) -> None:
     """Label the last run's doubtful scores, or a random sample. Labels go to labels.jsonl."""
     from pytest_llmeval.calibration import review as reviews
-    from pytest_llmeval.gate.wording import count
     from pytest_llmeval.runs.labels import LABELS, every_label, read_labels
+    from pytest_llmeval.runs.wording import count
     from pytest_llmeval.views.review import item_lines
 
     if sample and again:
@@ -91,8 +91,8 @@ def _ask(item: "Item") -> tuple[float, str] | None:
 
 def _print_rates(root: Path, run: "Report") -> None:
     from pytest_llmeval.calibration.review import corrected_rates
-    from pytest_llmeval.gate.wording import label
     from pytest_llmeval.runs.labels import read_labels
+    from pytest_llmeval.runs.wording import label
     from pytest_llmeval.views.calibration import rate_sentence
     from pytest_llmeval.views.values import value_lines
 

@@ -21,7 +21,7 @@ def search(
     json: selecting.Json = False,
 ) -> None:
     """Find the last run's scores by metric, outcome, metadata or words in the reason."""
-    from pytest_llmeval.gate.policy import applies, names_test
+    from pytest_llmeval.config.policy import applies, names_test
     from pytest_llmeval.runs import search as searching
     from pytest_llmeval.views.search import hit_lines, hit_row
 

@@ -49,7 +49,7 @@ def last_report(root: Path, path: Path | None = None) -> "Report":
 
 def check_names(report: "Report", metric: str | None, test: str | None = None) -> None:
     """A mistyped name must not read as "nothing found"."""
-    from pytest_llmeval.gate.policy import applies, names_test
+    from pytest_llmeval.config.policy import applies, names_test
     from pytest_llmeval.runs.labels import function_of
 
     if test and not any(names_test(test, known) for known in report.tests):

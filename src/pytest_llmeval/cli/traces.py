@@ -25,7 +25,7 @@ def traces(
 
     Exits 1 if the collector does not take them all.
     """
-    from pytest_llmeval.gate.wording import count
+    from pytest_llmeval.runs.wording import count
 
     if endpoint is None and not any(map(os.environ.get, _VARIABLES)):
         raise InputError(f"no collector is named. Give --endpoint URL, or set {_VARIABLES[0]}.")

@@ -13,8 +13,8 @@ from pytest_llmeval.files import to_json
 from pytest_llmeval.history import cases, reviews, search, versions
 from pytest_llmeval.history.versions import Refused
 from pytest_llmeval.runs.labels import find_label
+from pytest_llmeval.views.comparison import versus_csv
 from pytest_llmeval.views.html.graph import graph
-from pytest_llmeval.views.versus import versus_csv
 
 router = APIRouter(prefix="/api")
 

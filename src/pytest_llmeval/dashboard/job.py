@@ -15,14 +15,14 @@ from typing import Literal
 
 import msgspec
 
+from pytest_llmeval.ci.changed_files import eval_paths
+from pytest_llmeval.config.policy import load_policy
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import unwritable
-from pytest_llmeval.gate.policy import load_policy
 from pytest_llmeval.gate.reference import load_reference
 from pytest_llmeval.history.location import URL_VARIABLE
 from pytest_llmeval.history.versions import Refused
 from pytest_llmeval.project import RUNS, STATE, state_folder
-from pytest_llmeval.publish.changes import eval_paths
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.records import Result
 

@@ -9,12 +9,12 @@ from urllib.parse import unquote
 from fastapi import Depends, Query, Request
 
 from pytest_llmeval.calibration.golden import recorded
+from pytest_llmeval.compare.comparison import MAX_SIDES, Versus, compare
+from pytest_llmeval.compare.names import find_sides
+from pytest_llmeval.config.policy import load_policy
 from pytest_llmeval.dashboard.importer import Importer
 from pytest_llmeval.dashboard.job import Job
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.gate.policy import load_policy
-from pytest_llmeval.gate.sides import find_sides
-from pytest_llmeval.gate.versus import MAX_SIDES, Versus, compare
 from pytest_llmeval.history import cases
 from pytest_llmeval.history.schema import runs
 from pytest_llmeval.history.store import History, Run

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from pytest_llmeval.gate import rule
+from pytest_llmeval.gate import sequential
 from pytest_llmeval.gate import statistics as stats
+from pytest_llmeval.gate.alignment import SLACK
+from pytest_llmeval.gate.alpha_spending import look_at
 from pytest_llmeval.gate.baseline import Baseline
-from pytest_llmeval.gate.comparing import grid
-from pytest_llmeval.gate.looks import look_at
+from pytest_llmeval.gate.paired import grid
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import SLACK
 from pytest_llmeval.runs.records import Record
 
 _FLOOR_ERRORS = 3  # a suggested floor lies this many standard errors of one trial under the mean
@@ -49,10 +49,10 @@ def _advice(baseline: Baseline, metric: str, reference: Reference, alpha: float)
     whole = passes[scored == trials]
     rates = [stats.pass_rates(whole, trials, k) for k in range(1, trials + 1) if len(whole)]
     mean = float(stats.case_means(values).mean())
-    least = rule.detectable(values, reference.gate.trials, tolerance, alpha)
+    least = sequential.detectable(values, reference.gate.trials, tolerance, alpha)
     if set(np.unique(values[~np.isnan(values)])) <= {0, 1}:  # it moves by whole cases
         least = max(least, (math.floor(tolerance * len(cases) + SLACK) + 1) / len(cases))
-    floor = mean - max(_FLOOR_ERRORS * rule.error(values, 1), tolerance)
+    floor = mean - max(_FLOOR_ERRORS * sequential.error(values, 1), tolerance)
     return Advice(
         baseline.test,
         metric,

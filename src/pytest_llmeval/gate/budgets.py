@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
+from pytest_llmeval.config.policy import BUDGETS, Limits
+from pytest_llmeval.gate.alignment import SLACK, Table, average
+from pytest_llmeval.gate.alpha_spending import Look
 from pytest_llmeval.gate.baseline import Baseline, BaselineCase, Pace
-from pytest_llmeval.gate.looks import Look
-from pytest_llmeval.gate.policy import BUDGETS, Limits
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.table import SLACK, Table, average
-from pytest_llmeval.gate.wording import amount, chance, count
 from pytest_llmeval.runs.records import Result, Usage
 from pytest_llmeval.runs.verdict import Budget
+from pytest_llmeval.runs.wording import amount, chance, count
 
 Row = Sequence[float | None]
 _NOTHING, _NO_PACE = Usage(), Pace()
@@ -129,9 +129,9 @@ def _hold_to_baseline(
 
 def _judge_rise(made: Budget, after: float, old: list[Row], new: list[Row], look: Look) -> None:
     """Usage varies between trials as scores do, so a rise faces the same test as a drop."""
-    from pytest_llmeval.gate import rule
+    from pytest_llmeval.gate import sequential
     from pytest_llmeval.gate import statistics as stats
-    from pytest_llmeval.gate.comparing import grid
+    from pytest_llmeval.gate.paired import grid
 
     was, now = -grid(old) / after, -grid(new) / after
     by = "" if made.rise is None else f" {made.rise:.0%}"
@@ -142,7 +142,7 @@ def _judge_rise(made: Budget, after: float, old: list[Row], new: list[Row], look
     quiet = not stats.varies(was) and not stats.varies(now)
     # Permuting a handful of cases cannot give a small p-value, however far the usage rose.
     clear = p_value <= look.alpha / 2 or stats.beyond_spread(was, now, look.alpha / 2)
-    if clear or (quiet and rule.settled_by_quiet(p_value, look)):
+    if clear or (quiet and sequential.settled_by_quiet(p_value, look)):
         made.standing = "blocked"
     else:
         made.standing = "undecided" if look.last else "open"

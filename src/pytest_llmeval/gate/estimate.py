@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.gate.baseline import Baseline, Pace, build_baseline
 from pytest_llmeval.gate.budgets import figure, values_before
-from pytest_llmeval.gate.table import by_test_and_case
 from pytest_llmeval.runs.report import Report
 
 

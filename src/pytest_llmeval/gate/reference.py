@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from pytest_llmeval.config.policy import Gate, Limits, Policy, PolicyFile, parse_policy
 from pytest_llmeval.gate.baseline import Baseline, baseline_files, parse_baselines
-from pytest_llmeval.gate.policy import Gate, Limits, Policy, PolicyFile, parse_policy
 from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.labels import LABELS, Labels, parse_labels, read_labels
 
@@ -81,7 +81,7 @@ def load_reference(root: Path, own: PolicyFile, ref: str | None = None) -> Refer
     own_baselines, labels = parse_baselines(baseline_files(root)), read_labels(root)
     if ref is None:
         return Reference(own, own_baselines, own_labels=labels, base_labels=labels)
-    from pytest_llmeval.gate.committed import files_at, has_moved_on
+    from pytest_llmeval.gate.git_ref import files_at, has_moved_on
 
     files: dict[Path | str, bytes] = {f"{ref}:{n}": data for n, data in files_at(root, ref).items()}
     policy = files.pop(f"{ref}:{POLICY}", None)

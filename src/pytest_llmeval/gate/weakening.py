@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_llmeval.config.policy import BUDGETS, MACRO_F1, Gate, Policy, Rule, applies
 from pytest_llmeval.gate import budgets
+from pytest_llmeval.gate.alignment import ERROR, SLACK, Table
+from pytest_llmeval.gate.alpha_spending import Look
 from pytest_llmeval.gate.baseline import Baseline
-from pytest_llmeval.gate.looks import Look
-from pytest_llmeval.gate.policy import BUDGETS, Gate, Policy, Rule, applies
 from pytest_llmeval.gate.reference import Reference, stricter
-from pytest_llmeval.gate.table import ERROR, MACRO_F1, SLACK, Table
-from pytest_llmeval.gate.wording import count, label, points, some
 from pytest_llmeval.models.prices import dollars
 from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import Budget
+from pytest_llmeval.runs.wording import count, label, points, some
 
 
 def removed_tests(report: Report, baselines: dict[str, Baseline], root: Path | None) -> list[str]:
@@ -67,7 +67,7 @@ def in_test(table: Table, info: Eval, false_alarms: float) -> Iterator[str]:
 def _skips_by_chance(table: Table, metric: str, false_alarms: float) -> bool:
     """Where the output decides whether a metric applies, skips vary as scores do."""
     from pytest_llmeval.gate import statistics as stats
-    from pytest_llmeval.gate.comparing import grid
+    from pytest_llmeval.gate.paired import grid
 
     pairs = [(row, pair.scores.get(metric)) for row, pair in enumerate(table.pairs) if pair]
     old = grid([[value is not None for value in scores] for _, scores in pairs if scores])
@@ -207,8 +207,8 @@ def _lowered(
     base: Baseline, own: Baseline, reference: Reference, unrated: set[tuple[str, str, str]]
 ) -> Iterator[str]:
     """`unrated` holds the scores that a new output has sent back to a person: they are not lost."""
-    from pytest_llmeval.gate import rule
-    from pytest_llmeval.gate.comparing import grid
+    from pytest_llmeval.gate import sequential
+    from pytest_llmeval.gate.paired import grid
 
     cases = {case.id: case for case in own.cases}
     if lost := [
@@ -245,7 +245,7 @@ def _lowered(
                 grid([p[0] for p in pairs], base.trials),
                 grid([p[1] for p in pairs], own.trials),
             )
-            found = rule.assess(old, new, reference.limits(base.test, metric).tolerance, look)
+            found = sequential.assess(old, new, reference.limits(base.test, metric).tolerance, look)
             if found.standing == "blocked":
                 by = points(-found.change)
                 yield f"The baseline of {label(base.test, metric)} was lowered by {by}."

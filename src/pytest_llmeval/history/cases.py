@@ -10,8 +10,6 @@ import numpy as np
 import sqlalchemy as sa
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.gate.outline import STATES, CaseRow, wanted_tags
-from pytest_llmeval.gate.sheets import number_for
 from pytest_llmeval.history import archive
 from pytest_llmeval.history.database import Unavailable, storable
 from pytest_llmeval.history.packing import unpack
@@ -19,6 +17,8 @@ from pytest_llmeval.history.schema import NEWEST_FIRST, cases, evidence, headers
 from pytest_llmeval.history.store import PAGE, History, NotFound, Run
 from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.report import Report
+from pytest_llmeval.summary.run import STATES, CaseRow, wanted_tags
+from pytest_llmeval.summary.score_columns import number_for
 
 MAX_SEARCH = 1000
 _DAMAGED = (OSError, EOFError, ValueError, zlib.error)

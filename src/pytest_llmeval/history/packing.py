@@ -15,13 +15,11 @@ import msgspec
 import sqlalchemy as sa
 
 from pytest_llmeval.calibration import review
+from pytest_llmeval.compare.names import RECENT
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import as_text, digest, excerpt, to_json
+from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.gate.baseline import build_baseline
-from pytest_llmeval.gate.outline import CaseRow, Outline, outline
-from pytest_llmeval.gate.sheets import number_for
-from pytest_llmeval.gate.sides import RECENT
-from pytest_llmeval.gate.table import by_test_and_case
 from pytest_llmeval.history import schema
 from pytest_llmeval.history.baselines import baseline_mark
 from pytest_llmeval.history.database import storable, storable_json
@@ -29,6 +27,8 @@ from pytest_llmeval.runs.labels import label_key
 from pytest_llmeval.runs.records import Record, Result
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.search import reasons_text
+from pytest_llmeval.summary.run import CaseRow, Outline, outline
+from pytest_llmeval.summary.score_columns import number_for
 
 FORMAT = 1  # of a line in an archive
 SAMPLE_SIZE = 50  # outputs drawn for review, for each judged metric

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from pytest_llmeval.calibration.review import Item
-from pytest_llmeval.gate.sheets import number_for
 from pytest_llmeval.history.cases import Case, cases_at
 from pytest_llmeval.history.schema import reviews
 from pytest_llmeval.history.store import History, NotFound, Run
 from pytest_llmeval.runs.labels import Labels, as_judged, can_label, find_label
+from pytest_llmeval.summary.score_columns import number_for
 
 
 @dataclass(frozen=True)

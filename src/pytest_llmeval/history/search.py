@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from pytest_llmeval.gate.policy import applies
+from pytest_llmeval.config.policy import applies
 from pytest_llmeval.history.cases import containing
 from pytest_llmeval.history.database import storable
 from pytest_llmeval.history.schema import NEWEST_FIRST, cases, headers, runs, scores, spans

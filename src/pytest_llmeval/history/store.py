@@ -7,15 +7,15 @@ from typing import Generic, TypeVar
 import msgspec
 import sqlalchemy as sa
 
+from pytest_llmeval.compare.comparison import Side, side_of
+from pytest_llmeval.compare.names import RECENT, match_run
 from pytest_llmeval.errors import InputError, suggestion
-from pytest_llmeval.gate.outline import RunSummary
-from pytest_llmeval.gate.sheets import Sheet
-from pytest_llmeval.gate.sides import RECENT, match_run
-from pytest_llmeval.gate.versus import Side, side_of
 from pytest_llmeval.history import schema
 from pytest_llmeval.history.baselines import baseline_runs
 from pytest_llmeval.history.database import Database, storable
 from pytest_llmeval.history.schema import NEWEST_FIRST, projects, runs, versions
+from pytest_llmeval.summary.run import RunSummary
+from pytest_llmeval.summary.score_columns import Sheet
 
 T = TypeVar("T")
 PAGE = 50

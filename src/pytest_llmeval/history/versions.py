@@ -5,8 +5,8 @@ import shutil
 import msgspec
 import sqlalchemy as sa
 
+from pytest_llmeval.compare.names import RECENT
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.gate.sides import RECENT
 from pytest_llmeval.history import archive, schema
 from pytest_llmeval.history.database import storable
 from pytest_llmeval.history.schema import runs, versions

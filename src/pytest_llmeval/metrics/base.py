@@ -181,18 +181,3 @@ def metric(function: Any = None, /, **settings: Any) -> Any:
     named = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
     settings["name"] = settings.get("name") or named.strip("<>")
     return FunctionMetric(function, **settings)
-
-
-def as_metric(given: Any) -> Metric:
-    """What `score()` was handed, as a metric."""
-    if isinstance(given, Metric):
-        return given
-    if isinstance(given, type) and issubclass(given, Metric):
-        raise TypeError(f"score() takes metric values: write {given.__name__}() with brackets.")
-    if any(kind.__module__.startswith("deepeval.metrics") for kind in type(given).__mro__):
-        from pytest_llmeval.metrics.bridge import DeepEval
-
-        return DeepEval(given)
-    if callable(given):
-        return metric(given)
-    raise TypeError(f"score() takes the output and then metrics, and {given!r:.60} is no metric.")

@@ -7,7 +7,7 @@ import msgspec
 
 from pytest_llmeval.files import as_text
 from pytest_llmeval.metrics.base import Metric
-from pytest_llmeval.metrics.judge import Judged
+from pytest_llmeval.metrics.judging.judge import Judged
 from pytest_llmeval.metrics.registry import registry
 
 _HEAD = """\

@@ -12,12 +12,12 @@ from typing import Any
 import msgspec
 
 from pytest_llmeval.files import digest
-from pytest_llmeval.metrics import arbiter
 from pytest_llmeval.metrics.base import Metric, Sample
-from pytest_llmeval.metrics.judge import Judged
-from pytest_llmeval.metrics.material import in_project
-from pytest_llmeval.metrics.reach import askers, is_ours, is_written
-from pytest_llmeval.metrics.source import changed_by, source_of
+from pytest_llmeval.metrics.judge_detection import askers, is_ours, is_written
+from pytest_llmeval.metrics.judging import arbiter
+from pytest_llmeval.metrics.judging.judge import Judged
+from pytest_llmeval.metrics.judging.material import in_project
+from pytest_llmeval.metrics.source_hash import changed_by, source_of
 from pytest_llmeval.models.gateway import active
 from pytest_llmeval.models.llm import LLM
 

@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from pytest_llmeval.config.models import ModelSettings
 from pytest_llmeval.errors import ModelError
 from pytest_llmeval.files import plain
 from pytest_llmeval.models.gateway import Gateway, charge
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.models.request import Fallback, Post
-from pytest_llmeval.models.settings import ModelSettings
 from pytest_llmeval.runs.records import Span, Usage, total
 from pytest_llmeval.runtime.context import current_deadline, is_judging, off_the_clock
 from pytest_llmeval.tracing.spans import span

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from pytest_llmeval.config.models import CallSettings
 from pytest_llmeval.errors import RunStopped
 from pytest_llmeval.models.prices import dollars, load_ahead, metered
 from pytest_llmeval.models.request import Post, Sent, Slot, Target
-from pytest_llmeval.models.settings import CallSettings
 from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.records import Usage

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from pytest_llmeval.config.models import ModelSettings
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.models.gateway import active
 from pytest_llmeval.models.reply import BadReply
-from pytest_llmeval.models.settings import ModelSettings
 from pytest_llmeval.project import POLICY
 from pytest_llmeval.runtime.loops import model_loop
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from pytest_llmeval.config.models import CallSettings, ModelSettings
 from pytest_llmeval.errors import LlmevalError, ModelError, RunStopped
 from pytest_llmeval.files import digest, to_json
 from pytest_llmeval.masking import MASK, Masker
@@ -13,7 +14,6 @@ from pytest_llmeval.models.dispatcher import Dispatcher
 from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.models.reply import served_by
 from pytest_llmeval.models.request import Slot, Target
-from pytest_llmeval.models.settings import CallSettings, ModelSettings
 from pytest_llmeval.project import POLICY, PROMPTS
 from pytest_llmeval.runs.log import JOURNALS, RunLog
 from pytest_llmeval.runs.records import Usage

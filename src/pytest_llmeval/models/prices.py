@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
 
-from pytest_llmeval.models.settings import Price
+from pytest_llmeval.config.models import Price
 from pytest_llmeval.runs.records import Usage
 from pytest_llmeval.runtime.context import everyone
 from pytest_llmeval.runtime.threads import helpers

@@ -3,33 +3,42 @@
 import asyncio
 import random
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn, Protocol
 
+from pytest_llmeval.config.models import CallSettings
 from pytest_llmeval.models.endpoint import Endpoint, Failure
 from pytest_llmeval.models.reply import served_by
 from pytest_llmeval.models.request import Body, Post, Sent
-
-if TYPE_CHECKING:
-    from pytest_llmeval.models.dispatcher import Dispatcher
+from pytest_llmeval.runs.records import Usage
 
 MAX_WAIT = 120.0  # seconds that one call may spend between its attempts
+
+
+class Accounts(Protocol):
+    """The run's spend and its stop, which the dispatcher keeps."""
+
+    settings: CallSettings
+
+    def before_paying(self, model: str) -> None: ...
+    def meter(self, model: str, served: str | None, counts: Any, live: bool) -> Usage: ...
+    def stop(self, reason: str) -> NoReturn: ...
 
 
 class Delivery:
     def __init__(
         self,
-        dispatcher: "Dispatcher",
+        accounts: Accounts,
         endpoint: Endpoint,
         post: Post,
         waits: Callable[[bool], None],
     ) -> None:
-        self._dispatcher, self._endpoint, self._post = dispatcher, endpoint, post
+        self._accounts, self._endpoint, self._post = accounts, endpoint, post
         self._waits = waits
         self._sent = Sent()
         self._dropped: set[str] = set()
 
     async def sent(self) -> Sent:
-        endpoint, sent, retries = self._endpoint, self._sent, self._dispatcher.settings.retries
+        endpoint, sent, retries = self._endpoint, self._sent, self._accounts.settings.retries
         failures, waited, answered = 0, 0.0, endpoint.answered
         while True:
             try:
@@ -57,7 +66,7 @@ class Delivery:
                 await asyncio.sleep(wait)
                 self._waits(True)
         counts = sent.reply.get("usage") if isinstance(sent.reply, dict) else None
-        sent.usage = self._dispatcher.meter(self._post.model, served_by(sent.reply), counts, True)
+        sent.usage = self._accounts.meter(self._post.model, served_by(sent.reply), counts, True)
         return sent
 
     async def _attempt(self) -> Any:
@@ -66,7 +75,7 @@ class Delivery:
         try:
             if reason := endpoint.dead.get(None) or endpoint.dead.get(post.model):
                 raise Failure("fatal", reason)
-            self._dispatcher.before_paying(post.model)
+            self._accounts.before_paying(post.model)
             self._waits(False)
             reply = await endpoint.post(post.path, self._plainest())
             if post.path == "/chat/completions" and not _has_choice(reply):
@@ -104,7 +113,7 @@ class Delivery:
             endpoint.dead[None if failure.kind == "unreachable" else self._post.model] = message
             # When a judge gives out midway, the other metrics are still worth having.
             if not self._post.judging or not endpoint.answered:
-                self._dispatcher.stop(message)
+                self._accounts.stop(message)
         return message
 
 

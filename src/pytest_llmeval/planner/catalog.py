@@ -11,7 +11,7 @@ import msgspec
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.metrics.base import Metric, Sample
-from pytest_llmeval.metrics.judge import Judged
+from pytest_llmeval.metrics.judging.judge import Judged
 from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.project import PROMPTS

@@ -4,7 +4,7 @@ from statistics import fmean
 
 from pytest_llmeval.files import as_text
 from pytest_llmeval.metrics.base import Metric
-from pytest_llmeval.metrics.judge import Judged
+from pytest_llmeval.metrics.judging.judge import Judged
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.prices import dollars
 from pytest_llmeval.planner.catalog import prompted

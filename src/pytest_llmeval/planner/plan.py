@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytest_llmeval.cases.case import Case
-from pytest_llmeval.gate.wording import count, dollars
+from pytest_llmeval.runs.wording import count, dollars
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,22 @@
 import re
 from typing import Any
 
+from pytest_llmeval.config.policy import BUDGETS
 from pytest_llmeval.errors import LlmevalError, RunStopped, suggestion
 from pytest_llmeval.files import as_text, excerpt, plain
-from pytest_llmeval.gate.policy import BUDGETS
-from pytest_llmeval.metrics.asking import Juror, send
 from pytest_llmeval.metrics.base import Metric
-from pytest_llmeval.metrics.declared import build_metric, read_declared
+from pytest_llmeval.metrics.judging.asking import Juror, send
+from pytest_llmeval.metrics.judging.replies import (
+    TEXT,
+    Schema,
+    fields,
+    list_of,
+    one_of,
+    read_answer,
+    shape,
+)
 from pytest_llmeval.metrics.registry import registry
-from pytest_llmeval.metrics.replies import TEXT, Schema, fields, list_of, one_of, read_answer, shape
+from pytest_llmeval.metrics.yaml_evals import build_metric, read_declared
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.reply import BadReply, parse_reply
 from pytest_llmeval.planner.catalog import KNOWLEDGE, Offer, misfit, offers, shared_columns

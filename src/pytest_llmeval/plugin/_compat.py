@@ -1,15 +1,69 @@
-"""The private names of pytest, pluggy and xdist that llmeval depends on."""
+"""The private names of pytest, pluggy and xdist that llmeval depends on.
+
+`check_versions` refuses a major release that they have not been checked against.
+"""
 
 import os
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
+from _pytest.fixtures import FuncFixtureInfo
 from _pytest.runner import call_and_report
 
+from pytest_llmeval.errors import InputError
+
 __all__ = ["call_and_report"]
+_KNOWN_MAJORS = {"pytest": (8, 9), "xdist": (3,)}
+
+
+def check_versions(config: pytest.Config) -> None:
+    """A private name that changed its meaning could give a wrong verdict with no error."""
+    distributed = config.pluginmanager.has_plugin("dsession") or hasattr(config, "workerinput")
+    for name, known in _KNOWN_MAJORS.items():
+        module = sys.modules.get(name) if distributed or name == "pytest" else None
+        if module and int((version := module.__version__).partition(".")[0]) not in known:
+            raise InputError(
+                f"this llmeval does not know {name} {version}. Upgrade llmeval, or install "
+                f"version {known[-1]} of {name}."
+            )
+
+
+class MadeModule(pytest.Module):
+    """A test module that is built, and not imported."""
+
+    def module_object(self) -> ModuleType:
+        raise NotImplementedError
+
+    def _getobj(self) -> ModuleType:
+        return self.module_object()
+
+
+def parameter_ids(item: Any) -> Sequence[str]:
+    return tuple(item.callspec._idlist)
+
+
+def fixture_info(item: Any) -> FuncFixtureInfo:
+    return item._fixtureinfo  # type: ignore[no-any-return]
+
+
+def is_parameter(fixture_function: Callable[..., Any]) -> bool:
+    """pytest makes a fixture of each argument that `parametrize` gives."""
+    return fixture_function.__name__ == "get_direct_param_fixture_func"
+
+
+def count_failure(terminal: Any, report: pytest.TestReport) -> None:
+    terminal._add_stats("failed", [report])
+
+
+def end_line(terminal: Any) -> None:
+    if terminal._tw.width_of_current_line:  # under -q, ensure_newline() sees no line
+        terminal.currentfspath = True
+    terminal.ensure_newline()
 
 
 @contextmanager

@@ -9,10 +9,12 @@ import pytest
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.cases.datasets import Dataset, load
 from pytest_llmeval.cases.sampling import sample
+from pytest_llmeval.config.models import IsolationMode
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.metrics.base import Metric, as_metric
-from pytest_llmeval.models.settings import IsolationMode
+from pytest_llmeval.metrics.base import Metric
+from pytest_llmeval.metrics.coercion import as_metric
+from pytest_llmeval.plugin import _compat
 from pytest_llmeval.project import nearest_policy, relative
 from pytest_llmeval.runs.report import Eval
 
@@ -92,7 +94,7 @@ class Collector:
                 continue
             name, dataset, settings = found
             spec = item.callspec
-            if others := spec._idlist[:-1]:
+            if others := _compat.parameter_ids(item)[:-1]:
                 name += f"[{'-'.join(others)}]"
             if name not in self.tests:
                 path = relative(dataset.path, self.root) if dataset.path else None

@@ -8,14 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_llmeval.plugin.overtaking import LastReport, root_of
+from pytest_llmeval.plugin.stale_report import LastReport
+from pytest_llmeval.plugin.state import (
+    COLLECTED,
+    deals,
+    note_open_files,
+    root_of,
+    run_id,
+    worker_input,
+)
 from pytest_llmeval.project import (
     BASELINES,
     DECLARED,
     POLICY,
     RUNS,
-    new_run_id,
-    open_descriptors,
     relative,
 )
 
@@ -24,13 +30,11 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from pytest_llmeval.models.llm import LLM
+    from pytest_llmeval.plugin.finish import Finish
     from pytest_llmeval.plugin.session import EvalSession
 
 SESSION = pytest.StashKey["EvalSession"]()
 _ASKING = ("resume", "shard", "update", "base")  # options that call for a verdict in any case
-RUN_ID = pytest.StashKey[str]()
-COLLECTED = pytest.StashKey[dict[str, str]]()  # the outcome of collecting each test file
-INHERITED: set[tuple[int, int]] = set()  # the files that were open when pytest loaded this
 
 
 def _positive(text: str) -> int:
@@ -53,9 +57,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    # No conftest has been imported yet, so whatever opens later is the project's.
-    INHERITED.update((status.st_dev, status.st_ino) for _, status in open_descriptors())
-
+    note_open_files()
     group = parser.getgroup("llmeval", "LLM evals and their quality gate")
 
     def add(name: str, help: str, **settings: Any) -> None:
@@ -89,21 +91,13 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def session_for(config: pytest.Config) -> EvalSession:
     if SESSION not in config.stash:
+        from pytest_llmeval.plugin.finish import Finish
         from pytest_llmeval.plugin.session import EvalSession
 
-        config.stash[SESSION] = EvalSession(config)
+        config.stash[SESSION] = run = EvalSession(config)
+        config.pluginmanager.register(run, "llmeval-session")
+        config.pluginmanager.register(Finish(run), "llmeval-finish")
     return config.stash[SESSION]
-
-
-def run_id(config: pytest.Config) -> str:
-    shared = getattr(config, "workerinput", {}).get("llmeval_run")
-    return config.stash.setdefault(RUN_ID, shared or new_run_id())
-
-
-def deals(config: pytest.Config) -> bool:
-    """Whether xdist uses its default scheduler, which can give each worker its evals at once."""
-    schedulers = config.hook.pytest_xdist_make_scheduler.get_hookimpls()
-    return config.getvalue("dist") == "load" and sum(not s.wrapper for s in schedulers) == 1
 
 
 @pytest.hookimpl(trylast=True)  # so that the case comes last in ids, and varies fastest
@@ -115,9 +109,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if not file_path.name.endswith(DECLARED):
         return None
-    from pytest_llmeval.plugin.declared import DeclaredFile
+    from pytest_llmeval.plugin.yaml_evals import DeclaredFile
 
-    return DeclaredFile.from_parent(parent, path=file_path)
+    return DeclaredFile.from_parent(parent, path=file_path, run=session_for(parent.config))
 
 
 @pytest.fixture(scope="session")
@@ -132,7 +126,7 @@ def llm(pytestconfig: pytest.Config) -> LLM:
 @pytest.fixture(scope="session")
 def score() -> Callable[..., None]:
     """`score(output, *metrics, **fields)` records what to measure once the test returns."""
-    from pytest_llmeval.plugin.trial import score
+    from pytest_llmeval.plugin.attempt import score
 
     return score
 
@@ -159,7 +153,7 @@ class _Watcher:
         self.config = config
         self.collected = config.stash[COLLECTED] = {}
         self.last_report = LastReport(config)
-        if not getattr(config, "workerinput", {}).get("llmeval_afresh"):
+        if not worker_input(config).get("llmeval_afresh"):
             config.pluginmanager.register(self.last_report, "llmeval-last-report")
 
     def pytest_sessionstart(self) -> None:
@@ -185,8 +179,9 @@ class _Watcher:
             failure = error
             raise
         finally:
-            if SESSION in self.config.stash:
-                self.config.stash[SESSION].conclusion.after_tests(session, failure)
+            finish: Finish | None = self.config.pluginmanager.get_plugin("llmeval-finish")
+            if finish:
+                finish.after_tests(session, failure)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         config = self.config

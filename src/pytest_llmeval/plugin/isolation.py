@@ -2,9 +2,9 @@
 
 import pytest
 
-from pytest_llmeval.gate.policy import Policy
+from pytest_llmeval.config.policy import Policy
 from pytest_llmeval.plugin.collect import EvalTest
-from pytest_llmeval.plugin.threads.fixtures import uses_only_ours
+from pytest_llmeval.plugin.fixtures import uses_only_ours
 
 
 class Isolation:

@@ -13,12 +13,12 @@ from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.plugin import _compat
+from pytest_llmeval.plugin.attempt import Attempt
 from pytest_llmeval.plugin.isolation import Isolation
 from pytest_llmeval.plugin.masked_reports import mask_report
 from pytest_llmeval.plugin.progress import tally
+from pytest_llmeval.plugin.pytest_outputs import flat
 from pytest_llmeval.plugin.recorder import Recorder
-from pytest_llmeval.plugin.reporting import flat
-from pytest_llmeval.plugin.trial import Attempt
 from pytest_llmeval.runtime.alarms import alarm
 from pytest_llmeval.runtime.context import Trial, alone, current_deadline
 from pytest_llmeval.runtime.deadlines import watchdog

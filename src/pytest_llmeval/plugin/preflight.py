@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from pytest_llmeval.config.policy import BUDGETS
 from pytest_llmeval.errors import InputError, suggestion
-from pytest_llmeval.gate.policy import BUDGETS
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.plugin.collect import Collector

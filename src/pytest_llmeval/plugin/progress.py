@@ -6,8 +6,8 @@ import sys
 import time
 from typing import TypedDict
 
-from pytest_llmeval.gate.wording import dollars
 from pytest_llmeval.runs.records import Result, total
+from pytest_llmeval.runs.wording import dollars
 
 _EVERY = 0.1  # seconds
 

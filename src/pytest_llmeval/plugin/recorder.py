@@ -9,7 +9,7 @@ import pytest
 from pytest_llmeval.files import excerpt, to_json
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.models.gateway import Gateway
-from pytest_llmeval.plugin.trial import Attempt
+from pytest_llmeval.plugin.attempt import Attempt
 from pytest_llmeval.runs.labels import with_labels
 from pytest_llmeval.runs.records import MetricScore, Result, Status
 from pytest_llmeval.runs.report import Eval

@@ -11,9 +11,9 @@ import pytest
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import to_json
 from pytest_llmeval.models.gateway import Gateway
+from pytest_llmeval.plugin.attempt import Attempt
 from pytest_llmeval.plugin.collect import Job
 from pytest_llmeval.plugin.progress import Progress, tally
-from pytest_llmeval.plugin.trial import Attempt
 from pytest_llmeval.runs.labels import Labels, with_labels
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import share

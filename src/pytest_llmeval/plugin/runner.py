@@ -9,13 +9,13 @@ import pytest
 
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.plugin import _compat
+from pytest_llmeval.plugin.attempt import Attempt
 from pytest_llmeval.plugin.collect import EvalTest
 from pytest_llmeval.plugin.isolation import Isolation
 from pytest_llmeval.plugin.phases import Phases
 from pytest_llmeval.plugin.processes.pool import Pool
 from pytest_llmeval.plugin.results import Results
 from pytest_llmeval.plugin.threads.overlap import Overlap
-from pytest_llmeval.plugin.trial import Attempt
 
 
 class Runner:

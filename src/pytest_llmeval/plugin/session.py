@@ -11,35 +11,32 @@ import shutil
 import time
 from collections.abc import Generator
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import pytest
 
+from pytest_llmeval.config.policy import Policy, PolicyFile, load_policy
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.gate.policy import Policy, PolicyFile, load_policy
+from pytest_llmeval.gate.baseline_update import readable_baselines
 from pytest_llmeval.gate.reference import Reference, load_reference
-from pytest_llmeval.gate.update import readable_baselines
 from pytest_llmeval.history import location
+from pytest_llmeval.models.client_hook import observe_clients
 from pytest_llmeval.models.gateway import Gateway
-from pytest_llmeval.models.observe import observe_clients
 from pytest_llmeval.plugin import _compat, preflight, xdist
 from pytest_llmeval.plugin.collect import Collector
-from pytest_llmeval.plugin.conclusion import Conclusion
-from pytest_llmeval.plugin.describe import describe
-from pytest_llmeval.plugin.entry import deals, run_id
 from pytest_llmeval.plugin.isolation import Isolation
 from pytest_llmeval.plugin.masked_reports import masking_logs
-from pytest_llmeval.plugin.overtaking import root_of
 from pytest_llmeval.plugin.phases import Phases
 from pytest_llmeval.plugin.processes import fork_safety
 from pytest_llmeval.plugin.processes.pool import Pool
 from pytest_llmeval.plugin.processes.starting import Launcher
 from pytest_llmeval.plugin.processes.worker import Workplace
 from pytest_llmeval.plugin.recorder import Recorder
+from pytest_llmeval.plugin.report_header import describe
 from pytest_llmeval.plugin.results import Results
 from pytest_llmeval.plugin.runner import Runner
 from pytest_llmeval.plugin.stages import StageRunner
+from pytest_llmeval.plugin.state import deals, root_of, run_id, worker_input
 from pytest_llmeval.plugin.threads.hangs import FreezeGuard
 from pytest_llmeval.plugin.threads.overlap import Overlap
 from pytest_llmeval.project import REPORT
@@ -60,8 +57,8 @@ class EvalSession:
         self.config, self.option = config, config.option
         self.began = time.monotonic()
         self.root = root_of(config)
-        self.worker: dict[str, Any] | None = getattr(config, "workerinput", None)
-        self._afresh = bool(self.worker and self.worker.get("llmeval_afresh"))
+        self.worker = worker_input(config)
+        self._afresh = "llmeval_afresh" in self.worker
         self.log = RunLog(
             self.root, run_id(config), self.worker["workerid"] if self.worker else "main"
         )
@@ -90,11 +87,9 @@ class EvalSession:
             problems.append(str(error))
         self.collector = Collector(self.root, self.reference, self.option.llmeval_full, problems)
         self.isolation = Isolation(config, self.reference.own.policy)
-        config.pluginmanager.register(self, "llmeval-session")
-        self.conclusion = Conclusion(self)
-        config.pluginmanager.register(self.conclusion, "llmeval-conclusion")
 
     def _read_inputs(self) -> None:
+        _compat.check_versions(self.config)
         option, own = self.option, load_policy(self.root)
         if option.llmeval_update and option.llmeval_shard:
             raise InputError("one shard is no baseline. Give --llmeval-resume each shard's report.")

@@ -16,9 +16,9 @@ from pytest_llmeval.errors import LlmevalError, RunStopped
 from pytest_llmeval.files import digest, excerpt, plain
 from pytest_llmeval.masking import names_a_secret
 from pytest_llmeval.models.gateway import Gateway
+from pytest_llmeval.plugin.attempt import Attempt
 from pytest_llmeval.plugin.collect import EvalTest, Job, first_line
 from pytest_llmeval.plugin.recorder import Recorder
-from pytest_llmeval.plugin.trial import Attempt
 from pytest_llmeval.project import relative
 from pytest_llmeval.runs.report import Eval, short_name
 from pytest_llmeval.runtime.context import Trial, alone, process

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from pytest_llmeval.gate.wording import amount, label, percent
 from pytest_llmeval.runs.report import Report, short_name
+from pytest_llmeval.runs.wording import amount, label, percent
 
 Table = tuple[str, list[list[str]]]  # a title, and rows under a header
 _USAGE = {"cost": "cost per case", "tokens": "tokens per case", "latency": "median latency"}

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.gate.wording import count, dollars, percent
 from pytest_llmeval.runs.calibrations import Calibration, Corrected, Estimate, Interval, Threshold
+from pytest_llmeval.runs.wording import count, dollars, percent
 from pytest_llmeval.views.terminal import Line, inert, table, wrapped
 
 

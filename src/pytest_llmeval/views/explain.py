@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pytest_llmeval.gate.baseline import BaselineCase
-from pytest_llmeval.gate.wording import count, percent
 from pytest_llmeval.runs.labels import as_judged, is_labelled
 from pytest_llmeval.runs.records import MetricScore, Result
 from pytest_llmeval.runs.report import Report, short_name
-from pytest_llmeval.views import cells
+from pytest_llmeval.runs.wording import count, percent
+from pytest_llmeval.views import verdict_rows
 from pytest_llmeval.views.search import COLOURS
 from pytest_llmeval.views.terminal import Line, conclusion, inert
 from pytest_llmeval.views.trace import Trace
@@ -97,7 +97,7 @@ class _Case:
         key = self.found.shown.test, metric, None
         for made in self.report.gate.comparisons:
             if (made.test, made.metric, made.slice) == key and made.now is not None:
-                *_, standing = cells.cells(made, self.report.gate)
+                *_, standing = verdict_rows.cells(made, self.report.gate)
                 was = "" if made.baseline is None else f", baseline {percent(made.baseline)}"
                 over = f"{percent(made.now)} over {count(made.cases, 'case')}{was}"
                 return f"{over}: {standing}" if standing else over

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.gate.wording import amount, count, label, percent
 from pytest_llmeval.runs.report import short_name
+from pytest_llmeval.runs.wording import amount, count, label, percent
 from pytest_llmeval.views.terminal import Line, inert
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.gate.wording import count
 from pytest_llmeval.runs.report import Eval, Report
 from pytest_llmeval.runs.verdict import CaseChange
-from pytest_llmeval.views import cells
+from pytest_llmeval.runs.wording import count
+from pytest_llmeval.views import verdict_rows
 from pytest_llmeval.views.breakdowns import breakdowns
 from pytest_llmeval.views.terminal import inert
 
@@ -46,20 +46,22 @@ def verdict_markdown(report: Report, link: str | None = None, commit: str | None
     against = f" against {text(excerpt(verdict.base))}" if verdict.base else ""
     page = _Page(MAX_BYTES - 1500 - len(where))
     page.add(
-        f"## {_MARKS[verdict.verdict]} Quality gate {cells.HEADLINES[verdict.verdict]}{against}"
+        f"## {_MARKS[verdict.verdict]} Quality gate {verdict_rows.HEADLINES[verdict.verdict]}{against}"
     )
     page.add_rows("", _bullets(verdict.reasons), "reasons", share=0.3)
     steps = [f"**Next:** {sentence(step)}\n" for step in verdict.next_steps]
     page.add_rows("", steps, "steps", share=0.2)
     page.add_rows(*_figures(report), "rows", share=0.5)
-    page.add_rows("", _bullets([cells.spending(verdict), *verdict.notes]), "notes", share=0.2)
+    page.add_rows(
+        "", _bullets([verdict_rows.spending(verdict), *verdict.notes]), "notes", share=0.2
+    )
     tables = breakdowns(report)
     for title, changes, share in (
-        (cells.broke_title(verdict), verdict.broke, 0.8 if verdict.fixed or tables else 1),
+        (verdict_rows.broke_title(verdict), verdict.broke, 0.8 if verdict.fixed or tables else 1),
         ("Fixed", verdict.fixed, 0.7 if tables else 1),
     ):
-        if cases := cells.by_case(changes):
-            names = cells.test_names({change.test for change in changes})
+        if cases := verdict_rows.by_case(changes):
+            names = verdict_rows.test_names({change.test for change in changes})
             header, rows = _table(
                 ("case", "score", "input", "before", "now", "reason"),
                 [_case(changes, names) for changes in cases[:_MAX_CASES]],
@@ -131,24 +133,24 @@ def _table(titles: Iterable[str], rows: list[list[str]]) -> tuple[str, list[str]
 
 
 def _figures(report: Report) -> tuple[str, list[str]]:
-    return _table(("test", *cells.COLUMNS), list(_rows(report)))
+    return _table(("test", *verdict_rows.COLUMNS), list(_rows(report)))
 
 
 def _rows(report: Report) -> Iterator[list[str]]:
     verdict, group = report.gate, ""
-    tests = cells.sections(verdict)
-    names = cells.test_names(tests)
+    tests = verdict_rows.sections(verdict)
+    names = verdict_rows.test_names(tests)
     known = {test: report.tests.get(test, Eval("", [])) for test in (*report.tests, *tests)}
     for test in sorted(filter(tests.get, known), key=lambda test: known[test].group or ""):
         info, entries = known[test], tests[test]
         if info.group and info.group != group:
             group = info.group
-            yield [_bold(text(excerpt(group))), *[""] * len(cells.COLUMNS)]
-        title = text(cells.heading(excerpt(names[test]), entries))
+            yield [_bold(text(excerpt(group))), *[""] * len(verdict_rows.COLUMNS)]
+        title = text(verdict_rows.heading(excerpt(names[test]), entries))
         if info.description:
             title += f"<br><sub>{text(excerpt(info.description, 200))}</sub>"
         for number, entry in enumerate(entries):
-            row = [text(excerpt(cell)) for cell in cells.cells(entry, verdict)]
+            row = [text(excerpt(cell)) for cell in verdict_rows.cells(entry, verdict)]
             if entry.standing == "blocked" and verdict.verdict == "blocked":
                 row = list(map(_bold, row))
             yield ["" if number else title, *row]
@@ -163,7 +165,9 @@ def _case(changes: list[CaseChange], names: dict[str, str]) -> list[str]:
     first, shown = changes[0], changes[:5]
     return [
         lines([first.case, names[first.test] if len(names) > 1 else ""], 100),
-        lines((f"{c.metric} {cells.movement(c)}" for c in shown), 120).replace(" → ", _ARROW),
+        lines((f"{c.metric} {verdict_rows.movement(c)}" for c in shown), 120).replace(
+            " → ", _ARROW
+        ),
         *(lines([cell], 200) for cell in (first.input, first.output_before, first.output_after)),
         lines((change.reason for change in shown), 400),
     ]

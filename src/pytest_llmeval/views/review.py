@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from pytest_llmeval.calibration.review import Item
-from pytest_llmeval.gate.wording import label
-from pytest_llmeval.metrics.asking import RULES
+from pytest_llmeval.metrics.judging.asking import RULES
 from pytest_llmeval.runs.report import Report
+from pytest_llmeval.runs.wording import label
 from pytest_llmeval.views.terminal import Line, inert
 from pytest_llmeval.views.values import value_lines
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.gate.wording import count, label
 from pytest_llmeval.runs.records import MetricScore, Result
 from pytest_llmeval.runs.report import short_name
 from pytest_llmeval.runs.search import Hit
+from pytest_llmeval.runs.wording import count, label
 from pytest_llmeval.views.terminal import Colour, Line, inert
 
 COLOURS: dict[str, Colour] = {"pass": "green", "miss": "red", "failed": "red", "error": "yellow"}

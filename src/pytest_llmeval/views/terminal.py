@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.gate.wording import count, some
 from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import CaseChange, Verdict
-from pytest_llmeval.views import cells
+from pytest_llmeval.runs.wording import count, some
+from pytest_llmeval.views import verdict_rows
 from pytest_llmeval.views.breakdowns import breakdowns
 
 Colour = Literal["", "red", "green", "yellow", "bold"]
@@ -35,7 +35,7 @@ def verdict_lines(
     """At `most` so many cases are shown whole. Without `conclude`, only the figures."""
     width, lines = max(width, 60), list(_figures(report))
     lines += _cases(report, width, most) if conclude else ()
-    for note in filter(None, [cells.spending(report.gate), *report.gate.notes]):
+    for note in filter(None, [verdict_rows.spending(report.gate), *report.gate.notes]):
         lines += wrapped(note, width)
     if conclude:
         lines += conclusion(report.gate, width)
@@ -45,14 +45,14 @@ def verdict_lines(
 
 def _figures(report: Report) -> Iterator[Line]:
     verdict = report.gate
-    tests = cells.sections(verdict)
-    names = cells.test_names(tests)
+    tests = verdict_rows.sections(verdict)
+    names = verdict_rows.test_names(tests)
     # Each heading's rows. A group has one table, in which a test of one metric takes one row.
     blocks: dict[tuple[str, str], list[tuple[list[str], str]]] = {}
     for test in (test for test in dict.fromkeys([*report.tests, *tests]) if test in tests):
         info, entries = report.tests.get(test, Eval("", [])), tests[test]
-        rows = [(cells.cells(entry, verdict), str(entry.standing)) for entry in entries]
-        title = cells.heading(names[test], entries)
+        rows = [(verdict_rows.cells(entry, verdict), str(entry.standing)) for entry in entries]
+        title = verdict_rows.heading(names[test], entries)
         if not info.group:
             blocks["", title + (f": {info.description}" if info.description else "")] = rows
             continue
@@ -60,12 +60,12 @@ def _figures(report: Report) -> Iterator[Line]:
         if len(rows) == 1:
             rows[0][0][0] = criterion
         else:
-            rows = [([criterion, *[""] * (len(cells.COLUMNS) - 1)], "")] + [
+            rows = [([criterion, *[""] * (len(verdict_rows.COLUMNS) - 1)], "")] + [
                 ([f"  {row[0]}", *row[1:]], standing) for row, standing in rows
             ]
         blocks.setdefault((info.group, info.group), []).extend(rows)
     ordered = sorted(blocks.items(), key=lambda block: block[0][0])
-    lines = iter(table([cells.COLUMNS, *(row for _, rows in ordered for row, _ in rows)]))
+    lines = iter(table([verdict_rows.COLUMNS, *(row for _, rows in ordered for row, _ in rows)]))
     header = next(lines, "")
     for (_, title), rows in ordered:
         yield from ((title, "bold"), (header, ""))
@@ -79,22 +79,22 @@ def _figures(report: Report) -> Iterator[Line]:
 
 def _cases(report: Report, width: int, most: int | None) -> Iterator[Line]:
     verdict = report.gate
-    if broke := cells.by_case(verdict.broke):
-        yield f"{cells.broke_title(verdict)}: {count(len(broke), 'case')}", "bold"
+    if broke := verdict_rows.by_case(verdict.broke):
+        yield f"{verdict_rows.broke_title(verdict)}: {count(len(broke), 'case')}", "bold"
         for changes in broke[:most]:
             yield from _case(changes, report, width)
         if most is not None and len(broke) > most:
             rest = some((changes[0].case for changes in broke[most:]), 30)
             yield from wrapped(f"also (-v shows them): {rest}", width, "  ")
         yield "", ""
-    if fixed := [changes[0].case for changes in cells.by_case(verdict.fixed)]:
+    if fixed := [changes[0].case for changes in verdict_rows.by_case(verdict.fixed)]:
         yield from wrapped(f"Fixed: {count(len(fixed), 'case')}: {some(fixed, 10)}", width)
 
 
 def conclusion(verdict: Verdict, width: int) -> Iterator[Line]:
     against = f" against {verdict.base}" if verdict.base else ""
     colour = _VERDICTS[verdict.verdict]
-    yield f"Quality gate {cells.HEADLINES[verdict.verdict]}{against}.", colour
+    yield f"Quality gate {verdict_rows.HEADLINES[verdict.verdict]}{against}.", colour
     for reason in verdict.reasons:
         yield from ((text, colour) for text, _ in wrapped(f"- {reason}", width, "  "))
 
@@ -108,7 +108,9 @@ def _case(changes: list[CaseChange], report: Report, width: int) -> Iterator[Lin
     yield f"  {name}{place}", "red"
     for change in changes:
         reason = f": {change.reason}" if change.reason else ""
-        yield from wrapped(f"{change.metric} {cells.movement(change)}{reason}", width, "    ")
+        yield from wrapped(
+            f"{change.metric} {verdict_rows.movement(change)}{reason}", width, "    "
+        )
     shown = {"input": first.input, "before": first.output_before, "now": first.output_after}
     for title, text in shown.items():
         if text:

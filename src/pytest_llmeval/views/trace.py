@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from pytest_llmeval.files import as_text
-from pytest_llmeval.gate.wording import count, dollars
 from pytest_llmeval.runs.records import Span, Usage, total
+from pytest_llmeval.runs.wording import count, dollars
 from pytest_llmeval.views.terminal import Line, inert
 from pytest_llmeval.views.values import value_lines
 

@@ -3,11 +3,11 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
+from pytest_llmeval.compare.comparison import MAX_SIDES, Row
 from pytest_llmeval.dashboard import site
 from pytest_llmeval.dashboard.pages.frame import link, render, run_choices
 from pytest_llmeval.dashboard.site import Sides, TheHistory
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.gate.versus import MAX_SIDES, Row
 from pytest_llmeval.history.store import History
 from pytest_llmeval.history.versions import list_versions
 from pytest_llmeval.views.html.plot import layout

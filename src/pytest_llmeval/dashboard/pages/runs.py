@@ -11,7 +11,7 @@ from pytest_llmeval.dashboard.pages.frame import render, run_choices, run_name, 
 from pytest_llmeval.dashboard.site import PageNumber, TheFilter, TheHistory
 from pytest_llmeval.history import cases
 from pytest_llmeval.runs.labels import find_label
-from pytest_llmeval.views.html.board import board
+from pytest_llmeval.views.html.eval_list import board
 from pytest_llmeval.views.html.evidence import evidence
 from pytest_llmeval.views.html.graph import graph
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from pytest_llmeval.metrics.asking import Question
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.judge import EMPTY, Judged, on_scale, pass_or_fail
 from pytest_llmeval.metrics.judged.items import Scaled, Strict, checklist
-from pytest_llmeval.metrics.material import as_messages, conversation, spoken, transcript
+from pytest_llmeval.metrics.judging.asking import Question
+from pytest_llmeval.metrics.judging.judge import EMPTY, Judged, on_scale, pass_or_fail
+from pytest_llmeval.metrics.judging.material import as_messages, conversation, spoken, transcript
 
 
 def _acted(sample: Sample) -> bool:

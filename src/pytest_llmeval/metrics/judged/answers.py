@@ -4,9 +4,7 @@ from typing import Any
 
 import msgspec
 
-from pytest_llmeval.metrics.asking import Question
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.judge import EMPTY, Judged, on_scale, pass_or_fail
 from pytest_llmeval.metrics.judged.items import (
     CLAIMS,
     CLAIMS_REPLY,
@@ -20,7 +18,9 @@ from pytest_llmeval.metrics.judged.items import (
     one_each,
     share,
 )
-from pytest_llmeval.metrics.material import (
+from pytest_llmeval.metrics.judging.asking import Question
+from pytest_llmeval.metrics.judging.judge import EMPTY, Judged, on_scale, pass_or_fail
+from pytest_llmeval.metrics.judging.material import (
     as_messages,
     is_conversation,
     numbered,
@@ -29,7 +29,7 @@ from pytest_llmeval.metrics.material import (
     texts,
     whole_case,
 )
-from pytest_llmeval.metrics.replies import TEXT, fields, list_of, one_of
+from pytest_llmeval.metrics.judging.replies import TEXT, fields, list_of, one_of
 from pytest_llmeval.metrics.rules.common import wanted
 from pytest_llmeval.models.reply import BadReply
 

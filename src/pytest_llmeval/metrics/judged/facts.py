@@ -4,9 +4,7 @@ from typing import Any
 
 import msgspec
 
-from pytest_llmeval.metrics.asking import Question, consult
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judge import EMPTY
 from pytest_llmeval.metrics.judged.items import (
     CLAIMS,
     STATUS,
@@ -17,8 +15,10 @@ from pytest_llmeval.metrics.judged.items import (
     share,
 )
 from pytest_llmeval.metrics.judged.knowledge import Folder, Passage
-from pytest_llmeval.metrics.material import in_project, numbered, passage_text, texts
-from pytest_llmeval.metrics.replies import TEXT, fields, list_of, read_answer
+from pytest_llmeval.metrics.judging.asking import Question, consult
+from pytest_llmeval.metrics.judging.judge import EMPTY
+from pytest_llmeval.metrics.judging.material import in_project, numbered, passage_text, texts
+from pytest_llmeval.metrics.judging.replies import TEXT, fields, list_of, read_answer
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.runtime.loops import user_loop
 from pytest_llmeval.runtime.threads import helpers

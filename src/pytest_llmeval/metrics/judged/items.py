@@ -6,10 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.metrics.asking import Question
 from pytest_llmeval.metrics.base import Score
-from pytest_llmeval.metrics.judge import Judged
-from pytest_llmeval.metrics.replies import TEXT, Schema, fields, list_of, one_of
+from pytest_llmeval.metrics.judging.asking import Question
+from pytest_llmeval.metrics.judging.judge import Judged
+from pytest_llmeval.metrics.judging.replies import TEXT, Schema, fields, list_of, one_of
 from pytest_llmeval.metrics.rules.common import words
 from pytest_llmeval.models.reply import BadReply
 

@@ -1,11 +1,11 @@
 from typing import Any
 
-from pytest_llmeval.metrics.asking import Question
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judge import EMPTY, Judged
 from pytest_llmeval.metrics.judged.items import locate
-from pytest_llmeval.metrics.material import conversation, spoken, transcript
-from pytest_llmeval.metrics.replies import TEXT, fields, list_of, one_of
+from pytest_llmeval.metrics.judging.asking import Question
+from pytest_llmeval.metrics.judging.judge import EMPTY, Judged
+from pytest_llmeval.metrics.judging.material import conversation, spoken, transcript
+from pytest_llmeval.metrics.judging.replies import TEXT, fields, list_of, one_of
 
 
 class Logic(Judged, frozen=True):

@@ -2,10 +2,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_llmeval.files import as_text
-from pytest_llmeval.metrics.asking import Juror, Question
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judge import EMPTY, Judged
-from pytest_llmeval.metrics.replies import TEXT, one_of
+from pytest_llmeval.metrics.judging.asking import Juror, Question
+from pytest_llmeval.metrics.judging.judge import EMPTY, Judged
+from pytest_llmeval.metrics.judging.replies import TEXT, one_of
 
 _VALUES = {"a": 1.0, "tie": 0.5, "b": 0.0}
 

@@ -3,11 +3,12 @@ from typing import Any
 import msgspec
 
 from pytest_llmeval.files import digest
-from pytest_llmeval.metrics import arbiter
-from pytest_llmeval.metrics.asking import RULES, Juror
-from pytest_llmeval.metrics.base import Metric, Sample, Score, as_metric, settled
-from pytest_llmeval.metrics.judge import pass_or_fail
-from pytest_llmeval.metrics.material import whole_case
+from pytest_llmeval.metrics.base import Metric, Sample, Score, settled
+from pytest_llmeval.metrics.coercion import as_metric
+from pytest_llmeval.metrics.judging import arbiter
+from pytest_llmeval.metrics.judging.asking import RULES, Juror
+from pytest_llmeval.metrics.judging.judge import pass_or_fail
+from pytest_llmeval.metrics.judging.material import whole_case
 from pytest_llmeval.metrics.scoring import evaluate
 
 _PROMPT = """\

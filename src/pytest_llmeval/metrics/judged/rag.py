@@ -5,9 +5,7 @@ from typing import Any
 
 import msgspec
 
-from pytest_llmeval.metrics.asking import Question
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judge import EMPTY, Judged
 from pytest_llmeval.metrics.judged.items import (
     CLAIMS,
     CLAIMS_REPLY,
@@ -17,7 +15,9 @@ from pytest_llmeval.metrics.judged.items import (
     checklist,
     share,
 )
-from pytest_llmeval.metrics.material import numbered, passages, texts
+from pytest_llmeval.metrics.judging.asking import Question
+from pytest_llmeval.metrics.judging.judge import EMPTY, Judged
+from pytest_llmeval.metrics.judging.material import numbered, passages, texts
 
 _GROUNDED = (
     f"{CLAIMS} Then for each claim, in the same order, quote the context word for word and give a "

@@ -5,16 +5,16 @@ from typing import Any
 
 import msgspec
 
+from pytest_llmeval.config.models import Section
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import as_text, read_bytes
-from pytest_llmeval.metrics.asking import Juror, Question
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judge import Judged, on_scale, pass_or_fail
-from pytest_llmeval.metrics.material import in_project, whole_case
-from pytest_llmeval.metrics.replies import one_of
+from pytest_llmeval.metrics.judging.asking import Juror, Question
+from pytest_llmeval.metrics.judging.judge import Judged, on_scale, pass_or_fail
+from pytest_llmeval.metrics.judging.material import in_project, whole_case
+from pytest_llmeval.metrics.judging.replies import one_of
 from pytest_llmeval.metrics.rules.common import words
-from pytest_llmeval.models.settings import Section
 
 _VERDICT = """\
 Decide whether an application's output meets a rubric. Judge by the rubric alone, not by length \

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_llmeval.metrics.asking import Juror, consult
-from pytest_llmeval.metrics.material import Message, as_messages, spoken, transcript
-from pytest_llmeval.metrics.replies import TEXT, fields, one_of, read_answer
+from pytest_llmeval.metrics.judging.asking import Juror, consult
+from pytest_llmeval.metrics.judging.material import Message, as_messages, spoken, transcript
+from pytest_llmeval.metrics.judging.replies import TEXT, fields, one_of, read_answer
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.runtime.context import judging, off_the_clock
 from pytest_llmeval.runtime.loops import model_loop

@@ -7,15 +7,16 @@ from typing import Any
 
 import msgspec
 
-from pytest_llmeval.metrics.base import Metric, Sample, Score, as_metric, default_name, with_details
+from pytest_llmeval.metrics.base import Metric, Sample, Score, default_name, with_details
+from pytest_llmeval.metrics.coercion import as_metric
 from pytest_llmeval.metrics.rules.common import given_pattern, listed, miss, nothing_in
 from pytest_llmeval.metrics.rules.composite import Composite, composed
 from pytest_llmeval.metrics.rules.items import Itemized, Picker
 from pytest_llmeval.metrics.rules.labels import Choice, Label
 from pytest_llmeval.metrics.rules.paths import at_path, json_path
 from pytest_llmeval.metrics.rules.safety import IsRefusal
-from pytest_llmeval.metrics.rules.stopping import search
 from pytest_llmeval.metrics.rules.structure import JsonPath, JsonSubset
+from pytest_llmeval.metrics.rules.time_limits import search
 from pytest_llmeval.metrics.rules.values import parsed
 
 

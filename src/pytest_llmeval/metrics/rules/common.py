@@ -1,34 +1,19 @@
-"""What the rule checks share: their libraries, the wanted value, patterns and words."""
+"""What the rule checks share: the wanted value, patterns and words."""
 
-import importlib
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Literal
 
 from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.runtime.context import everyone
+from pytest_llmeval.metrics.libraries import library
 
 # Scripts with no spaces between words. Each of their characters counts as a word.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 LETTER = rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]"  # of a script with spaces; needs (?V1)
 _WORD = rf"(?V1){LETTER}[{LETTER}\p{{M}}]*|[\p{{L}}\p{{N}}]\p{{M}}*"
-
-
-@cache
-def library(module: str, extra: str | None = None) -> Any:
-    """Import on first use, without counting the time as any case's latency."""
-    try:
-        with everyone:
-            return importlib.import_module(module)
-    except ModuleNotFoundError:
-        if extra is None:
-            raise
-        raise CannotScore(
-            f'{module} is not installed. In a clone of llmeval, run: pip install ".[{extra}]"'
-        ) from None
 
 
 def miss(reason: str) -> Score:

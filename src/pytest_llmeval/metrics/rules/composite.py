@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 from pytest_llmeval.metrics.base import Metric, Sample, Score
-from pytest_llmeval.metrics.rules.stopping import limited
+from pytest_llmeval.metrics.rules.time_limits import limited
 from pytest_llmeval.metrics.scoring import evaluate
 from pytest_llmeval.runtime.threads import helpers
 

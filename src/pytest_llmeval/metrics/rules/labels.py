@@ -5,15 +5,8 @@ from typing import Any
 
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
-from pytest_llmeval.metrics.rules.common import (
-    LETTER,
-    compiled,
-    folded,
-    library,
-    normalized,
-    quoted,
-    wanted,
-)
+from pytest_llmeval.metrics.libraries import library
+from pytest_llmeval.metrics.rules.common import LETTER, compiled, folded, normalized, quoted, wanted
 
 _MAX_LABEL = 60  # characters; a longer output is prose, and no class of its own
 _CUE = (

@@ -7,11 +7,12 @@ from typing import Any
 
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.rules.common import leaves, library, listed, miss, quoted, wanted, words
+from pytest_llmeval.metrics.libraries import library
+from pytest_llmeval.metrics.rules.common import leaves, listed, miss, quoted, wanted, words
 from pytest_llmeval.metrics.rules.items import PASSED, Itemized, Picker
 from pytest_llmeval.metrics.rules.number import check_tolerances, exact, is_near
 from pytest_llmeval.metrics.rules.paths import select
-from pytest_llmeval.metrics.rules.stopping import limited
+from pytest_llmeval.metrics.rules.time_limits import limited
 from pytest_llmeval.metrics.rules.values import structure
 
 # Finding near-duplicates compares all pairs, so the number and length of items have limits.

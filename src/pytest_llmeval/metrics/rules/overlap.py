@@ -6,11 +6,11 @@ from functools import cache
 from typing import Any, Literal
 
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import (
     UNSPACED,
     compiled,
     folded,
-    library,
     normalized,
     quoted,
     texts,

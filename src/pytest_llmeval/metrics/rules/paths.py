@@ -6,8 +6,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.rules.common import library, miss
-from pytest_llmeval.metrics.rules.stopping import limited, search
+from pytest_llmeval.metrics.libraries import library
+from pytest_llmeval.metrics.rules.common import miss
+from pytest_llmeval.metrics.rules.time_limits import limited, search
 from pytest_llmeval.metrics.rules.values import parsed
 
 

@@ -7,7 +7,7 @@ from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import Sample, Score
 from pytest_llmeval.metrics.rules.common import leaves, miss, words
 from pytest_llmeval.metrics.rules.items import PASSED, Itemized, Picker
-from pytest_llmeval.metrics.rules.stopping import limited
+from pytest_llmeval.metrics.rules.time_limits import limited
 from pytest_llmeval.metrics.rules.values import parsed
 
 _QUOTE = (

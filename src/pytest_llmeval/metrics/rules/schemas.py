@@ -12,8 +12,9 @@ import msgspec
 
 from pytest_llmeval.files import excerpt, to_json
 from pytest_llmeval.metrics.base import CannotScore
-from pytest_llmeval.metrics.rules.common import compiled, library, quoted
-from pytest_llmeval.metrics.rules.stopping import is_limited, limited, search
+from pytest_llmeval.metrics.libraries import library
+from pytest_llmeval.metrics.rules.common import compiled, quoted
+from pytest_llmeval.metrics.rules.time_limits import is_limited, limited, search
 from pytest_llmeval.metrics.rules.values import canonical
 
 _TIMES = {"date-time": datetime.datetime, "time": datetime.time, "duration": datetime.timedelta}

@@ -10,7 +10,7 @@ from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
 from pytest_llmeval.metrics.rules.common import miss, quoted, wanted
 from pytest_llmeval.metrics.rules.paths import at_path, json_path
 from pytest_llmeval.metrics.rules.schemas import validator, violation
-from pytest_llmeval.metrics.rules.stopping import limited
+from pytest_llmeval.metrics.rules.time_limits import limited
 from pytest_llmeval.metrics.rules.values import (
     canonical,
     lacking,

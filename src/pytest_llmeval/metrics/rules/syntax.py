@@ -6,8 +6,9 @@ import threading
 from pytest_llmeval.documents import parse_python
 from pytest_llmeval.files import MAX_DEPTH, excerpt
 from pytest_llmeval.metrics.base import Metric, Sample, Score
-from pytest_llmeval.metrics.rules.common import library, miss, quoted
-from pytest_llmeval.metrics.rules.stopping import CHECK_SECONDS, allowed, limited, too_slow
+from pytest_llmeval.metrics.libraries import library
+from pytest_llmeval.metrics.rules.common import miss, quoted
+from pytest_llmeval.metrics.rules.time_limits import CHECK_SECONDS, allowed, limited, too_slow
 
 _SHORT_PYTHON = 20_000  # characters
 _quiet = threading.Lock()  # the warning filters belong to the whole process

@@ -4,12 +4,12 @@ from typing import Any, ClassVar
 
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import Metric, Sample, Score
+from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import (
     LETTER,
     UNSPACED,
     compiled,
     given_pattern,
-    library,
     listed,
     miss,
     normalized,
@@ -18,7 +18,7 @@ from pytest_llmeval.metrics.rules.common import (
     texts,
     wanted,
 )
-from pytest_llmeval.metrics.rules.stopping import search
+from pytest_llmeval.metrics.rules.time_limits import search
 from pytest_llmeval.metrics.rules.values import canonical, parsed
 
 

@@ -8,7 +8,7 @@ from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.rules.common import listed, miss, nothing_in, quoted
 from pytest_llmeval.metrics.rules.items import PASSED, Share
 from pytest_llmeval.metrics.rules.schemas import validator, violation
-from pytest_llmeval.metrics.rules.stopping import limited
+from pytest_llmeval.metrics.rules.time_limits import limited
 from pytest_llmeval.metrics.rules.values import canonical, lacking, paired, structure
 
 Call = dict[str, Any]  # its name, and its arguments if it states any

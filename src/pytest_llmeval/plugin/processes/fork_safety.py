@@ -14,8 +14,8 @@ from itertools import chain
 from pathlib import Path
 
 from pytest_llmeval.documents import parse_python
-from pytest_llmeval.plugin.entry import INHERITED
-from pytest_llmeval.project import open_descriptors, relative
+from pytest_llmeval.plugin.state import newly_open_files
+from pytest_llmeval.project import relative
 from pytest_llmeval.runs.sources import project_modules
 
 # Those whose threads a worker has no use for.
@@ -63,12 +63,8 @@ def _lasts(task: Path) -> bool:
     return task.exists()
 
 
-def _opened_since_loading() -> list[tuple[int, os.stat_result]]:
-    return [(n, s) for n, s in open_descriptors() if (s.st_dev, s.st_ino) not in INHERITED]
-
-
 def _connections() -> Iterator[str]:
-    for number, status in _opened_since_loading():
+    for number, status in newly_open_files():
         if stat.S_ISSOCK(status.st_mode):
             if _is_connected(number):
                 yield "a connection was open"
@@ -96,7 +92,7 @@ def _only_writes(number: int) -> bool:
 
 
 def writes_files() -> bool:
-    found = _opened_since_loading()
+    found = newly_open_files()
     return any(stat.S_ISREG(status.st_mode) and _only_writes(number) for number, status in found)
 
 

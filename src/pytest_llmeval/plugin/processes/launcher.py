@@ -97,7 +97,7 @@ def _interrupt(children: dict[str, Child], channel: Channel) -> None:
 def _start_afresh(start: Start) -> Child:
     file = start.folder / f"{start.name}.start"  # a command line would show the token to all
     file.write_bytes(pickle.dumps(start))
-    command = [sys.executable, "-m", "pytest_llmeval.plugin.processes.afresh", str(file)]
+    command = [sys.executable, "-m", "pytest_llmeval.plugin.afresh_worker", str(file)]
     process = subprocess.Popen(command, env=os.environ | start.environment())
     return Child(process.pid, process.poll)
 

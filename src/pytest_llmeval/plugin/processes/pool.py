@@ -9,6 +9,7 @@ from typing import Any
 
 import pytest
 
+from pytest_llmeval.plugin.attempt import Attempt, timed_out
 from pytest_llmeval.plugin.processes import memory, messages
 from pytest_llmeval.plugin.processes.failures import blame_other_workers, how_it_died, last_reports
 from pytest_llmeval.plugin.processes.launcher import Ended
@@ -16,7 +17,7 @@ from pytest_llmeval.plugin.processes.messages import Assignment, Lease, Reports
 from pytest_llmeval.plugin.processes.starting import Launcher
 from pytest_llmeval.plugin.processes.worker import Workplace
 from pytest_llmeval.plugin.results import Results
-from pytest_llmeval.plugin.trial import Attempt, timed_out
+from pytest_llmeval.plugin.state import worker_input
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.sources import hash_files
 from pytest_llmeval.runtime.connections import CLOSED, Channel
@@ -270,7 +271,7 @@ class Pool:
         lane.set_up |= passed
         if lane.most is None and lane.width > 1 and lane.queue:
             lane.size = memory.used_by(worker.pid)
-            pools = getattr(self._config, "workerinput", {}).get("workercount", 1)
+            pools = worker_input(self._config).get("workercount", 1)
             self._fit(lane, 1 + int(memory.available() / pools / lane.size))
 
     def _assign(self, worker: _Worker, retiring: bool = False) -> None:

@@ -18,6 +18,7 @@ from pytest_llmeval.plugin import _compat
 from pytest_llmeval.plugin.processes import fork_safety
 from pytest_llmeval.plugin.processes.launcher import Start
 from pytest_llmeval.plugin.processes.worker import Workplace
+from pytest_llmeval.plugin.state import worker_input
 from pytest_llmeval.runtime.connections import Channel, Listener
 
 _XDIST_NAMES = 5  # for each of its workers: it replaces one that crashes up to four times
@@ -63,7 +64,7 @@ class Launcher:
 
     def start(self, taken: Collection[str], count: int) -> str:
         """Returns the worker's name: the first of xdist's kind that no other process has."""
-        own = getattr(self._config, "workerinput", {})
+        own = worker_input(self._config)
         first = int(own.get("workerid", "gw0").removeprefix("gw"))
         step = _XDIST_NAMES * own.get("workercount", 0)
         names = (f"gw{n}" for n in itertools.count(first + step, step or 1))

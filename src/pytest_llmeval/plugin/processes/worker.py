@@ -17,14 +17,14 @@ import pytest
 from pytest_llmeval.files import plain
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.plugin import _compat
+from pytest_llmeval.plugin.attempt import Attempt
 from pytest_llmeval.plugin.collect import Job
+from pytest_llmeval.plugin.fixtures import is_installed
 from pytest_llmeval.plugin.phases import Phases
 from pytest_llmeval.plugin.processes import messages
 from pytest_llmeval.plugin.processes.launcher import Start
 from pytest_llmeval.plugin.processes.messages import Assignment, CaughtWarning
 from pytest_llmeval.plugin.recorder import Recorder
-from pytest_llmeval.plugin.threads.fixtures import is_installed
-from pytest_llmeval.plugin.trial import Attempt
 from pytest_llmeval.runs.report import Eval
 from pytest_llmeval.runs.sources import project_modules
 from pytest_llmeval.runtime.connections import CLOSED, connect
@@ -82,7 +82,7 @@ class Worker:
         for caller in (hook.pytest_runtest_logreport, hook.pytest_warning_recorded):
             _compat.keep_listeners(caller, lambda impl: any(impl.plugin is own for own in ours))
         # A plugin may need these two to open and close what it keeps about a test.
-        shown = (manager.get_plugin("terminalreporter"), manager.get_plugin("llmeval-conclusion"))
+        shown = (manager.get_plugin("terminalreporter"), manager.get_plugin("llmeval-finish"))
         for caller in (hook.pytest_runtest_logstart, hook.pytest_runtest_logfinish):
             _compat.keep_listeners(
                 caller,

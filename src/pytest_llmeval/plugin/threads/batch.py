@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from contextvars import copy_context
 
-from pytest_llmeval.plugin.trial import Attempt
+from pytest_llmeval.plugin.attempt import Attempt
 from pytest_llmeval.runtime.deadlines import POLL
 from pytest_llmeval.runtime.threads import start_daemon
 

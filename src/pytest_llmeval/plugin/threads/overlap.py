@@ -12,14 +12,14 @@ import pytest
 from pytest_llmeval.errors import TimedOut
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.llm import LLM
+from pytest_llmeval.plugin.attempt import Attempt, score
+from pytest_llmeval.plugin.fixtures import Needs, has_phase_hooks, needs_of
 from pytest_llmeval.plugin.isolation import Isolation
 from pytest_llmeval.plugin.progress import Progress
 from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.threads.batch import Batch
 from pytest_llmeval.plugin.threads.capture import Capture
-from pytest_llmeval.plugin.threads.fixtures import Needs, has_phase_hooks, needs_of
 from pytest_llmeval.plugin.threads.patches import following_threads, refusing_patches
-from pytest_llmeval.plugin.trial import Attempt, score
 from pytest_llmeval.runs.records import Usage, total
 from pytest_llmeval.runtime.context import process
 from pytest_llmeval.runtime.deadlines import POLL, now, watchdog

@@ -9,12 +9,12 @@ from typing import Any
 import jinja2
 import msgspec
 
+from pytest_llmeval.config.policy import MACRO_F1
 from pytest_llmeval.files import as_text, excerpt, to_json
-from pytest_llmeval.gate import wording
-from pytest_llmeval.gate.outline import STATES
-from pytest_llmeval.gate.table import MACRO_F1
+from pytest_llmeval.runs import wording
 from pytest_llmeval.runs.report import short_name
-from pytest_llmeval.views import cells, versus
+from pytest_llmeval.summary.run import STATES
+from pytest_llmeval.views import comparison, verdict_rows
 
 STATIC = Path(__file__).with_name("static")
 MAX_TEXT = 100_000  # characters of one value that a page shows
@@ -70,9 +70,9 @@ def environment() -> jinja2.Environment:
     env.filters |= {
         "percent": lambda share: "–" if share is None else wording.percent(share),
         "whole": lambda share: "–" if share is None else wording.percent(share).replace(".0%", "%"),
-        "signed": lambda change: cells.signed(change).replace("-", "−"),
-        "interval": lambda bounds: versus.interval(bounds).replace("-", "−"),
-        "rise": lambda now, before: versus.rise(now, before).replace("-", "−"),
+        "signed": lambda change: verdict_rows.signed(change).replace("-", "−"),
+        "interval": lambda bounds: comparison.interval(bounds).replace("-", "−"),
+        "rise": lambda now, before: comparison.rise(now, before).replace("-", "−"),
         "amount": lambda value, name: (
             duration(value) if name.startswith("latency") else wording.amount(name, value)
         ),
@@ -89,9 +89,9 @@ def environment() -> jinja2.Environment:
         "excerpt": excerpt,
     }
     env.globals |= {
-        "HEADLINES": cells.HEADLINES,
+        "HEADLINES": verdict_rows.HEADLINES,
         "STATES": {state: STATE_NAMES[state] for state in STATES},
-        "USAGE": versus.USAGE,
-        "spending": cells.spending,
+        "USAGE": comparison.USAGE,
+        "spending": verdict_rows.spending,
     }
     return env

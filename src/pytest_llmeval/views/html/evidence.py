@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from pytest_llmeval.gate.outline import CaseRow
 from pytest_llmeval.runs.records import Result, Span
+from pytest_llmeval.summary.run import CaseRow
 from pytest_llmeval.views.html.diff import Parts, diff
 from pytest_llmeval.views.html.engine import pretty
 

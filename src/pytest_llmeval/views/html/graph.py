@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from pytest_llmeval.gate.outline import RunSummary
-from pytest_llmeval.gate.policy import names_test
+from pytest_llmeval.config.policy import names_test
+from pytest_llmeval.summary.run import RunSummary
 
 Key = tuple[str, str]  # test and metric
 WIDTH, HEIGHT, GAP_X, GAP_Y = 244, 78, 72, 14

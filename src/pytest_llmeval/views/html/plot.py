@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from pytest_llmeval.gate.versus import Versus
-from pytest_llmeval.gate.wording import dollars
-from pytest_llmeval.views import cells
-from pytest_llmeval.views.html.board import reach
+from pytest_llmeval.compare.comparison import Versus
+from pytest_llmeval.runs.wording import dollars
+from pytest_llmeval.views import verdict_rows
+from pytest_llmeval.views.html.eval_list import reach
 
 Tick = tuple[float, str]  # a percentage along the axis, and its label
 
@@ -37,7 +37,7 @@ class Layout:
 
 def layout(versus: Versus) -> Layout:
     changes = ((c.change, c.interval) for row in versus.rows for c in row.cells if c)
-    return Layout(cells.test_names(versus.usage), reach(changes), _plot(versus))
+    return Layout(verdict_rows.test_names(versus.usage), reach(changes), _plot(versus))
 
 
 def _plot(versus: Versus) -> Plot | None:

@@ -8,12 +8,12 @@ from typing import Any
 
 from markupsafe import Markup
 
-from pytest_llmeval.gate.outline import outline
-from pytest_llmeval.gate.table import by_test_and_case
-from pytest_llmeval.gate.versus import Versus
+from pytest_llmeval.compare.comparison import Versus
+from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.runs.report import Report
-from pytest_llmeval.views.html.board import board
+from pytest_llmeval.summary.run import outline
 from pytest_llmeval.views.html.engine import STATIC, environment, short_run
+from pytest_llmeval.views.html.eval_list import board
 from pytest_llmeval.views.html.evidence import evidence
 from pytest_llmeval.views.html.graph import graph
 from pytest_llmeval.views.html.plot import layout

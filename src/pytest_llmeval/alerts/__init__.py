@@ -1,0 +1,1 @@
+"""Messages about nightly runs."""

@@ -1,0 +1,134 @@
+"""From the event to what this run has to do. Every job of a run works it out alike."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pytest_llmeval.ci import changed_files
+from pytest_llmeval.ci.base_commit import base_commit
+from pytest_llmeval.ci.event import Event
+from pytest_llmeval.config.ci import CiSettings
+from pytest_llmeval.config.policy import load_policy
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import write_atomic
+from pytest_llmeval.gate.reference import Reference, load_reference
+from pytest_llmeval.project import POLICY, RECORDINGS, STATE
+
+KEPT = f"{STATE}/cache/ci"  # the Actions cache hands it on to the same pull request's next run
+_NIGHTLY = ("schedule", "workflow_dispatch")
+_EVENTS = ("pull_request", "merge_group", "push", *_NIGHTLY)
+_NO_PUSH = ("labeled", "unlabeled", "reopened", "edited")
+
+
+@dataclass
+class Plan:
+    reference: Reference
+    arguments: list[str]  # for pytest, apart from the base
+    label: str
+    base: str | None = None  # None where the branch's own baseline and policy count
+    relevant: bool = True
+    refusal: str | None = None  # why the evals cannot be run
+    stale_label: bool = False  # the label is there, but was given to another commit
+    reuse: bool = False  # whether an earlier run's results for the same files may stand
+    weakened: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def make_plan(root: Path, event: Event) -> Plan:
+    if event.name not in _EVENTS:
+        # On pull_request_target, say, the checkout is the base branch, which always passes.
+        raise InputError(f"the gate cannot judge a {event.name} event. Use {', '.join(_EVENTS)}.")
+    base = base_commit(root, event) if event.name in _EVENTS[:2] else None
+    reference, unreadable = _reference(root, base)
+    own = reference.own.policy.ci
+    # A pull request does not set the terms on which it is judged.
+    adopting = CiSettings() if event.from_fork or unreadable else own
+    terms = reference.base_policy.ci if reference.base_policy else adopting
+    plan = Plan(reference, _evals(root, reference), terms.accept_label, base)
+    if base:
+        changed_files.check_paths(root, reference)
+        plan.relevant = bool(
+            changed_files.watched(root, changed_files.difference(base), reference, own)
+        )
+        if _accepted(root, event, plan):
+            plan.base = None
+            plan.notes.append(
+                f"Accepted by the label {plan.label}: this branch's own baseline and policy were "
+                "used. Another push ends the acceptance."
+            )
+        elif unreadable:
+            raise InputError(f"{unreadable} If this change mends it, add the label {plan.label}.")
+        else:
+            plan.weakened = list(changed_files.loosened(root, reference, terms))
+    if event.name in _NIGHTLY:
+        plan.arguments += ["--llmeval-full", "--llmeval-cache=off"]
+    replay = terms.replay if plan.base or event.from_fork else own.replay
+    if replay == "always" or (replay == "forks" and event.from_fork):
+        plan.arguments.append("--llmeval-replay")
+    if event.from_fork:
+        plan.refusal = _fork_refusal(root, plan, replay)
+    plan.reuse = event.action in _NO_PUSH and event.first_attempt
+    return plan
+
+
+def _evals(root: Path, reference: Reference) -> list[str]:
+    """What pytest is given. The default folder need not exist where baselines name other files."""
+    ci = reference.own.policy.ci
+    found = [path for path in changed_files.eval_paths(reference, ci) if (root / path).exists()]
+    absent = [path for path in ci.evals if path not in found]
+    if absent and not (found and ci.evals == CiSettings().evals):
+        raise InputError(f"there are no evals at {absent[0]!r}. Set `ci.evals` in {POLICY}.")
+    return found
+
+
+def _reference(root: Path, base: str | None) -> tuple[Reference, InputError | None]:
+    """A broken file on the base branch must not lock out the pull request that mends it."""
+    policy = load_policy(root)
+    try:
+        return load_reference(root, policy, base), None
+    except InputError as error:
+        return load_reference(root, policy), error
+
+
+def _fork_refusal(root: Path, plan: Plan, replay: str) -> str | None:
+    if replay == "never":
+        return "This pull request comes from a fork, which gets no secrets, so no model was called."
+    if plan.base and changed_files.files(root, changed_files.difference(plan.base), RECORDINGS):
+        return (
+            f"This fork changes {RECORDINGS}/, and nothing shows that a model wrote those "
+            f"replies. The label {plan.label} vouches for them."
+        )
+    return None
+
+
+def _accepted(root: Path, event: Event, plan: Plan) -> bool:
+    """The label accepts the commit that it was put on, for the base branch of that time. Its mere
+    presence proves nothing, since it outlasts a push wherever the token cannot remove it."""
+    if not event.pull:
+        return plan.relevant and _accepted_in_queue(event, plan)
+    change = f"{event.pull['head']['sha']} into {event.pull['base']['ref']}".encode()
+    record = root / KEPT / "accepted"
+    labelled = _among(plan.label, event.pull["labels"])
+    just_now = event.action == "labeled" and _among(plan.label, [event.payload["label"]])
+    earlier = event.action != "synchronize" and record.is_file() and record.read_bytes() == change
+    accepted = labelled and (just_now or earlier)
+    write_atomic(record, change if accepted else b"none")
+    plan.stale_label = labelled and not accepted
+    return accepted
+
+
+def _accepted_in_queue(event: Event, plan: Plan) -> bool:
+    """A pull request is queued only once this check has passed on its last commit."""
+    from pytest_llmeval.ci.github import GitHubError, patiently
+
+    if (number := event.queued_pull) is None:
+        return False
+    try:
+        pull = patiently(lambda github: github.call("GET", f"pulls/{number}"))
+    except GitHubError as error:
+        plan.notes.append(f"The pull request's labels could not be read: {error}")
+        return False
+    return _among(plan.label, pull["labels"])
+
+
+def _among(name: str, labels: list[dict[str, str]]) -> bool:
+    return any(label["name"].casefold() == name.casefold() for label in labels)

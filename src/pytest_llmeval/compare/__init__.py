@@ -1,0 +1,1 @@
+"""Runs, versions or models side by side."""

@@ -1,0 +1,169 @@
+"""One test's results, lined up with its baseline."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from pytest_llmeval.config.policy import MACRO_F1
+from pytest_llmeval.files import excerpt
+from pytest_llmeval.gate.baseline import Baseline, BaselineCase
+from pytest_llmeval.runs.records import MetricScore, Result, awaits_review, labels_of
+from pytest_llmeval.runs.report import Report
+from pytest_llmeval.runs.verdict import CaseChange
+
+# What a column's cell holds in place of a value. SHARED is for a trial that shares its draw.
+ERROR, SKIP, ABSENT, SHARED = -1.0, -2.0, -3.0, -4.0
+SLACK = 1e-9  # a mean exactly at its limit is accepted, whatever floating point makes of it
+
+
+@dataclass
+class Column:
+    """One metric's scores: `trials` cells for each case in turn."""
+
+    cells: list[float]
+    passed: list[bool]
+    changed: set[int] = field(default_factory=set)  # rows where it is not the baseline's metric
+
+
+class Table:
+    """A row for each case that ran, in the order of their ids, so no verdict depends on order."""
+
+    def __init__(self, test: str, trials: dict[str, list[Result]], baseline: Baseline | None):
+        self.test, self.baseline = test, baseline
+        self.skipped = sorted(case for case, rs in trials.items() if _all_skipped(rs))
+        self.ids = sorted(trials.keys() - self.skipped)
+        self.rows = [trials[case] for case in self.ids]
+        self.trials = max((results[-1].trial + 1 for results in self.rows), default=1)
+        self.known = {case.id: case for case in baseline.cases} if baseline else {}
+        # The baseline's case for each row, unless the row is new or was edited.
+        self.pairs: list[BaselineCase | None] = [
+            old
+            if (old := self.known.get(rs[0].case)) and old.fingerprint == rs[0].fingerprint
+            else None
+            for rs in self.rows
+        ]
+        self.columns: dict[str, Column] = {}
+        self.labelling: set[str] = set()  # the metrics that predict a label
+        self.awaiting: dict[str, set[int]] = {}  # by metric, the rows that a person has to rate
+        self.unfinished: list[Result] = []  # trials whose body failed or met an error
+        self.shared_draws = 0
+        self._fill()
+
+    def _fill(self) -> None:
+        columns, trials = self.columns, self.trials
+        usual = self.baseline.metrics if self.baseline else {}
+        broken = []
+        for row, results in enumerate(self.rows):
+            old = self.pairs[row]
+            marks = usual | old.metrics if old and old.metrics else usual
+            for result in results:
+                cell = row * trials + result.trial
+                if result.status in ("failed", "error"):
+                    self.unfinished.append(result)
+                    broken.append((row, cell))
+                shared = shares_draw(result, results[0])
+                self.shared_draws += shared
+                for score in result.scores:
+                    column = columns.get(score.metric) or self._add(score.metric)
+                    if (value := score.value) is not None:
+                        column.cells[cell] = SHARED if shared else value
+                        column.passed[cell] = score.outcome == "pass"
+                    else:
+                        column.cells[cell] = SKIP if score.outcome == "skip" else ERROR
+                    if score.details:
+                        self._note_details(score, row)
+                    if (mark := marks.get(score.metric)) != score.fingerprint and mark and old:
+                        column.changed.add(row)
+        # A case that crashed must lower the mean, not leave it.
+        for row, cell in broken:
+            old = self.pairs[row]
+            for name in old.scores if old else list(columns):
+                column = columns.get(name) or self._add(name)
+                if column.cells[cell] == ABSENT:
+                    column.cells[cell] = ERROR
+
+    def _note_details(self, score: MetricScore, row: int) -> None:
+        if labels_of(score):
+            self.labelling.add(score.metric)
+        elif awaits_review(score):
+            self.awaiting.setdefault(score.metric, set()).add(row)
+
+    def _add(self, metric: str) -> Column:
+        size = len(self.rows) * self.trials
+        column = self.columns[metric] = Column([ABSENT] * size, [False] * size)
+        return column
+
+    def metric_names(self) -> set[str]:
+        """All that a rule may name."""
+        before = self.baseline.metrics if self.baseline else ()
+        return {*self.columns, *before, *(name + MACRO_F1 for name in self.labelling)}
+
+    def cells(self, metric: str, row: int) -> list[float]:
+        return self.columns[metric].cells[row * self.trials : (row + 1) * self.trials]
+
+    def slices(self, key: str) -> dict[str, list[int]]:
+        """The rows for each value of a metadata key. A list puts its case in several."""
+        groups = defaultdict(list)
+        for row, results in enumerate(self.rows):
+            value = results[0].metadata.get(key)
+            for label in {str(v) for v in value} if isinstance(value, list) else [value]:
+                if label is not None:
+                    groups[f"{key}={label}"].append(row)
+        return dict(sorted(groups.items()))
+
+
+def shares_draw(result: Result, first: Result) -> bool:
+    """A trial that called no model, where the first did, has reused that one's answer."""
+    called = [bool(each.usage and each.usage.calls) for each in (first, result) if result.trial]
+    return called == [True, False] and result.status == "ran"
+
+
+def _all_skipped(results: list[Result]) -> bool:
+    return results[0].status == "skipped" and all(r.status == "skipped" for r in results)
+
+
+def mean(cells: list[float]) -> float | None:
+    """Errors count as 0, and skips do not count."""
+    counted = [max(cell, 0.0) for cell in cells if cell >= ERROR]
+    return average(counted) if counted else None
+
+
+def average(values: Collection[float]) -> float:
+    # The statistics module takes longer to import than a small run takes to decide.
+    return math.fsum(values) / len(values)
+
+
+def by_test_and_case(report: Report) -> dict[str, dict[str, list[Result]]]:
+    """Each case's results, in the order of their trials."""
+    tests: dict[str, dict[str, list[Result]]] = {test: defaultdict(list) for test in report.tests}
+    for result in sorted(report.results, key=lambda result: result.trial):
+        tests.setdefault(result.test, defaultdict(list))[result.case].append(result)
+    return {test: dict(cases) for test, cases in sorted(tests.items())}
+
+
+def case_change(
+    table: Table, metric: str, row: int, before: float | None, after: float
+) -> CaseChange:
+    """It shows the worst trial of a case that fell, and the best of one that rose."""
+    sign = -1 if before is not None and after > before else 1
+    _, _, result, score = min(
+        (sign * score.value, result.trial, result, score)
+        for result in table.rows[row]
+        for score in result.scores
+        if score.metric == metric and score.value is not None
+    )
+    old, cause = table.pairs[row], (score.details or {}).get("cause")
+    return CaseChange(
+        table.test,
+        result.case,
+        metric,
+        before,
+        after,
+        excerpt(score.reason, 400),
+        excerpt(result.input, 200),
+        old.excerpt if old else "",
+        excerpt(result.output, 200),
+        result.line,
+        cause if isinstance(cause, str) else None,  # a user's details may hold anything
+    )

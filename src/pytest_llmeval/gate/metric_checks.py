@@ -1,0 +1,160 @@
+"""One test's metrics against their floors and baseline."""
+
+from dataclasses import dataclass, field
+
+from pytest_llmeval.config.policy import MACRO_F1, applies
+from pytest_llmeval.gate.alignment import ERROR, SHARED, SLACK, Table, average, case_change, mean
+from pytest_llmeval.gate.alpha_spending import Look
+from pytest_llmeval.gate.macro_f1 import figure
+from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.runs.verdict import CaseChange, Comparison
+from pytest_llmeval.runs.wording import count, label, percent, some
+
+
+@dataclass
+class Quality:
+    comparisons: list[Comparison] = field(default_factory=list)
+    broke: list[CaseChange] = field(default_factory=list)
+    fixed: list[CaseChange] = field(default_factory=list)
+    hard_misses: list[str] = field(default_factory=list)  # reasons that no statistics can excuse
+    unguarded: bool = False
+
+
+def compared_metrics(table: Table) -> list[str]:
+    return [name for name in table.columns if table.baseline and name in table.baseline.metrics]
+
+
+def quality(
+    table: Table, reference: Reference, look: Look, slice_look: Look, unrun: set[str]
+) -> Quality:
+    """`unrun` holds the cases that a partial run left out."""
+    found, gate = Quality(), reference.gate
+    groups = [group for key in gate.slices for group in table.slices(key).items()]
+    compared = compared_metrics(table)
+    for metric in table.columns:
+        limits, listed = reference.limits(table.test, metric), set()
+        if metric in compared:
+            # numpy is slow to import, and a run with no baseline does without it.
+            from pytest_llmeval.gate.paired import Paired
+
+            paired = Paired.of(table, metric)
+            whole = paired.comparison(limits.tolerance, look, gate.evidence)
+            parts = [
+                paired.comparison(limits.tolerance, slice_look, gate.evidence, g) for g in groups
+            ]
+            broke, fixed = paired.changes()
+            found.broke += broke
+            found.fixed += fixed
+            listed = {change.case for change in broke}
+        else:
+            whole, parts = _alone(table, metric), []
+        _add_pass_rates(whole, table)
+        under_floor = _hold_to_floor(whole, limits.floor, table, unrun, look)
+        found.comparisons += [whole, *(part for part in parts if part.paired)]
+        whole.awaiting = len(table.awaiting.get(metric, ()))
+        guarded = reference.guards(table.test, metric) or bool(whole.awaiting)
+        found.unguarded |= not guarded
+        rows = [
+            row
+            for row, results in enumerate(table.rows)
+            if (not guarded or under_floor or results[0].must_pass) and _missed(table, metric, row)
+        ]
+        found.broke += [
+            case_change(table, metric, row, None, mean(table.cells(metric, row)) or 0.0)
+            for row in rows
+            if table.ids[row] not in listed
+        ]
+        causes = {change.cause for change in found.broke if change.metric == metric}
+        whole.cause = causes.pop() if len(causes) == 1 else None
+        if hard := [table.ids[r] for r in rows if not guarded or table.rows[r][0].must_pass]:
+            what = count(len(hard), "must_pass case" if guarded else "case")
+            cause = "" if guarded else ", and has neither baseline nor floor"
+            found.hard_misses.append(
+                f"{label(table.test, metric)} missed on {what}{cause}: {some(hard)}."
+            )
+    gated = gated_figures(table, reference)
+    for metric in sorted(table.labelling):
+        limits = reference.limits(table.test, metric + MACRO_F1)
+        made = figure(table, metric, limits.tolerance if metric in gated else None, look)
+        if not unrun:
+            _hold_to_floor(made, limits.floor, table, unrun, look)
+        found.comparisons.append(made)
+    return found
+
+
+def gated_figures(table: Table, reference: Reference) -> list[str]:
+    """The metrics whose macro F1 the policy names."""
+    keys = reference.gate.metrics
+    return [m for m in table.labelling if any(applies(k, table.test, m + MACRO_F1) for k in keys)]
+
+
+def _missed(table: Table, metric: str, row: int) -> bool:
+    column, start = table.columns[metric], row * table.trials
+    scored = (
+        i for i, cell in enumerate(table.cells(metric, row), start) if cell >= 0 or cell == SHARED
+    )
+    return not all(column.passed[i] for i in scored)
+
+
+def _case_means(table: Table, metric: str) -> list[float]:
+    if table.trials == 1:
+        return [max(cell, 0.0) for cell in table.columns[metric].cells if cell >= ERROR]
+    means = (mean(table.cells(metric, row)) for row in range(len(table.rows)))
+    return [value for value in means if value is not None]
+
+
+def _alone(table: Table, metric: str) -> Comparison:
+    means, cells = _case_means(table, metric), table.columns[metric].cells
+    errors = len({cell // table.trials for cell, value in enumerate(cells) if value == ERROR})
+    now = average(means) if means else None
+    return Comparison(
+        table.test, metric, "new", now, len(means) - errors, len(table.rows), table.trials
+    )
+
+
+def _add_pass_rates(made: Comparison, table: Table) -> None:
+    if (trials := table.trials) > 1 and made.scored == made.cases and not table.shared_draws:
+        passed = table.columns[made.metric].passed
+        passes = list(
+            map(sum, zip(*(passed[trial::trials] for trial in range(trials)), strict=True))
+        )
+        made.pass_any = 1 - passes.count(0) / made.cases
+        made.pass_all = passes.count(trials) / made.cases
+
+
+def _hold_to_floor(
+    made: Comparison, floor: float | None, table: Table, unrun: set[str], look: Look
+) -> bool:
+    """Returns whether the metric is under its floor."""
+    made.floor = floor
+    if floor is None:
+        return False
+    if made.now is None and made.metric in table.awaiting:
+        return False
+    if made.now is None:
+        made.standing, made.why = "blocked", "has a floor, but was skipped on every case."
+        return False
+    level = made.now
+    if unrun:
+        # A floor is for the whole dataset. What did not run counts as in the baseline, or as 1.
+        before = (
+            table.known[c].scores.get(made.metric, []) if c in table.known else [1] for c in unrun
+        )
+        values = ([value for value in scores if value is not None] for scores in before)
+        level = average([*_case_means(table, made.metric), *map(average, filter(None, values))])
+    if level >= floor - SLACK:
+        made.standing = "pass" if made.standing == "new" else made.standing
+        return False
+    under = f"is {percent(level)}, under its floor of {percent(floor)}."
+    noisy = any(
+        len(set(case.scores.get(made.metric.removesuffix(MACRO_F1), ())) - {None}) > 1
+        for case in table.known.values()
+    )
+    # Where the baseline is noisy, one unlucky trial gets the chance to be outweighed.
+    reachable = look.next and (level * made.trials + look.most - made.trials) / look.most >= floor
+    if made.standing == "blocked":
+        made.why += f" It {under}"
+    else:
+        made.standing = "open" if noisy and reachable else "blocked"
+        made.why = under
+    return True

@@ -1,0 +1,54 @@
+"""The gate on report files, as `llmeval gate` applies it."""
+
+import re
+from pathlib import Path
+
+from pytest_llmeval.config.policy import Gate, load_policy
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.gate.reference import load_reference
+from pytest_llmeval.gate.verdict import decide
+from pytest_llmeval.project import POLICY, overtaken_mark
+from pytest_llmeval.runs.labels import with_labels
+from pytest_llmeval.runs.log import load_report
+from pytest_llmeval.runs.merge import merge
+from pytest_llmeval.runs.report import Report, unjudged_report
+from pytest_llmeval.runs.sources import changed_since
+from pytest_llmeval.runs.wording import some
+
+
+def judge_files(root: Path, paths: list[Path], base: str | None = None) -> Report:
+    """The merged report, with a fresh verdict. Raises InputError for a bad policy or baseline."""
+    reference = load_reference(root, load_policy(root), base)
+    try:
+        report = merge([_latest(path, root) for path in dict.fromkeys(paths)])
+    except InputError as error:
+        absent = [str(path) for path in paths if not path.exists()]
+        return unjudged_report(
+            f"There is no report at {some(absent)}. Run pytest." if absent else str(error)
+        )
+    # Labels given or taken back since the run count without another.
+    report.results = [with_labels(result, reference.own_labels) for result in report.results]
+    if changed := changed_since(report.sources, root):
+        report.complete = False
+        report.gate = unjudged_report(
+            f"The report is stale: {some(changed)} changed after its run. Run pytest again."
+        ).gate
+    elif report.stopped and _is_unmended(report.stopped, reference.own.policy.gate):
+        raise InputError(report.stopped)
+    else:
+        report.gate = decide(report, reference, root)
+    return report
+
+
+def _latest(path: Path, root: Path) -> Report:
+    report = load_report(path, root)
+    if overtaken_mark(path, report.run).exists():
+        raise InputError("is from before a run that died as it collected. Run pytest again.", path)
+    return report
+
+
+def _is_unmended(problem: str, gate: Gate) -> bool:
+    """Whether pytest refused a name in the policy that is still there: wrong configuration."""
+    refused = re.search(rf"{POLICY}:\d+: [^']*'(.+?)'", problem)
+    names = (key.rpartition("::")[2].partition(":")[0] for key in gate.metrics)
+    return refused is not None and refused[1] in (*names, *gate.slices)

@@ -1,0 +1,1 @@
+"""Metrics that lint or run Python that a model wrote."""

@@ -1,0 +1,103 @@
+"""The one mechanism behind judged metrics: a question, put to a judge or jury, then an arbiter."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any, ClassVar
+
+import msgspec
+
+from pytest_llmeval.files import digest
+from pytest_llmeval.metrics.base import REGISTRY, Metric, Sample, Score, settled
+from pytest_llmeval.metrics.judging import arbiter
+from pytest_llmeval.metrics.judging.asking import RULES, Juror, Question
+from pytest_llmeval.metrics.judging.jury import Jury, deliberate
+from pytest_llmeval.metrics.judging.replies import TEXT, one_of
+from pytest_llmeval.runtime.loops import model_loop
+
+EMPTY = Score(0.0, "miss", "the output is empty", 1.0)
+
+
+class Judged(Metric, frozen=True, kw_only=True):
+    """A metric that asks a judge one `question`.
+
+    `model` names another than the policy's judge, `jury` several, and `arbiter` another than
+    the policy's arbiter.
+    """
+
+    model: str | None = None
+    jury: Jury | tuple[str, ...] | None = None
+    arbiter: str | None = None
+
+    prompt: ClassVar[str] = ""  # all of the metric's own wording, for its fingerprint
+    requests: ClassVar[int] = 1  # for each case, with one judge
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.jury, list | tuple):
+            msgspec.structs.force_setattr(self, "jury", Jury(tuple(self.jury)))
+        elif not isinstance(self.jury, Jury | None):
+            raise ValueError('jury takes a Jury or a list of models, as in jury=["a", "b", "c"].')
+
+    def question(self, sample: Sample) -> Question | Score | Awaitable[Question | Score]:
+        """Plain or async. A Score settles the matter without a call."""
+        raise NotImplementedError
+
+    async def measure(self, sample: Sample) -> Score:
+        question = self.question(sample)
+        if inspect.isawaitable(question):
+            question = await question
+        if isinstance(question, Score):
+            return question
+        return await model_loop.run(self._decide(question))
+
+    async def _decide(self, question: Question) -> Score:
+        async def hear(juror: Juror) -> Score:
+            return settled(await question.put_to(juror), self.threshold)
+
+        if isinstance(self.jury, Jury):
+            verdict = await deliberate(self.jury, self.model, hear)
+        else:
+            verdict = await hear(Juror(self.model))
+        return await arbiter.settle(verdict, hear, self.arbiter)
+
+    def is_ours(self) -> bool:
+        return type(self).question.__module__.startswith("pytest_llmeval.")
+
+    def jurors(self) -> list[Juror]:
+        return self.jury.jurors(self.model) if isinstance(self.jury, Jury) else [Juror(self.model)]
+
+    def identity(self) -> Any:
+        return [
+            [juror.identity() for juror in self.jurors()],
+            arbiter.identity(self.arbiter),
+            digest(f"{self.prompt}{RULES}".encode()),
+        ]
+
+
+del REGISTRY["judged"]
+
+
+def pass_or_fail(instructions: str, material: dict[str, Any]) -> Question:
+    return Question(
+        instructions,
+        material,
+        {"reason": TEXT, "verdict": one_of("pass", "fail")},
+        lambda answer: Score(float(answer["verdict"] == "pass"), reason=answer["reason"]),
+    )
+
+
+def on_scale(
+    instructions: str,
+    material: dict[str, Any],
+    points: tuple[int, ...] = (1, 2, 3, 4, 5),
+    describe: Callable[[int], dict[str, Any]] = lambda point: {},
+) -> Question:
+    """The lowest point scores 0 and the highest 1."""
+    low, high = min(points), max(points)
+
+    def grade(answer: dict[str, Any]) -> Score:
+        point = answer["score"]
+        details = {"point": point, "scale": [low, high], **describe(point)}
+        return Score((point - low) / (high - low), reason=answer["reason"], details=details)
+
+    return Question(instructions, material, {"reason": TEXT, "score": one_of(*points)}, grade)

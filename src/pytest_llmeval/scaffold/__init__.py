@@ -1,0 +1,1 @@
+"""What `llmeval init` writes."""

@@ -1,0 +1,237 @@
+"""A run in outline: a summary, and a short row for each case, the worst first."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+import msgspec
+
+from pytest_llmeval.files import excerpt
+from pytest_llmeval.gate.alignment import by_test_and_case
+from pytest_llmeval.runs.records import Outcome, Record, Result
+from pytest_llmeval.runs.report import Eval, Report
+from pytest_llmeval.runs.verdict import CaseChange, Verdict
+from pytest_llmeval.summary.score_columns import Figures, Sheet, overall, sheets_of
+
+STATES = ("broke", "error", "miss", "fixed", "pass", "skip", "stage")  # in the order of a list
+MAX_SLICE_VALUES = 50  # a metadata key with more values than this is an id, not a slice
+_WORST_FIRST: tuple[Outcome, ...] = ("error", "miss", "pass", "skip")
+
+
+class Chip(Record):
+    """One metric on one case, over its trials."""
+
+    metric: str
+    value: float | None
+    outcome: Outcome  # of the worst trial
+    before: float | None = None  # in the baseline, where the case broke or was fixed
+    moved: str = ""  # broke or fixed
+
+
+class CaseRow(Record):
+    test: str
+    case: str
+    state: str  # the first of STATES that applies
+    outcome: str  # the worst of its scores, or `stage` for a shared stage that ran
+    trial: int  # the one that best shows the state
+    input: str
+    output: str
+    reason: str
+    chips: list[Chip]
+    slices: list[str] = []
+    was: str = ""  # the start of the baseline's output
+
+    def tags(self) -> set[str]:
+        """A filter asks for cases that have all of its tags: see `wanted_tags`."""
+        tags = {f"test:{self.test}", self.outcome, *(f"slice:{name}" for name in self.slices)}
+        for chip in self.chips:
+            tags |= {f"metric:{chip.metric}", f"{chip.outcome}:{chip.metric}"}
+            if chip.moved:
+                tags |= {chip.moved, f"{chip.moved}:{chip.metric}"}
+        return tags
+
+
+def wanted_tags(outcome: str = "", metric: str = "", test: str = "", slice: str = "") -> list[str]:
+    scores = f"{outcome or 'metric'}:{metric}" if metric else outcome
+    return list(filter(None, [scores, test and f"test:{test}", slice and f"slice:{slice}"]))
+
+
+class Tally(Record):
+    """One metric of one test, in cases."""
+
+    test: str
+    metric: str
+    misses: int = 0  # errors too
+    causes: dict[str, int] = {}  # those not run, by the need that stopped them
+
+
+class RunSummary(Record):
+    """Its size does not grow with the number of cases."""
+
+    run: str
+    created: str
+    complete: bool
+    partial: bool
+    wrote_baseline: bool
+    commit: str | None
+    branch: str | None
+    seconds: float | None
+    gate: Verdict  # without its lists of cases
+    tests: dict[str, Eval]  # likewise
+    figures: Figures
+    counts: dict[str, int]  # cases in each of STATES, and "all"
+    slices: list[str]
+    tallies: list[Tally]
+    order: list[str] = []  # of the tests, as they were collected
+
+
+@dataclass(frozen=True)
+class Outline:
+    summary: RunSummary
+    sheets: list[Sheet]
+    rows: list[CaseRow]
+    results: list[list[Result]]  # each row's trials
+
+
+def outline(report: Report) -> Outline:
+    moves: dict[tuple[str, str], dict[str, CaseChange]] = defaultdict(dict)
+    for change in (*report.gate.broke, *report.gate.fixed):
+        if change.before is not None:
+            moves[change.test, change.case][change.metric] = change
+    cases = [  # in their datasets' order, which a log does not keep
+        trials[case]
+        for test, trials in by_test_and_case(report).items()
+        for case in dict.fromkeys([*getattr(report.tests.get(test), "cases", ()), *trials])
+        if case in trials
+    ]
+    keys = _slice_keys(cases)
+    rows = [_row(rs, moves.get((rs[0].test, rs[0].case), {}), keys) for rs in cases]
+    stages = {test for test, info in report.tests.items() if info.shared}
+    for row in rows:
+        if row.test in stages and row.state == "skip":
+            row.state = row.outcome = "stage"
+    order = sorted(range(len(rows)), key=lambda n: (STATES.index(rows[n].state), _fall(rows[n])))
+    counts: Counter[str] = Counter(all=len(rows))
+    for row in rows:
+        counts.update({row.outcome, *(chip.moved for chip in row.chips if chip.moved)})
+    sheets = sheets_of(report)
+    summary = RunSummary(
+        report.run,
+        report.created,
+        report.complete,
+        _is_partial(report),
+        report.wrote_baseline,
+        report.commit,
+        report.branch,
+        report.seconds,
+        msgspec.structs.replace(report.gate, broke=[], fixed=[]),
+        {t: msgspec.structs.replace(e, cases=[], selected=None) for t, e in report.tests.items()},
+        overall(sheets),
+        {state: counts[state] for state in ("all", *STATES)},
+        sorted({name for row in rows for name in row.slices}),
+        _tallies(cases),
+        list(report.tests),
+    )
+    return Outline(summary, sheets, [rows[n] for n in order], [cases[n] for n in order])
+
+
+def _is_partial(report: Report) -> bool:
+    return (
+        len(report.shards) < (report.shard_count or 0)
+        or any(info.selected is not None for info in report.tests.values())
+        or any("partial run" in note for note in report.gate.notes)
+    )
+
+
+def _fall(row: CaseRow) -> float:
+    return sum(min((c.value or 0) - c.before, 0) for c in row.chips if c.before is not None)
+
+
+def _labels(result: Result, key: str) -> list[str]:
+    value = result.metadata.get(key)
+    values = value if isinstance(value, list) else [value]
+    return [f"{key}={item}"[:200] for item in values if item is not None]
+
+
+def _slice_keys(cases: list[list[Result]]) -> set[str]:
+    seen: dict[str, set[str]] = defaultdict(set)
+    for results in cases:
+        for key in results[0].metadata:
+            if len(seen[key]) <= MAX_SLICE_VALUES:
+                seen[key].update(_labels(results[0], key))
+    return {key for key, values in seen.items() if len(values) <= MAX_SLICE_VALUES}
+
+
+def _row(results: list[Result], moves: dict[str, CaseChange], keys: set[str]) -> CaseRow:
+    first = results[0]
+    chips = _chips(results, moves)
+    outcomes = {chip.outcome for chip in chips}
+    if any(result.status in ("failed", "error") for result in results):
+        outcomes.add("error")
+    outcome = min(outcomes, key=_WORST_FIRST.index, default="skip")
+    state = min({outcome, *(chip.moved for chip in chips if chip.moved)}, key=STATES.index)
+    moved = {chip.metric for chip in chips if chip.moved == state}
+
+    def merit(result: Result) -> float:
+        scores = [s for s in result.scores if s.outcome != "skip"]
+        values = (
+            -1 if s.value is None else s.value for s in scores if not moved or s.metric in moved
+        )
+        return sum(values) - bool(result.error)
+
+    shown = first if len(results) == 1 else (max if state == "fixed" else min)(results, key=merit)
+    faults = [s for s in shown.scores if s.outcome in ("miss", "error") and s.reason]
+    faults.sort(key=lambda s: ("cause" in (s.details or ()), s.metric not in moved))
+    return CaseRow(
+        first.test,
+        first.case,
+        state,
+        outcome,
+        shown.trial,
+        _short(first.input),
+        _short(shown.output),
+        _short(shown.error or (faults[0].reason if faults else None)),
+        chips,
+        [name for key in first.metadata if key in keys for name in _labels(first, key)],
+        next((change.output_before for change in moves.values()), ""),
+    )
+
+
+def _short(value: object) -> str:
+    return "" if value is None else excerpt(value, 200)
+
+
+def _chips(results: list[Result], moves: dict[str, CaseChange]) -> list[Chip]:
+    by_metric = defaultdict(list)
+    for result in results:
+        for score in result.scores:
+            by_metric[score.metric].append(score)
+    chips = []
+    for metric, scores in by_metric.items():
+        counted = [score.value or 0.0 for score in scores if score.outcome != "skip"]
+        measured = any(score.value is not None for score in scores)
+        outcome = min((score.outcome for score in scores), key=_WORST_FIRST.index)
+        chip = Chip(metric, sum(counted) / len(counted) if measured else None, outcome)
+        if change := moves.get(metric):
+            chip.before = change.before
+            chip.moved = "broke" if change.after < (change.before or 0) else "fixed"
+        chips.append(chip)
+    return chips
+
+
+def _tallies(cases: list[list[Result]]) -> list[Tally]:
+    tallies: dict[tuple[str, str], Tally] = {}
+    for results in cases:
+        missed: dict[str, str | None] = {}
+        for score in (score for result in results for score in result.scores):
+            key = results[0].test, score.metric
+            if key not in tallies:
+                tallies[key] = Tally(*key)
+            if score.outcome in ("miss", "error"):
+                cause = (score.details or {}).get("cause")
+                missed[score.metric] = missed.get(score.metric) or cause
+        for metric, cause in missed.items():
+            tally = tallies[results[0].test, metric]
+            tally.misses += 1
+            if cause and isinstance(cause, str):
+                tally.causes[cause] = tally.causes.get(cause, 0) + 1
+    return list(tallies.values())
