@@ -53,11 +53,21 @@ def test_forked_workers_share_no_random_state(project):
     assert len({n for result in project.report()["results"] for n in result["output"]}) == 6
 
 
-def test_a_draw_that_is_still_shared_is_no_evidence(project, endpoint):
+CACHED = MEMOISED.partition("@pytest.fixture")[0]
+HANDED_ON = {
+    "case": MEMOISED,
+    "fixture": CACHED + IN_A_SESSION_FIXTURE.replace("LLM().chat", "answer").replace("(3)", "(10)"),
+    "stage": CACHED
+    + "@per_trial\ndef stage(q): return answer(q)\n@pytest.fixture\ndef reply(case): return stage(case.input)",
+}
+
+
+@pytest.mark.parametrize("through", HANDED_ON)
+def test_a_draw_that_is_still_shared_is_no_evidence(project, endpoint, through):
     project.policy("isolation: thread")
     project.dataset(numbered(10))
-    project.eval_of("score(reply, Equals())", "case, score, reply", before=MEMOISED)
-    project.update().says("40 later trials called no model where the first did")
+    project.eval_of("score(reply, Equals())", "case, score, reply", before=HANDED_ON[through])
+    project.update().says("test_it: 40 later trials called no model where the first did")
     right = endpoint.app
     endpoint.app = lambda request: "no" if right(request) == "q1" else right(request)
     project.pytest().exits(0, "could be chance")

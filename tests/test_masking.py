@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.project import numbered
+from support.workers import MEET
 
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.masking import Masker
@@ -145,3 +146,11 @@ def test_a_run_deleted_from_the_history_leaves_the_disk(project):
     project.pytest().exits(0)
     project.llmeval("history", "delete", project.report()["run"]).exits(0)
     assert "xyzzy" not in stored_text(project)
+
+
+def test_a_key_that_a_stage_learnt_is_masked_in_the_other_workers(project):
+    project.policy("concurrency: 2\ngate: {trials: 1}")
+    project.dataset(numbered(2))
+    stage = f"@per_trial\ndef stage(): return os.environ.setdefault('SEARCH_API_KEY', {KEY[::-1]!r}[::-1])"
+    project.eval_of("meet(case, 2)\nscore(stage(), Contains('9'))", before=MEET + stage)
+    assert KEY[:8] not in project.update().out + stored_text(project)

@@ -151,3 +151,14 @@ def test_an_unknown_isolation_is_refused(project):
     project.dataset(numbered(1))
     project.eval_of(PASS, marker='"cases", isolation="fork"')
     project.pytest().exits(4, "test_evals.py:", 'must be "process" or "thread"')
+
+
+def test_a_case_that_a_hook_marks_as_skipped_is_not_started_ahead(project, endpoint):
+    project.policy(THREADS)
+    project.dataset(numbered(5))
+    project.eval_of("score(llm.chat(case.input), Equals())")
+    project.write(
+        "conftest.py", "def pytest_collection_modifyitems(items): items[2].add_marker('skip')"
+    )
+    project.pytest().exits(0, "4 passed, 1 skipped")
+    assert len(endpoint.requests) == 4

@@ -458,3 +458,73 @@ def test_an_eval_leaves_the_process_as_a_plain_test_does(project, policy):
         """,
     )
     assert json.loads(project.run(sys.executable, "run.py").out.splitlines()[-1]) == [0, True]
+
+
+@pytest.mark.parametrize("plain_first", [True, False])
+def test_a_lock_that_plain_tests_and_workers_both_want_stops_the_run(project, plain_first):
+    project.policy("timeout: 1")
+    project.dataset(numbered(2))
+    plain, scored = (
+        "def test_{}(db): pass\n",
+        f'@pytest.mark.llmeval("cases")\ndef test_{{}}(case, score, db): {PASS}\n',
+    )
+    outer, inner = (plain, scored) if plain_first else (scored, plain)
+    lock = "@pytest.fixture(scope='session')\ndef db():\n    with __import__('filelock').FileLock('db.lock'): yield\n"
+    project.evals(lock + outer.format("a") + inner.format("b") + outer.format("c"))
+    project.pytest().exits(
+        1, "the fixture 'db' did not finish its setup", "set `isolation: thread`"
+    )
+    project.policy("isolation: thread")
+    project.pytest().exits(0)
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
+@pytest.mark.parametrize("trial", [0, 1])
+def test_a_failed_subtest_fails_its_case_in_any_trial(project, trial):
+    project.dataset(numbered(1))
+    project.eval_of(
+        f"with subtests.test(): assert case.trial != {trial}\n{PASS}", "case, score, subtests"
+    )
+    project.pytest("--llmeval-trials=2").exits(1)
+    project.llmeval("gate").exits(1, "a subtest failed")
+
+
+def test_workers_that_die_together_give_their_next_cases_back_in_order(project):
+    project.policy("concurrency: 2")
+    project.dataset(numbered(3))
+    project.evals(
+        MEET
+        + f"""
+@pytest.fixture
+def dies(case):
+    yield
+    if case.id != "c2": time.sleep(0.3 + int(case.id[1]) / 100); os._exit(3)
+
+@pytest.mark.llmeval("cases")
+def test_a(case, score, dies): meet(case, 2); time.sleep(int(case.id[1]) / 20); {PASS}
+
+def test_plain(): pass
+
+@pytest.mark.llmeval("cases")
+def test_b(case, score): {PASS}
+"""
+    )
+    project.pytest().exits(1, "7 passed, 2 errors")
+
+
+def test_a_worker_leaves_no_program_or_temporary_folder_behind(project):
+    project.dataset(numbered(2))
+    project.eval_of(
+        f"""
+        if case.id == "c0":
+            pathlib.Path("pid").write_text(str(subprocess.Popen(["sleep", "60"]).pid))
+            os._exit(1)
+        kept.append(tempfile.TemporaryDirectory(dir=".", prefix="scratch"))
+        {PASS}
+        """,
+        before="import pathlib, subprocess, tempfile\nkept = [tempfile.TemporaryDirectory()]",
+    )
+    project.pytest().exits(1, "1 failed, 1 passed")
+    pid = int((project.root / "pid").read_text())
+    wait_until(lambda: not (psutil.pid_exists(pid) and is_alive(psutil.Process(pid))), 10)
+    assert not list(project.root.glob("scratch*"))

@@ -86,6 +86,11 @@ class Masker:
     def add(self, secret: str) -> None:
         self._learn(secret.strip(), self._given.add)
 
+    def secrets(self) -> list[str]:
+        """For another process that is handed what this one made."""
+        with self._lock:
+            return [*self._given, *self._found]
+
     def _learn(self, secret: str, keep: Callable[[str], None]) -> None:
         # Stand-ins such as "unused" or "ollama" are ordinary words that outputs may hold.
         if len(secret) >= (16 if secret.isalpha() else 8) and secret != MASK:

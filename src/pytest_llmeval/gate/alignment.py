@@ -116,7 +116,7 @@ class Table:
 def shares_draw(result: Result, first: Result) -> bool:
     """A trial that called no model, where the first did, has reused that one's answer."""
     called = [bool(each.usage and each.usage.calls) for each in (first, result) if result.trial]
-    return called == [True, False] and result.status == "ran"
+    return (result.repeats_draw or called == [True, False]) and result.status == "ran"
 
 
 def _all_skipped(results: list[Result]) -> bool:

@@ -44,12 +44,14 @@ class BaselineCase(Record):
     cost: PerTrial = []
     pace: Pace | None = None
     unsampled: bool = False  # outside `sample=`, so that only a full run has it
+    repeats: list[int] = []  # the trials whose results have `repeats_draw`
 
     def draws(self, values: list[T]) -> list[T | None]:
         """A value for each trial, less those that called no model where the first did."""
-        if not (self.calls and self.calls[0]) or all(self.calls):
-            return list(values)
-        return [value if calls else None for value, calls in zip(values, self.calls, strict=False)]
+        shared = set(self.repeats)
+        if self.calls and self.calls[0]:
+            shared.update(trial for trial, calls in enumerate(self.calls) if not calls)
+        return [None if trial in shared else value for trial, value in enumerate(values)]
 
 
 class Baseline(Record, kw_only=True):
@@ -162,6 +164,7 @@ def _case(results: list[Result], usual: dict[str, str]) -> BaselineCase:
         for name, seen in marks.items()
         if seen != {usual[name]}
     }
+    case.repeats = [result.trial for result in results if result.repeats_draw]
     usages = [result.usage or Usage() for result in results]
     if any(usage.calls for usage in usages):
         case.calls = [usage.calls for usage in usages]

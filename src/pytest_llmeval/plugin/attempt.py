@@ -155,6 +155,7 @@ class Attempt:
             latency=self.latency,
             stages={n: None if self.latency is None else s for n, s in trial.stages.items()}
             or None,
+            repeats_draw=trial.repeats_draw and not trial.usage,
             trace=msgspec.Raw(to_json(trial.spans)),
         )
 

@@ -18,7 +18,7 @@ _SCOPE_NODES = {"class": pytest.Class, "module": pytest.Module, "package": pytes
 @dataclass(frozen=True)
 class Needs:
     serial: str | None  # why its cases must run one at a time
-    # Tests with equal keys see the same fixture values and marks, so they can run together.
+    # Tests with equal keys see the same fixture values, so they can run together.
     key: Hashable = None
     direct: tuple[str, ...] = ()  # arguments that are plain parameters
     ours: tuple[str, ...] = ()
@@ -55,8 +55,12 @@ def needs_of(item: Any) -> Needs:
                 shared.append((id(fixture), node, item.callspec.indices.get(name)))
         else:
             return Needs(f"it uses the function-scoped fixture {name!r}")
-    marks = tuple(id(mark) for mark in item.iter_markers() if mark.name not in _HARMLESS_MARKS)
-    return Needs(None, (frozenset(shared), marks), tuple(direct), tuple(ours), info.argnames)
+    return Needs(None, frozenset(shared), tuple(direct), tuple(ours), info.argnames)
+
+
+def marks_of(item: pytest.Item) -> list[int]:
+    """A hook may mark a single case, to skip it for one."""
+    return [id(mark) for mark in item.iter_markers() if mark.name not in _HARMLESS_MARKS]
 
 
 def uses_only_ours(item: Any) -> bool:

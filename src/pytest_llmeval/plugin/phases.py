@@ -18,7 +18,8 @@ from pytest_llmeval.plugin.isolation import Isolation
 from pytest_llmeval.plugin.masked_reports import mask_report
 from pytest_llmeval.plugin.progress import tally
 from pytest_llmeval.plugin.pytest_outputs import flat
-from pytest_llmeval.plugin.recorder import Recorder
+from pytest_llmeval.plugin.recorder import Recorder, reason_of
+from pytest_llmeval.plugin.shared_fixtures import SharedFixtures
 from pytest_llmeval.runtime.alarms import alarm
 from pytest_llmeval.runtime.context import Trial, alone, current_deadline
 from pytest_llmeval.runtime.deadlines import watchdog
@@ -32,6 +33,9 @@ class Phases:
         self._config, self._recorder, self._gateway = config, recorder, gateway
         self._isolation = isolation
         self.timeout = 1e6 if isolation.debugging else gateway.settings.timeout
+        self.fixtures = SharedFixtures(gateway, self.timeout)
+        config.pluginmanager.register(self.fixtures, "llmeval-fixtures")
+        self._failed_subtest: str | None = None
         self.protocol: Callable[[], None] | None = None  # what the hook of that name is to do
         self._attempt: Attempt | None = None
         self._at_breakpoint = ExitStack()
@@ -62,6 +66,7 @@ class Phases:
         pytest shows one result per case, so only the gate hears of trials after the first.
         """
         item, log = attempt.item, attempt.number == 0
+        self.fixtures.trial = attempt.number
         trial = None if overlapped or attempt.result else attempt.begin()
         if trial:
             item.callspec.params["case"] = trial.case
@@ -127,6 +132,7 @@ class Phases:
     def _run_alone(self, attempt: Attempt, trial: Trial, runtest: Callable[[], None]) -> None:
         __tracebackhide__ = True
         item, function = attempt.item, attempt.item.obj
+        trial.repeats_draw |= not self.fixtures.repeating.isdisjoint(item.fixturenames)
         # pytest-asyncio and anyio run the tests that they own; a bare coroutine is ours to run.
         owned = type(item) is not pytest.Function or "anyio_backend" in item.funcargs
         if inspect.iscoroutinefunction(function) and not owned:
@@ -135,7 +141,10 @@ class Phases:
         def body() -> None:
             __tracebackhide__ = True
             try:
+                self._failed_subtest = None
                 runtest()
+                if self._failed_subtest:
+                    pytest.fail(f"a subtest failed: {self._failed_subtest}", pytrace=False)
             finally:
                 for usage, judged in self._gateway.usage_of_children():
                     (trial.judge_usage if judged else trial.usage).append(usage)
@@ -175,14 +184,6 @@ class Phases:
         return None
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
-        """What a shared fixture does belongs to no one case."""
-        if fixturedef.scope == "function":
-            return (yield)
-        with alone(None):
-            return (yield)
-
-    @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, call: Any) -> Generator[None, Any, Any]:
         report = yield
         if (attempt := self._attempt) and attempt.result and call.when == "call":
@@ -193,6 +194,8 @@ class Phases:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if self._attempt:
             mask_report(report, self._config, self._gateway.masker)
+            if report.failed:  # while a body runs, only its subtests report
+                self._failed_subtest = reason_of(report)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_json_runtest_metadata(self, call: Any) -> dict[str, Any]:

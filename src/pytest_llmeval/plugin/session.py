@@ -233,11 +233,19 @@ class EvalSession:
         controller = self.results is not None  # whose workers have looked for hazards
         results, place = self._open_results(), self.workplace(session)
         isolation = self.isolation
-        overlap = Overlap(self.config, isolation, place.recorder, place.gateway, results.progress)
+        overlap = Overlap(
+            self.config,
+            isolation,
+            place.recorder,
+            place.gateway,
+            results.progress,
+            place.phases.fixtures,
+        )
         pool = Pool(place, results, self.report, self.notes)
         self.cleanup.callback(pool.close)
         chosen = ((item, place.jobs.get(item)) for item in session.items)
         if any(job and isolation.workers(item, job.test) for item, job in chosen):
+            place.phases.fixtures.has_workers = True
             if fork_safety.can_fork() and not controller:
                 self.hazard = fork_safety.hazard(self.root)
             pool.open(launcher := Launcher(place, self.report.run, self.hazard))

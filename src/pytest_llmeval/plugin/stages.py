@@ -47,6 +47,7 @@ class _Published(NamedTuple):
 
     pickled: bytes = b""
     error: str | None = None
+    secrets: tuple[str, ...] = ()  # which its value may hold
 
 
 class StageRunner:
@@ -94,10 +95,13 @@ class StageRunner:
                 except LlmevalError as error:
                     shared.put(key, _Published(error=str(error)))
                     raise
-                shared.put(key, _publish(name, value))
+                secrets = tuple(self._gateway.masker.secrets())
+                shared.put(key, _publish(name, value)._replace(secrets=secrets))
                 return value
         if published.error:
             raise LlmevalError(published.error)
+        for secret in published.secrets:
+            self._gateway.masker.add(secret)
         try:
             return StageValue(*pickle.loads(published.pickled))
         except Exception as error:
@@ -129,7 +133,11 @@ class StageRunner:
             )
             name, error = short_name(attempt.result.test), attempt.result.error
             raise LlmevalError(f"{name}() did not finish: {error}{place}")
-        return StageValue(values[0], trial.masked)
+        calls = (*attempt.key[:2], "calls")
+        repeated = trial.repeats_draw or self._gateway.shared.repeats(
+            calls, attempt.number, bool(trial.usage)
+        )
+        return StageValue(values[0], trial.masked, repeated)
 
 
 def _publish(name: str, value: StageValue) -> _Published:

@@ -120,6 +120,7 @@ class Result(Record):
     judge_usage: Usage | None = None
     latency: float | None = None  # seconds; null when a reply was not live
     stages: dict[str, float | None] | None = None  # seconds in each traced function
+    repeats_draw: bool = False  # a fixture or stage gave it what an earlier trial's calls made
     # The spans, left encoded: they are large and rarely read.
     trace: msgspec.Raw = msgspec.field(default_factory=lambda: _NO_TRACE)
 

@@ -34,6 +34,7 @@ class Trial:
         self.scoring = False  # its body has returned
         self.read_stage = False  # whether it called a @per_trial function
         self.masked = False  # a reply that it recorded or replayed is stored with a mask
+        self.repeats_draw = False  # it read a value that an earlier trial's calls made
         self.abandoned = False  # it timed out, and what is left of it must call no more
         self.stopped = False  # the run's stop refused it a call, so it has measured nothing
         self.ended = False  # it has its result: a thread that it left running is not its own

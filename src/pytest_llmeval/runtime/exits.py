@@ -16,6 +16,16 @@ def kill_descendants(pid: int, *, itself: bool = False) -> None:
                 process.kill()
 
 
+def kill_orphans(environment: dict[str, str]) -> None:
+    """The programs that a dead process started, known by the variables that only it had."""
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if environment.items() <= process.environ().items():
+                process.kill()
+
+
 def exit_now(code: int) -> NoReturn:
     """Without waiting for threads, and leaving no process behind."""
     try:

@@ -14,6 +14,12 @@ class Shared:
     def put(self, key: Hashable, value: Any) -> None:
         self._values[key] = value
 
+    def repeats(self, work: Hashable, trial: int, called: bool) -> bool:
+        """Whether shared work called no model in this trial, though it did in the first."""
+        if called and not trial:
+            self._values[work] = True
+        return bool(trial and not called and work in self._values)
+
     def append(self, key: Hashable, item: Any) -> None:
         self._values.setdefault(key, []).append(item)
 

@@ -21,9 +21,11 @@ class Stage:
 class StageValue(NamedTuple):
     value: Any
     masked: bool  # it was made from a reply that is recorded with a mask
+    repeated: bool  # it called no model, though it did in the first trial
 
     def read_by(self, reader: Trial) -> Any:
         reader.read_stage, reader.masked = True, reader.masked or self.masked
+        reader.repeats_draw |= self.repeated
         return self.value
 
 

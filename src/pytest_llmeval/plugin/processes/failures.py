@@ -1,32 +1,11 @@
-"""What pytest is told when a worker dies, or when workers get in each other's way."""
+"""What pytest is told when a worker dies."""
 
-import re
 import signal
 from typing import Any, cast
 
 import pytest
 
 from pytest_llmeval.plugin.progress import Tally
-from pytest_llmeval.plugin.recorder import reason_of
-
-_CONTENDED = re.compile(
-    r"in use|\block(ed|s)?\b|already|exists|busy|being (used|accessed)|temporarily unavailable"
-    r"|only one usage",
-    re.I,
-)
-_HINT = (
-    "Each worker process sets fixtures up for itself. If another one holds this port, lock or "
-    "database, set `isolation: thread`, or give each worker its own."
-)
-
-
-def blame_other_workers(report: pytest.TestReport, worked_elsewhere: bool) -> str | None:
-    """Add the remedy to a failed setup, and return it, where they may be the cause."""
-    if not (worked_elsewhere or _CONTENDED.search(reason_of(report))):
-        return None
-    if add_section := getattr(report.longrepr, "addsection", None):
-        add_section("llmeval", _HINT)
-    return _HINT
 
 
 def how_it_died(code: int) -> str:

@@ -22,7 +22,7 @@ from pytest_llmeval.runs.sources import project_modules
 _BYSTANDERS = ("pytest_llmeval", "execnet", "pytest_rerunfailures")
 # State that each process should have to itself, and that forks would share or lose.
 _PER_PROCESS = re.compile(
-    r"\batexit\b|PYTEST_XDIST_WORKER|workerinput|\.seed\(|\b(?:Random|RandomState|default_rng)\(\)"
+    r"\batexit\b|PYTEST_XDIST_WORKER|workerinput|\bseed\(|\b(?:Random|RandomState|default_rng)\(\)"
 )
 
 
@@ -103,7 +103,7 @@ def _state(root: Path) -> Iterator[str]:
             if _PER_PROCESS.search(source := path.read_text(encoding="utf-8", errors="replace")):
                 rest = ast.unparse(_WithoutTests().visit(parse_python(source)))
                 if found := _PER_PROCESS.search(rest):
-                    yield f"{relative(path, root)} uses {found[0].strip('.()')} outside its tests"
+                    yield f"{relative(path, root)} uses {found[0].strip('()')} outside its tests"
 
 
 class _WithoutTests(ast.NodeTransformer):

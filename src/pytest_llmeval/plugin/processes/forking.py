@@ -12,6 +12,7 @@ import tempfile
 import threading
 import traceback
 import warnings
+import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -73,7 +74,7 @@ class _Template:
         config: Any = self._place.session.config
         sys.stdin = stdin
         self._channel.close()
-        atexit._clear()  # those are for pytest's own process to run, once
+        _forget_exit_handlers()
         os.environ.update(start.environment())
         config.workerinput, config.workeroutput = start.workerinput, {}
         if start.temp:
@@ -103,6 +104,15 @@ def _import_ahead() -> None:
     if "openai" in sys.modules:
         with suppress(ImportError):
             importlib.import_module("openai.resources.chat.chat")
+
+
+def _forget_exit_handlers() -> None:
+    """Those that it inherits are for pytest's own process to run, once."""
+    atexit._clear()
+    finalize: Any = weakref.finalize
+    for inherited in list(finalize._registry):
+        inherited.atexit = False
+    finalize._registered_with_atexit = False
 
 
 def _open_files() -> list[io.IOBase]:

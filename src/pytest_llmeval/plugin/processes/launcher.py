@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pytest_llmeval.runtime.connections import CLOSED, Address, Channel, connect
-from pytest_llmeval.runtime.exits import kill_descendants
+from pytest_llmeval.runtime.exits import kill_descendants, kill_orphans
 
 _TEARDOWN = 10.0  # seconds that workers get after Ctrl-C
 _POLL = 0.05
@@ -58,6 +58,7 @@ def serve(channel: Channel, folder: Path, start: Callable[[Start], Child]) -> No
     """It is sent a Start, a worker's name to kill it, or None for Ctrl-C."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     children: dict[str, Child] = {}
+    environments: dict[str, dict[str, str]] = {}
     try:
         while True:
             sentinels = [child.sentinel for child in children.values() if child.sentinel]
@@ -65,6 +66,8 @@ def serve(channel: Channel, folder: Path, start: Callable[[Start], Child]) -> No
             for name, child in list(children.items()):
                 if (code := child.exit_code()) is not None:
                     del children[name]
+                    if code:  # a server that its fixture started would keep its port
+                        kill_orphans(environments[name])
                     channel.send(Ended(name, code))
             if channel.connection not in ready:
                 continue
@@ -72,6 +75,7 @@ def serve(channel: Channel, folder: Path, start: Callable[[Start], Child]) -> No
                 return _interrupt(children, channel)
             if not isinstance(command, str):
                 children[command.name] = start(command)
+                environments[command.name] = command.environment()
             elif command in children:
                 kill_descendants(children[command].pid, itself=True)
     except CLOSED:

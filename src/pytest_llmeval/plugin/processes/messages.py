@@ -31,8 +31,6 @@ class Hello(NamedTuple):
 class SetUp(NamedTuple):
     """Its first case has its fixtures, so its memory can be measured."""
 
-    passed: bool
-
 
 class Added(NamedTuple):
     line: bytes

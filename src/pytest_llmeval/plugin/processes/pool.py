@@ -3,15 +3,17 @@
 import os
 import selectors
 import time
+from bisect import insort
 from collections import deque
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 import pytest
 
 from pytest_llmeval.plugin.attempt import Attempt, timed_out
 from pytest_llmeval.plugin.processes import memory, messages
-from pytest_llmeval.plugin.processes.failures import blame_other_workers, how_it_died, last_reports
+from pytest_llmeval.plugin.processes.failures import how_it_died, last_reports
 from pytest_llmeval.plugin.processes.launcher import Ended
 from pytest_llmeval.plugin.processes.messages import Assignment, Lease, Reports
 from pytest_llmeval.plugin.processes.starting import Launcher
@@ -38,7 +40,6 @@ class _Lane:
     workers: list["_Worker"] = field(default_factory=list)
     most: int | None = None  # that fit in memory, once the first has been measured
     size: int = 0  # bytes that one takes
-    set_up: bool = False  # whether fixtures have worked in any of them
     unreported: int = 0
 
 
@@ -248,8 +249,8 @@ class Pool:
                 self._results.add(line, learnt)
             case messages.Amended(key, changes):
                 self._results.amend(key, changes)
-            case messages.SetUp(passed):
-                self._measure(worker, passed)
+            case messages.SetUp():
+                self._measure(worker)
             case messages.Next(reports, retiring, seconds):
                 self._recent += [seconds] * worker.warm
                 worker.warm = True
@@ -264,11 +265,10 @@ class Pool:
                 pytest.exit(text, code)
             case messages.Raised(_, text):
                 worker.running = None
-                raise RuntimeError(f"a worker failed:\n{self._place.gateway.masker.text(text)}")
+                raise RuntimeError(f"a worker failed:\n{text}")
 
-    def _measure(self, worker: _Worker, passed: bool) -> None:
+    def _measure(self, worker: _Worker) -> None:
         lane = worker.lane
-        lane.set_up |= passed
         if lane.most is None and lane.width > 1 and lane.queue:
             lane.size = memory.used_by(worker.pid)
             pools = worker_input(self._config).get("workercount", 1)
@@ -304,17 +304,10 @@ class Pool:
         assert worker.running is not None
         reports, config = self._cases[worker.running][1], self._config
         for data in serialized:
-            report = config.hook.pytest_report_from_serializable(config=config, data=data)
-            if report.when == "setup" and report.failed:
-                self._explain(worker.running, report, worker.lane)
-            reports.phases.append(report)
+            reports.phases.append(
+                config.hook.pytest_report_from_serializable(config=config, data=data)
+            )
         return reports
-
-    def _explain(self, attempt: Attempt, report: pytest.TestReport, lane: _Lane) -> None:
-        if hint := blame_other_workers(report, lane.set_up):
-            result = self._results.by_key.get(attempt.key)
-            if result and result.error:
-                self._results.amend(attempt.key, {"error": f"{result.error} {hint}"})
 
     def _finish_case(self, worker: _Worker, done: messages.Done) -> None:
         attempt, session, gateway = worker.running, self._place.session, self._place.gateway
@@ -339,7 +332,7 @@ class Pool:
         del self._workers[worker.name]
         worker.lane.workers.remove(worker)
         if worker.reserved and self._horizon:
-            worker.lane.queue.appendleft(worker.reserved)
+            insort(worker.lane.queue, worker.reserved, key=attrgetter("place"))
         timeout = self._place.phases.timeout
         if attempt := worker.running:
             self._fail(attempt, timed_out(timeout) if worker.killed else how_it_died(code))

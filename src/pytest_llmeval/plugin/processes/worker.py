@@ -69,6 +69,7 @@ class Worker:
         self.number = 0  # of the trial that all its cases belong to
         self.abandons = False  # whether what still runs in it is not to be waited for
         recorder.sink, self._gateway.owner = self, os.getpid()
+        self._phases.fixtures.has_workers = True
         watchdog.arm = messages.Lease(start.folder, start.name).renew
         after_fork(self._channel.close)
         self._listen_alone()
@@ -102,7 +103,8 @@ class Worker:
         except BaseException as error:
             self.abandons = True
             with suppress(*CLOSED):
-                self._send(_raised(error))
+                raised = _raised(error)
+                self._send(raised._replace(text=self._gateway.masker.text(raised.text)))
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         self.abandons |= Deadline.any_missed
         try:
@@ -170,7 +172,7 @@ class Worker:
         report = yield
         if not self._set_up:
             self._set_up = True
-            self._send(messages.SetUp(report.passed))
+            self._send(messages.SetUp())
         return report
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:

@@ -13,10 +13,11 @@ from pytest_llmeval.errors import TimedOut
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.llm import LLM
 from pytest_llmeval.plugin.attempt import Attempt, score
-from pytest_llmeval.plugin.fixtures import Needs, has_phase_hooks, needs_of
+from pytest_llmeval.plugin.fixtures import Needs, has_phase_hooks, marks_of, needs_of
 from pytest_llmeval.plugin.isolation import Isolation
 from pytest_llmeval.plugin.progress import Progress
 from pytest_llmeval.plugin.recorder import Recorder
+from pytest_llmeval.plugin.shared_fixtures import SharedFixtures
 from pytest_llmeval.plugin.threads.batch import Batch
 from pytest_llmeval.plugin.threads.capture import Capture
 from pytest_llmeval.plugin.threads.patches import following_threads, refusing_patches
@@ -37,9 +38,10 @@ class Overlap:
         recorder: Recorder,
         gateway: Gateway,
         progress: Progress,
+        fixtures: SharedFixtures,
     ) -> None:
         self._config, self._isolation, self._recorder = config, isolation, recorder
-        self._gateway, self._progress = gateway, progress
+        self._gateway, self._progress, self._fixtures = gateway, progress, fixtures
         self._timeout = gateway.settings.timeout
         self._needs: dict[str, Needs] = {}
         self._batch: Batch | None = None
@@ -65,7 +67,9 @@ class Overlap:
         if (width := self._isolation.width(attempt.job.test)) == 1:
             return None
         needs = self._needs_of(attempt)
-        return None if needs.serial else (needs.key, width, attempt.number)
+        if needs.serial or attempt.item.get_closest_marker("xfail"):
+            return None
+        return needs.key, marks_of(attempt.item), width, attempt.number
 
     def stand_in(
         self, attempt: Attempt, from_it: Iterator[Attempt | None]
@@ -106,6 +110,7 @@ class Overlap:
             return
         item, needs, trial = attempt.item, self._needs[attempt.job.test.id], attempt.begin()
         trial.printed = attempt.printed
+        trial.repeats_draw = not self._fixtures.repeating.isdisjoint(item.fixturenames)
         values = fixtures | {name: _OWN_FIXTURES[name] for name in needs.ours}
         values |= {name: item.callspec.params[name] for name in needs.direct}
         values["case"] = trial.case
