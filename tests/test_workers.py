@@ -294,7 +294,8 @@ def test_a_stage_runs_once_per_trial_for_all_workers(project, endpoint, any_star
         "meet(case, 2)\nscore(stage(), Matches('.'))",
         before=MEET + "@per_trial\ndef stage(): return LLM().chat('x')",
     )
-    project.pytest("--llmeval-trials=2", *options).exits(0, "Application: 2 calls")
+    done = project.pytest("--llmeval-trials=2", *options).exits(0, "Application: 2 calls")
+    assert "afresh" not in done.out
     outputs = {(r["trial"], r["output"]) for r in project.report()["results"] if r["scores"]}
     assert outputs == {(0, "1"), (1, "2")}
 

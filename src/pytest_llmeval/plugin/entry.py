@@ -12,7 +12,7 @@ from pytest_llmeval.plugin.stale_report import LastReport
 from pytest_llmeval.plugin.state import (
     COLLECTED,
     deals,
-    note_open_files,
+    note_inherited,
     root_of,
     run_id,
     worker_input,
@@ -57,7 +57,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    note_open_files()
+    note_inherited()
     group = parser.getgroup("llmeval", "LLM evals and their quality gate")
 
     def add(name: str, help: str, **settings: Any) -> None:

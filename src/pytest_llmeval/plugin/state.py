@@ -11,7 +11,8 @@ from pytest_llmeval.project import find_root, nearest_policy, new_run_id
 
 COLLECTED = pytest.StashKey[dict[str, str]]()  # the outcome of collecting each test file
 _RUN_ID = pytest.StashKey[str]()
-_inherited: set[tuple[int, int]] = set()  # the files that were open when pytest loaded the plugin
+# The files and threads that were there when pytest loaded the plugin, such as xdist's.
+_inherited: set[tuple[int, int] | Path] = set()
 
 
 def worker_input(config: pytest.Config) -> dict[str, Any]:
@@ -38,9 +39,15 @@ def deals(config: pytest.Config) -> bool:
     return config.getvalue("dist") == "load" and sum(not s.wrapper for s in schedulers) == 1
 
 
-def note_open_files() -> None:
+def note_inherited() -> None:
     """Call it before any conftest is imported: whatever opens later is the project's."""
     _inherited.update((status.st_dev, status.st_ino) for _, status in newly_open_files())
+    _inherited.update(new_threads())
+
+
+def new_threads() -> list[Path]:
+    """On Linux, the folder of each, which is named by its native id."""
+    return [task for task in Path("/proc/self/task").glob("*") if task not in _inherited]
 
 
 def newly_open_files() -> list[tuple[int, os.stat_result]]:

@@ -14,12 +14,12 @@ from itertools import chain
 from pathlib import Path
 
 from pytest_llmeval.documents import parse_python
-from pytest_llmeval.plugin.state import newly_open_files
+from pytest_llmeval.plugin.state import new_threads, newly_open_files
 from pytest_llmeval.project import relative
 from pytest_llmeval.runs.sources import project_modules
 
 # Those whose threads a worker has no use for.
-_BYSTANDERS = ("pytest_llmeval", "execnet", "pytest_rerunfailures")
+_BYSTANDERS = ("pytest_llmeval", "pytest_rerunfailures")
 # State that each process should have to itself, and that forks would share or lose.
 _PER_PROCESS = re.compile(
     r"\batexit\b|PYTEST_XDIST_WORKER|workerinput|\bseed\(|\b(?:Random|RandomState|default_rng)\(\)"
@@ -49,7 +49,7 @@ def _threads() -> Iterator[str]:
 def native_threads() -> str | None:
     """Ask right after a fork: a library that can fork, as OpenBLAS does, has ended its own."""
     known = {str(thread.native_id) for thread in threading.enumerate()}
-    for task in Path("/proc/self/task").iterdir():
+    for task in new_threads():
         with suppress(OSError):  # it has just ended
             name = (task / "comm").read_text().strip()
             if task.name not in known and name != "jemalloc_bg_thd" and _lasts(task):

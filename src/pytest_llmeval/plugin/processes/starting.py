@@ -43,7 +43,9 @@ class Launcher:
 
         pid = fork_launcher(place, self.listener, self.folder)
         self.wait: Callable[[], object] = lambda: os.waitpid(pid, 0)
-        self.hazard = fork_safety.native_threads()
+        # xdist's controller has threads of xdist's own, and its workers have looked for others.
+        controller = self._config.pluginmanager.has_plugin("dsession")
+        self.hazard = None if controller else fork_safety.native_threads()
         if self.hazard:
             os.kill(pid, signal.SIGKILL)
             self.wait()
