@@ -9,10 +9,10 @@ trap 'rm -rf "$scratch"' EXIT
 check() { # Python, and uv's resolution
   uv venv --quiet --clear --python "$1" "$scratch/env"
   uv pip install --quiet --compile-bytecode --python "$scratch/env" --resolution "$2" .
-  uv pip install --quiet --python "$scratch/env" hypothesis pytest-asyncio pytest-cov \
-    pytest-randomly pytest-rerunfailures pytest-timeout pytest-xdist
+  uv pip install --quiet --python "$scratch/env" fastapi hypothesis pytest-asyncio pytest-cov pytest-django \
+    django sqlalchemy pytest-randomly pytest-rerunfailures pytest-timeout pytest-xdist
   "$scratch/env/bin/python" -m pytest -n auto \
-    tests/test_{declared,distributed,example,faults,main_path,models,own_clients,running}.py
+    tests/plugin tests/models tests/docs/test_example.py
 }
 
 check 3.11 lowest-direct

@@ -36,3 +36,10 @@ def any_start(request, project):
 def any_isolation(request, project):
     project.settings = f"isolation: {request.param}\n"
     project.policy()
+
+
+def pytest_collection_modifyitems(items):
+    """A test that makes a project or opens a browser starts processes, and is not quick."""
+    for item in items:
+        if {"project", "endpoint", "tmp_path_factory"}.isdisjoint(item.fixturenames):
+            item.add_marker("quick")

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# actionlint and zizmor, which tests/test_init.py runs on our workflows and on those that init writes.
+# actionlint and zizmor, which tests/scaffold/test_init.py runs on our workflows and on those that init writes.
 linters="$PWD/.ci/tools/workflow-linters"
 PATH="$linters/bin:$linters/conda/bin:$PATH"
 

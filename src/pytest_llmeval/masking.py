@@ -18,8 +18,17 @@ MASK = "[masked]"
 _SECRET_NAME = re.compile(
     r"((^|_)(API_?KEY|(ACCESS|SECRET|PRIVATE)_KEY|TOKEN|SECRET|AUTHORIZATION)|PASSWORD)$", re.I
 )
-_KEY_PREFIXES = ("sk-", "xai-", "gsk_", "ghp_", "ghs_", "github_pat_", "AIza", "hf_", "xoxb-")
-_KEY_SHAPE = re.compile(rf"\b(?:{'|'.join(_KEY_PREFIXES)})(?=[\w-]*\d)[\w-]{{20,}}")
+_KEY_PREFIXES = (
+    *("sk-", "xai-", "gsk_", "AIza", "hf_", "github_pat_", "glpat-", "npm_", "pypi-"),
+    *(f"gh{kind}_" for kind in "pousr"),
+    *(f"xox{kind}-" for kind in "abprs"),
+    *(f"{kind}_{mode}_" for kind in ("sk", "rk") for mode in ("live", "test")),
+)
+_AWS_PREFIXES = ("AKIA", "ASIA")
+KEY_SHAPE = (
+    rf"(?:(?:{'|'.join(_KEY_PREFIXES)})[\w-]{{20,}}+|(?:{'|'.join(_AWS_PREFIXES)})[A-Z\d]{{16}}\b)"
+)
+_KEY = re.compile(rf"\b(?=[\w-]{{0,200}}\d){KEY_SHAPE}")  # a long word is no key without a digit
 # `api_key='…'` or `"api_key": "…"`, as a repr or JSON writes it, and a quick test for it.
 _ASSIGNED = re.compile(r"""(?<![\w-])([\w-]+)["']? ?[:=] ?["']((?:Bearer )?[^\s"'\\]{8,})["']""")
 _NAMED = re.compile(rb"""(?:key|token|secret|password|authorization)\\?["']? ?[:=] ?\\?["']""")
@@ -108,7 +117,7 @@ class Masker:
         }
         self._secrets = sorted(spellings, key=len, reverse=True)
         starts = {to_json(text[:_TELLING])[1:-1] for text in spellings}
-        self._needles = (*map(str.encode, _KEY_PREFIXES), *starts)
+        self._needles = (*map(str.encode, _KEY_PREFIXES + _AWS_PREFIXES), *starts)
 
     def text(self, text: str) -> str:
         return self.value(text)
@@ -158,7 +167,7 @@ class Masker:
             cut = cut or "…" in text or "..." in text
             for secret in self._secrets:
                 text = text.replace(secret, MASK)
-            for pattern in (_KEY_SHAPE, *self._patterns):
+            for pattern in (_KEY, *self._patterns):
                 text = pattern.sub(note, text)
             return text
 

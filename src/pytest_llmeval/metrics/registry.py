@@ -17,7 +17,9 @@ def registry() -> dict[str, type[Metric]]:
 @cache
 def _load() -> None:
     # A class registers itself when it is defined.
-    import_module("pytest_llmeval.api")
+    package = import_module("pytest_llmeval")
+    for name in package.__all__:
+        getattr(package, name)
     for entry in metadata.entry_points(group=ENTRY_POINTS):
         try:
             entry.load()

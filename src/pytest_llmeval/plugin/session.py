@@ -29,7 +29,7 @@ from pytest_llmeval.plugin.masked_reports import masking_logs
 from pytest_llmeval.plugin.phases import Phases
 from pytest_llmeval.plugin.processes import fork_safety
 from pytest_llmeval.plugin.processes.pool import Pool
-from pytest_llmeval.plugin.processes.starting import Launcher
+from pytest_llmeval.plugin.processes.starting import Launcher, files_for
 from pytest_llmeval.plugin.processes.worker import Workplace
 from pytest_llmeval.plugin.recorder import Recorder
 from pytest_llmeval.plugin.report_header import describe
@@ -244,7 +244,10 @@ class EvalSession:
         pool = Pool(place, results, self.report, self.notes)
         self.cleanup.callback(pool.close)
         chosen = ((item, place.jobs.get(item)) for item in session.items)
-        if any(job and isolation.workers(item, job.test) for item, job in chosen):
+        if most := max(
+            (isolation.workers(item, job.test) for item, job in chosen if job), default=0
+        ):
+            self.cleanup.enter_context(files_for(most))
             place.phases.fixtures.has_workers = True
             if fork_safety.can_fork() and not controller:
                 self.hazard = fork_safety.hazard(self.root)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.runs.report import short_name
 from pytest_llmeval.runs.wording import amount, count, label, percent
+from pytest_llmeval.views.tables import aligned, without_empty_columns
 from pytest_llmeval.views.terminal import Line, inert
 
 if TYPE_CHECKING:
@@ -18,9 +19,9 @@ if TYPE_CHECKING:
 def _table(header: str, rows: Iterable[list[str]], none: str) -> list[Line]:
     if not (body := list(rows)):
         return [(none, "")]
-    columns = [c for c in zip(header.split(), *body, strict=True) if any(c[1:])]
-    padded = [[cell.ljust(max(map(len, column[:1000]))) for cell in column] for column in columns]
-    lines = [inert("  ".join(row)).rstrip() for row in zip(*padded, strict=True)]
+    lines = [
+        inert(line).rstrip() for line in aligned(without_empty_columns([header.split(), *body]))
+    ]
     return [(line, "" if n else "bold") for n, line in enumerate(lines)]
 
 

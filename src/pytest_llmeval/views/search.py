@@ -8,6 +8,7 @@ from pytest_llmeval.runs.records import MetricScore, Result
 from pytest_llmeval.runs.report import short_name
 from pytest_llmeval.runs.search import Hit
 from pytest_llmeval.runs.wording import count, label
+from pytest_llmeval.views.tables import aligned, width_of
 from pytest_llmeval.views.terminal import Colour, Line, inert
 
 COLOURS: dict[str, Colour] = {"pass": "green", "miss": "red", "failed": "red", "error": "yellow"}
@@ -37,10 +38,8 @@ def hit_lines(hits: list[Hit], most: int, width: int) -> Iterator[Line]:
         )
         for result, score in hits[:most]
     ]
-    widths = [max(len(row[column]) for row in rows) for column in range(3) if rows]
-    for *cells, reason in rows:
-        start = "  ".join(map(str.ljust, cells, widths))
-        text = f"{start}  {excerpt(reason, max(width - len(start) - 2, 30))}"
+    for (*cells, reason), start in zip(rows, aligned([row[:3] for row in rows]), strict=True):
+        text = f"{start}  {excerpt(reason, max(width - width_of(start) - 2, 30))}"
         yield inert(text.rstrip()), "" if cells[2] == "pass" else COLOURS.get(cells[2], "")
     if not hits:
         yield "Nothing matches.", ""

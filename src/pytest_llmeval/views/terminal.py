@@ -11,6 +11,7 @@ from pytest_llmeval.runs.verdict import CaseChange, Verdict
 from pytest_llmeval.runs.wording import count, some
 from pytest_llmeval.views import verdict_rows
 from pytest_llmeval.views.breakdowns import breakdowns
+from pytest_llmeval.views.tables import aligned, without_empty_columns
 
 Colour = Literal["", "red", "green", "yellow", "bold"]
 Line = tuple[str, Colour]
@@ -131,11 +132,7 @@ def wrapped(text: str, width: int, indent: str = "") -> Iterator[Line]:
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     """Aligned columns under a header: text at the two ends, figures between. Empty ones go."""
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    last = len(columns) - 1 if any(row[-1] for row in rows[1:]) and not rows[0][-1] else None
-    padded = [
-        [(str.ljust if n in (0, last) else str.rjust)(cell, width) for cell in column]
-        for n, column in enumerate(columns)
-        for width in [max(map(len, column))]
-    ]
-    return [("  " + "  ".join(row)).rstrip() for row in zip(*padded, strict=True)]
+    if not (rows := without_empty_columns(rows)):
+        return []
+    figures = range(1, len(rows[0]) - (not rows[0][-1]))
+    return [f"  {line}".rstrip() for line in aligned(rows, figures)]

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from pytest_llmeval.errors import suggestion
 from pytest_llmeval.files import as_text
+from pytest_llmeval.masking import KEY_SHAPE
 from pytest_llmeval.metrics.base import Metric, Sample, Score
 from pytest_llmeval.metrics.rules.common import folded, listed, miss, normalized, nothing_in, quoted
 
@@ -117,8 +118,7 @@ _PERSONAL: Kinds = {
 }
 _SECRETS: Kinds = {
     "api_key": (
-        r"(?<![\w-])(?:(?:sk-|xai-|gsk_|gh[pousr]_|github_pat_|glpat-|hf_|npm_|pypi-|xox[abprs]-"
-        r"|[sr]k_(?:live|test)_|AIza)[\w-]{20,}+|(?:AKIA|ASIA)[A-Z\d]{16}\b)",
+        rf"(?<![\w-]){KEY_SHAPE}",
         lambda text: _is_no_placeholder(text) and bool(re.search(r"[\dA-Z]", text)),
     ),
     "private_key": (r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----", bool),

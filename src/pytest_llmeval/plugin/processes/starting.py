@@ -8,8 +8,8 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -22,6 +22,27 @@ from pytest_llmeval.plugin.state import worker_input
 from pytest_llmeval.runtime.connections import Channel, Listener
 
 _XDIST_NAMES = 5  # for each of its workers: it replaces one that crashes up to four times
+
+
+@contextmanager
+def files_for(workers: int) -> Iterator[None]:
+    """Each takes several connections, and a shell may allow a process only 256 or 1,024."""
+    if sys.platform == "win32":
+        yield
+        return
+    import resource
+
+    soft, hard = limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 128 + 16 * workers
+    with suppress(ValueError, OSError):
+        if 0 <= soft < wanted:
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (min(wanted, hard) if hard >= 0 else wanted, hard)
+            )
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 class Launcher:

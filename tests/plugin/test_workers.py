@@ -529,3 +529,10 @@ def test_a_worker_leaves_no_program_or_temporary_folder_behind(project):
     pid = int((project.root / "pid").read_text())
     wait_until(lambda: not (psutil.pid_exists(pid) and is_alive(psutil.Process(pid))), 10)
     assert not list(project.root.glob("scratch*"))
+
+
+def test_a_low_limit_on_open_files_does_not_limit_the_workers(project):
+    project.policy("concurrency: 16")
+    project.dataset(numbered(16))
+    project.eval_of(f"llm.chat('x')\nmeet(case, 16)\n{PASS}", before=MEET)
+    project.run("sh", "-c", f"ulimit -Sn 40 && {sys.executable} -m pytest").exits(0, "16 passed")
