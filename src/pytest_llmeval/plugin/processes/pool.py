@@ -1,19 +1,18 @@
 """Hands cases to workers as they become free, and deals with the workers that hang or die."""
 
-import os
 import selectors
+import sys
 import time
 from bisect import insort
-from collections import deque
-from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
 import pytest
 
 from pytest_llmeval.plugin.attempt import Attempt, timed_out
-from pytest_llmeval.plugin.processes import memory, messages
+from pytest_llmeval.plugin.processes import messages
 from pytest_llmeval.plugin.processes.failures import how_it_died, last_reports
+from pytest_llmeval.plugin.processes.lanes import Lane, Member
 from pytest_llmeval.plugin.processes.launcher import Ended
 from pytest_llmeval.plugin.processes.messages import Assignment, Lease, Reports
 from pytest_llmeval.plugin.processes.starting import Launcher
@@ -22,40 +21,11 @@ from pytest_llmeval.plugin.results import Results
 from pytest_llmeval.plugin.state import worker_input
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.sources import hash_files
-from pytest_llmeval.runtime.connections import CLOSED, Channel
+from pytest_llmeval.runtime.connections import CLOSED
 from pytest_llmeval.runtime.deadlines import GRACE
 from pytest_llmeval.runtime.exits import kill_descendants
 
-_CORES = os.cpu_count() or 1
-_BRIEF = 0.005  # seconds: cases this short wait for nothing, and gain nothing from more workers
 _TICK = 0.05  # seconds between looks at whether to add a worker or to end one
-
-
-@dataclass(eq=False)
-class _Lane:
-    """The cases of all tests with one `concurrency`, and so of one set of workers."""
-
-    width: int
-    queue: deque[Attempt] = field(default_factory=deque)
-    workers: list["_Worker"] = field(default_factory=list)
-    most: int | None = None  # that fit in memory, once the first has been measured
-    size: int = 0  # bytes that one takes
-    unreported: int = 0
-
-
-@dataclass(eq=False)
-class _Worker:
-    name: str
-    lane: _Lane
-    channel: Channel | None = None
-    pid: int = 0  # known once it has said hello
-    number: int | None = None  # of the one trial that it serves: the next gets fresh processes
-    running: Attempt | None = None
-    reserved: Attempt | None = None  # its next case
-    held: bool = False  # that case may not start yet
-    heard: float = field(default_factory=time.monotonic)
-    killed: bool = False
-    warm: bool = False  # past its first case, which pays for imports and shared fixtures
 
 
 class Pool:
@@ -69,12 +39,11 @@ class Pool:
         self._notes = notes
         self._launcher: Launcher | None = None
         self._selector = selectors.DefaultSelector()
-        self._lanes: dict[int, _Lane] = {}
-        self._workers: dict[str, _Worker] = {}
-        self._cases: dict[Attempt, tuple[_Lane, Reports]] = {}
+        self._lanes: dict[int, Lane] = {}
+        self._workers: dict[str, Member] = {}
+        self._cases: dict[Attempt, tuple[Lane, Reports]] = {}
         self._horizon = 0  # cases before this place may start
-        self._recent: deque[float] = deque(maxlen=15)  # how long the last cases took
-        self._moved = self._checked = 0.0  # when a case last ended, or a worker started
+        self._checked = 0.0
 
     def open(self, launcher: Launcher) -> None:
         self._launcher = launcher
@@ -87,7 +56,7 @@ class Pool:
         return self._launcher
 
     def add(self, attempt: Attempt, width: int) -> None:
-        lane = self._lanes.get(width) or self._lanes.setdefault(width, _Lane(width))
+        lane = self._lanes.get(width) or self._lanes.setdefault(width, Lane(width, self._notes))
         lane.queue.append(attempt)
         lane.unreported += 1
         self._cases[attempt] = lane, Reports()
@@ -104,7 +73,9 @@ class Pool:
         while not reports.whole:
             if self._place.gateway.stopped:
                 return self.drain()
-            self._grow(lane)
+            while lane.wants_another(horizon):
+                name = self.launcher.start(self._workers, lane.width)
+                self._workers[name] = lane.add_worker(name)
             self._serve(_TICK)
         lane.unreported -= 1
         # What comes next may need the port or the database that these workers hold.
@@ -149,34 +120,6 @@ class Pool:
             if channel := self._workers.popitem()[1].channel:
                 channel.close()
 
-    def _grow(self, lane: _Lane) -> None:
-        """The first worker runs alone until its fixtures show how much memory one takes."""
-        while len(lane.workers) < (lane.most or 1) and self._has_work_for_another(lane):
-            if lane.workers and memory.available() < lane.size:
-                self._fit(lane, len(lane.workers))
-                break
-            worker = _Worker(self.launcher.start(self._workers, lane.width), lane)
-            self._workers[worker.name] = worker
-            lane.workers.append(worker)
-            self._moved = time.monotonic()
-
-    def _has_work_for_another(self, lane: _Lane) -> bool:
-        starting = sum(not worker.pid for worker in lane.workers)
-        if starting >= min(len(lane.queue), 2 * _CORES):
-            return False
-        brief = sum(seconds < _BRIEF for seconds in self._recent) > len(self._recent) / 2
-        if brief and len(lane.workers) >= _CORES and time.monotonic() - self._moved < 2 * _TICK:
-            return False
-        return lane.queue[starting].place < self._horizon
-
-    def _fit(self, lane: _Lane, most: int) -> None:
-        lane.most = min(most, lane.width)
-        if most < min(lane.width, len(lane.workers) + len(lane.queue)):
-            self._notes.append(
-                f"Memory allowed {most} of {lane.width} workers, at {lane.size >> 20} MB each. "
-                "With `isolation: thread`, cases share one process."
-            )
-
     def _serve(self, timeout: float) -> None:
         for key, _ in self._selector.select(timeout):
             if key.data:
@@ -197,7 +140,7 @@ class Pool:
                     worker.killed = True
                     self.launcher.channel.send(worker.name)
 
-    def _lease(self, worker: _Worker) -> Lease:
+    def _lease(self, worker: Member) -> Lease:
         return Lease(self.launcher.folder, worker.name)
 
     def _hear_launcher(self) -> None:
@@ -227,7 +170,7 @@ class Pool:
         self._assign(worker)
         return self._advance(worker)
 
-    def _read(self, worker: _Worker) -> None:
+    def _read(self, worker: Member) -> None:
         if channel := worker.channel:
             try:
                 message = channel.receive()
@@ -237,23 +180,22 @@ class Pool:
                 worker.heard = time.monotonic()
                 self._hear(worker, message)
 
-    def _disconnect(self, worker: _Worker) -> None:
+    def _disconnect(self, worker: Member) -> None:
         if channel := worker.channel:
             self._selector.unregister(channel)
             channel.close()
             worker.channel = None
 
-    def _hear(self, worker: _Worker, message: Any) -> None:
+    def _hear(self, worker: Member, message: Any) -> None:
         match message:
             case messages.Added(line, learnt):
                 self._results.add(line, learnt)
             case messages.Amended(key, changes):
                 self._results.amend(key, changes)
             case messages.SetUp():
-                self._measure(worker)
+                worker.lane.measure(worker, worker_input(self._config).get("workercount", 1))
             case messages.Next(reports, retiring, seconds):
-                self._recent += [seconds] * worker.warm
-                worker.warm = True
+                worker.lane.note_case(worker, seconds)
                 self._assign(worker, retiring)
                 self._keep_reports(worker, reports)
             case messages.Done():
@@ -267,14 +209,7 @@ class Pool:
                 worker.running = None
                 raise RuntimeError(f"a worker failed:\n{text}")
 
-    def _measure(self, worker: _Worker) -> None:
-        lane = worker.lane
-        if lane.most is None and lane.width > 1 and lane.queue:
-            lane.size = memory.used_by(worker.pid)
-            pools = worker_input(self._config).get("workercount", 1)
-            self._fit(lane, 1 + int(memory.available() / pools / lane.size))
-
-    def _assign(self, worker: _Worker, retiring: bool = False) -> None:
+    def _assign(self, worker: Member, retiring: bool = False) -> None:
         queue, assignment = worker.lane.queue, None
         stopped = retiring or self._place.gateway.stopped
         if queue and not stopped and worker.number in (None, queue[0].number):
@@ -284,38 +219,45 @@ class Pool:
             assignment = Assignment(*given, not worker.held)
         self._tell(worker, assignment)
 
-    def _release(self, worker: _Worker, start: bool) -> None:
+    def _release(self, worker: Member, start: bool) -> None:
         worker.held, worker.reserved = False, worker.reserved if start else None
         self._tell(worker, start)
         self._advance(worker)
 
-    def _advance(self, worker: _Worker) -> None:
+    def _advance(self, worker: Member) -> None:
         if not worker.running and not worker.held:
             worker.running, worker.reserved = worker.reserved, None
 
-    def _tell(self, worker: _Worker, message: object) -> None:
+    def _tell(self, worker: Member, message: object) -> None:
         try:
             if worker.channel:
                 worker.channel.send(message)
         except CLOSED:
             pass  # the launcher will say how it ended
 
-    def _keep_reports(self, worker: _Worker, serialized: list[dict[str, Any]]) -> Reports:
+    def _keep_reports(self, worker: Member, serialized: list[dict[str, Any]]) -> Reports:
         assert worker.running is not None
         reports, config = self._cases[worker.running][1], self._config
         for data in serialized:
-            reports.phases.append(
-                config.hook.pytest_report_from_serializable(config=config, data=data)
-            )
+            report = config.hook.pytest_report_from_serializable(config=config, data=data)
+            # pytest keeps every report to the end, so those of a case share what is equal.
+            first = reports.phases[0] if reports.phases else worker.running.item
+            if report.location == first.location:
+                report.location = first.location
+            if reports.phases and report.keywords == first.keywords:
+                report.keywords = first.keywords
+            else:
+                report.keywords = {sys.intern(key): on for key, on in report.keywords.items()}
+            reports.phases.append(report)
         return reports
 
-    def _finish_case(self, worker: _Worker, done: messages.Done) -> None:
+    def _finish_case(self, worker: Member, done: messages.Done) -> None:
         attempt, session, gateway = worker.running, self._place.session, self._place.gateway
         assert attempt is not None
         reports = self._keep_reports(worker, done.reports)
         reports.warnings, reports.whole = done.warnings, True
         attempt.seconds, attempt.cpu = done.seconds, done.cpu
-        self._moved, worker.running = time.monotonic(), None
+        worker.running = None
         self._advance(worker)
         if done.modules:
             self._report.sources |= hash_files(done.modules, gateway.root, self._report.sources)
@@ -324,7 +266,7 @@ class Pool:
         session.shouldfail = session.shouldfail or done.should[0]
         session.shouldstop = session.shouldstop or done.should[1]
 
-    def _end(self, worker: _Worker, code: int) -> None:
+    def _end(self, worker: Member, code: int) -> None:
         while worker.channel and worker.channel.connection.poll():
             self._read(worker)
         self._disconnect(worker)
