@@ -276,3 +276,17 @@ def test_a_verdict_prints_on_a_console_that_lacks_its_characters(project):
         capture_output=True,
     )
     assert (done.returncode, done.stderr) == (1, b"") and b"Quality gate blocked" in done.stdout
+
+
+def test_a_run_killed_after_its_last_case_resumes_to_the_same_baseline(project):
+    project.policy("gate: {trials: 1}")
+    project.dataset(numbered(2))
+    project.write("prompts/a.md", "{{ q }}")
+    project.eval_of("score(llm.prompt('a', q=case.input), Equals())")
+    project.write(
+        "conftest.py",
+        "import os\ndef pytest_runtest_logfinish(nodeid):\n    if os.environ.get('DIE', '-') in nodeid: os._exit(9)",
+    )
+    project.update()
+    assert project.pytest("--llmeval-update", DIE="c1").code == 9
+    project.update("--llmeval-resume=.llmeval/report.json").says("Unchanged")

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -86,14 +87,23 @@ class Results:
         with self._lock:
             if self._closed:  # a case that was left hanging has returned
                 return
+            self._learn(self._report.tests.setdefault(result.test, learnt), learnt)
             self._store(result, line)
             self.progress.add(tally(result))
-            info = self._report.tests.setdefault(result.test, learnt)
-            info.prompts |= learnt.prompts
-            info.models |= learnt.models
-            info.needs |= learnt.needs
-            info.reader = info.reader or learnt.reader
-            info.cases += [case for case in learnt.cases if case not in info.cases]
+
+    def _learn(self, info: Eval, learnt: Eval) -> None:
+        info.reader = info.reader or learnt.reader
+        info.cases += [case for case in learnt.cases if case not in info.cases]
+        merged = (
+            info.prompts | learnt.prompts,
+            info.models | learnt.models,
+            info.needs | learnt.needs,
+        )
+        if merged != (info.prompts, info.models, info.needs):
+            info.prompts, info.models, info.needs = merged
+            # A resumed run may have no case left to show it again. The log reports a full disk.
+            with suppress(InputError):
+                self._log.write_header(self._report)
 
     def amend(self, key: Key, changes: dict[str, Any]) -> None:
         with self._lock, self._log.reader() as line_at:

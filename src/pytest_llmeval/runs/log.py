@@ -12,6 +12,7 @@ import msgspec
 
 from pytest_llmeval.files import to_json, unwritable, write_atomic
 from pytest_llmeval.project import RUNS, state_folder
+from pytest_llmeval.runs.merge import absorb
 from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.report import Report, read_report, write_report
 
@@ -128,5 +129,8 @@ def load_report(path: Path, root: Path) -> Report:
     """A report file. Where its run was killed, the log supplies the cases that had finished."""
     report = read_report(path)
     if not report.complete and not report.results:
-        report.results = RunLog(root, report.run).results()
+        log = RunLog(root, report.run)
+        report.results = log.results()
+        for header in log.headers("*"):
+            absorb(report, header)
     return report
