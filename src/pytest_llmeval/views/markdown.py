@@ -45,9 +45,8 @@ def verdict_markdown(report: Report, link: str | None = None, commit: str | None
     where = f"[the full report]({link})" if link else "the full report"
     against = f" against {text(excerpt(verdict.base))}" if verdict.base else ""
     page = _Page(MAX_BYTES - 1500 - len(where))
-    page.add(
-        f"## {_MARKS[verdict.verdict]} Quality gate {verdict_rows.HEADLINES[verdict.verdict]}{against}"
-    )
+    headline = verdict_rows.HEADLINES[verdict.verdict]
+    page.add(f"## {_MARKS[verdict.verdict]} Quality gate {headline}{against}")
     page.add_rows("", _bullets(verdict.reasons), "reasons", share=0.3)
     steps = [f"**Next:** {sentence(step)}\n" for step in verdict.next_steps]
     page.add_rows("", steps, "steps", share=0.2)
