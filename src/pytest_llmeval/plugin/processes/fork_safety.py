@@ -1,6 +1,7 @@
 """Whether forks of pytest would behave as processes of their own do."""
 
 import ast
+import gc
 import os
 import re
 import socket
@@ -44,6 +45,10 @@ def _threads() -> Iterator[str]:
             )
             if not any(name.startswith(_BYSTANDERS) for name in modules):
                 yield f"the thread {thread.name!r} was running"
+    # A fork can mark a thread that has yet to start as stopped: is_alive() then stays false.
+    for found in gc.get_objects():
+        if issubclass(type(found), threading.Thread) and getattr(found, "ident", 0) is None:
+            yield f"the thread {found.name!r} was waiting to be started"
 
 
 def native_threads() -> str | None:
