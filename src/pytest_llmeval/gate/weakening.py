@@ -226,19 +226,14 @@ def _lowered(
             if made.standing == "blocked":
                 yield f"The baseline of {label(base.test, name)} {made.why}"
     for metric in base.metrics:
-        pairs = [
-            (a.scores.get(metric, []), b.scores.get(metric, []))
-            for a, b in kept
-            if (base.test, metric, a.id) not in unrated
-        ]
+        rated = [(a, b) for a, b in kept if (base.test, metric, a.id) not in unrated]
+        pairs = [(a.scores.get(metric, []), b.scores.get(metric, [])) for a, b in rated]
         pairs = [(old, new) for old, new in pairs if set(old) - {None}]
         if any(None not in old and not set(new) - {None} for old, new in pairs):
             yield f"The baseline of {label(base.test, metric)} lost scores."
             continue
         drawn = (
-            (a.draws(a.scores.get(metric, [])), b.draws(b.scores.get(metric, [])))
-            for a, b in kept
-            if (base.test, metric, a.id) not in unrated
+            (a.draws(a.scores.get(metric, [])), b.draws(b.scores.get(metric, []))) for a, b in rated
         )
         if pairs := [(old, new) for old, new in drawn if set(old) - {None} and set(new) - {None}]:
             old, new = (

@@ -12,7 +12,7 @@ from pytest_llmeval.files import digest, to_json
 from pytest_llmeval.masking import MASK, Masker
 from pytest_llmeval.models.dispatcher import Dispatcher
 from pytest_llmeval.models.prompts import Prompts
-from pytest_llmeval.models.reply import served_by
+from pytest_llmeval.models.reply import counts_of, served_by
 from pytest_llmeval.models.request import Slot, Target
 from pytest_llmeval.project import POLICY, PROMPTS
 from pytest_llmeval.runs.log import JOURNALS, RunLog
@@ -212,9 +212,8 @@ class Gateway:
     def meter(self, model: str, reply: Any, *, live: bool) -> Usage:
         """The usage of one reply. A live one is added to the run's spend."""
         self.note_model(model, reply)
-        counts = reply.get("usage") if isinstance(reply, dict) else None
         with off_the_clock():
-            return self.dispatcher.meter(model, served_by(reply), counts, live)
+            return self.dispatcher.meter(model, served_by(reply), counts_of(reply), live)
 
     def note_model(self, model: str, reply: Any) -> None:
         if (served := served_by(reply)) and (trial := current()):

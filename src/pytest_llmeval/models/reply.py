@@ -18,6 +18,11 @@ def served_by(response: Any) -> str | None:
     return name if isinstance(name, str) else None
 
 
+def counts_of(response: Any) -> Any:
+    """The token counts that a response holds."""
+    return response.get("usage") if isinstance(response, dict) else None
+
+
 class ToolCall(msgspec.Struct, frozen=True):
     name: str
     arguments: Any  # parsed, or the model's text where that is not JSON

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Protocol
 
 from pytest_llmeval.config.models import CallSettings
 from pytest_llmeval.models.endpoint import Endpoint, Failure
-from pytest_llmeval.models.reply import served_by
+from pytest_llmeval.models.reply import counts_of, served_by
 from pytest_llmeval.models.request import Body, Post, Sent
 from pytest_llmeval.runs.records import Usage
 
@@ -65,8 +65,8 @@ class Delivery:
                 self._waits(failure.kind == "limited")
                 await asyncio.sleep(wait)
                 self._waits(True)
-        counts = sent.reply.get("usage") if isinstance(sent.reply, dict) else None
-        sent.usage = self._accounts.meter(self._post.model, served_by(sent.reply), counts, True)
+        served, counts = served_by(sent.reply), counts_of(sent.reply)
+        sent.usage = self._accounts.meter(self._post.model, served, counts, True)
         return sent
 
     async def _attempt(self) -> Any:

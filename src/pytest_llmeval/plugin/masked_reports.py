@@ -10,8 +10,10 @@ import pytest
 
 from pytest_llmeval.masking import Masker
 
-_IDENTITY = {"nodeid", "_id", "location", "keywords", "outcome", "when", "llmeval"}
-_IDENTITY |= {"duration", "start", "stop"}
+# A report's fields that pytest or llmeval fills, and in which a test puts nothing.
+FIXED_FIELDS = {"nodeid", "location", "keywords", "outcome", "when", "llmeval"}
+FIXED_FIELDS |= {"duration", "start", "stop"}
+_IDENTITY = FIXED_FIELDS | {"_id"}
 
 
 def mask_report(report: pytest.TestReport, config: pytest.Config, masker: Masker) -> None:

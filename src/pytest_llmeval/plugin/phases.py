@@ -132,7 +132,7 @@ class Phases:
     def _run_alone(self, attempt: Attempt, trial: Trial, runtest: Callable[[], None]) -> None:
         __tracebackhide__ = True
         item, function = attempt.item, attempt.item.obj
-        trial.repeats_draw |= not self.fixtures.repeating.isdisjoint(item.fixturenames)
+        trial.repeats_draw |= self.fixtures.repeat_a_draw(item)
         # pytest-asyncio and anyio run the tests that they own; a bare coroutine is ours to run.
         owned = type(item) is not pytest.Function or "anyio_backend" in item.funcargs
         if inspect.iscoroutinefunction(function) and not owned:

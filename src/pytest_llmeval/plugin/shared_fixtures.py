@@ -30,7 +30,11 @@ class SharedFixtures:
         self._gateway, self._timeout = gateway, timeout
         self.has_workers = False
         self.trial = 0  # that they are being set up for
-        self.repeating: set[str] = set()  # those that hand on the draw of an earlier trial
+        self._repeating: set[str] = set()
+
+    def repeat_a_draw(self, item: Any) -> bool:
+        """Whether one of its fixtures hands on the draw of an earlier trial."""
+        return not self._repeating.isdisjoint(item.fixturenames)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, Any]:
@@ -52,13 +56,13 @@ class SharedFixtures:
         elsewhere = self.has_workers and pid != os.getpid()
         try:
             with alone(None):
-                value = yield from self._in_time(name, took) if elsewhere else _plainly()
+                value = (yield from self._in_time(name, took)) if elsewhere else (yield)
         except Exception as error:
             self._blame_others(error, worked_elsewhere=elsewhere)
             raise
         shared.put(key, (os.getpid(), max(took, now() - began)))
         repeats = shared.repeats((*key, "calls"), self.trial, process.strays > strays)
-        (self.repeating.add if repeats else self.repeating.discard)(name)
+        (self._repeating.add if repeats else self._repeating.discard)(name)
         return value
 
     def _in_time(self, name: str, took: float) -> Generator[None, Any, Any]:
@@ -75,7 +79,3 @@ class SharedFixtures:
     def _blame_others(self, error: Exception, *, worked_elsewhere: bool) -> None:
         if self.has_workers and (worked_elsewhere or _CONTENDED.search(str(error))):
             error.add_note(_HINT)
-
-
-def _plainly() -> Generator[None, Any, Any]:
-    return (yield)

@@ -108,7 +108,7 @@ class Launcher:
         config = self._config
         node = SimpleNamespace(config=config, workerinput=workerinput)
         hook = getattr(config.hook, "pytest_configure_node", None)
-        for impl in hook.get_hookimpls() if hook and not hasattr(config, "workerinput") else ():
+        for impl in hook.get_hookimpls() if hook and not worker_input(config) else ():
             if not impl.function.__module__.startswith("pytest_llmeval."):
                 with suppress(AttributeError):  # it needs more of a node than that
                     impl.function(node)

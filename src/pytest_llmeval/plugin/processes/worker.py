@@ -20,6 +20,7 @@ from pytest_llmeval.plugin import _compat
 from pytest_llmeval.plugin.attempt import Attempt
 from pytest_llmeval.plugin.collect import Job
 from pytest_llmeval.plugin.fixtures import is_installed
+from pytest_llmeval.plugin.masked_reports import FIXED_FIELDS
 from pytest_llmeval.plugin.phases import Phases
 from pytest_llmeval.plugin.processes import messages
 from pytest_llmeval.plugin.processes.launcher import Start
@@ -30,18 +31,6 @@ from pytest_llmeval.runs.sources import project_modules
 from pytest_llmeval.runtime.connections import CLOSED, connect
 from pytest_llmeval.runtime.deadlines import Deadline, now, watchdog
 from pytest_llmeval.runtime.threads import after_fork
-
-_PLAIN = {
-    "nodeid",
-    "location",
-    "keywords",
-    "outcome",
-    "when",
-    "duration",
-    "start",
-    "stop",
-    "llmeval",
-}
 
 
 class Workplace(NamedTuple):
@@ -165,7 +154,7 @@ class Worker:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
-        self._reports.append({k: v if k in _PLAIN else _portable(v) for k, v in data.items()})
+        self._reports.append({k: v if k in FIXED_FIELDS else _portable(v) for k, v in data.items()})
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Any:

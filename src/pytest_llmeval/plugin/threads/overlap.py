@@ -110,7 +110,7 @@ class Overlap:
             return
         item, needs, trial = attempt.item, self._needs[attempt.job.test.id], attempt.begin()
         trial.printed = attempt.printed
-        trial.repeats_draw = not self._fixtures.repeating.isdisjoint(item.fixturenames)
+        trial.repeats_draw = self._fixtures.repeat_a_draw(item)
         values = fixtures | {name: _OWN_FIXTURES[name] for name in needs.ours}
         values |= {name: item.callspec.params[name] for name in needs.direct}
         values["case"] = trial.case
