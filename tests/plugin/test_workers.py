@@ -536,3 +536,26 @@ def test_a_low_limit_on_open_files_does_not_limit_the_workers(project):
     project.dataset(numbered(16))
     project.eval_of(f"llm.chat('x')\nmeet(case, 16)\n{PASS}", before=MEET)
     project.run("sh", "-c", f"ulimit -Sn 40 && {sys.executable} -m pytest").exits(0, "16 passed")
+
+
+def test_ctrl_c_spares_the_teardown_of_a_worker_that_is_already_ending(project):
+    project.dataset(numbered(1))
+    project.eval_of(
+        "raise Stop('enough')",
+        "case, store",
+        before="""
+        import signal
+
+        class Stop(pytest.exit.Exception):
+            # The worker reads this while it reports why it ends.
+            returncode = property(lambda _: signal.raise_signal(signal.SIGINT), lambda *_: None)
+
+        @pytest.fixture(scope="session")
+        def store():
+            yield
+            open("torn_down", "w").close()
+        """,
+    )
+    done = project.pytest()
+    assert "enough" in done.out and "Traceback" not in done.out, done.out
+    assert (project.root / "torn_down").exists()

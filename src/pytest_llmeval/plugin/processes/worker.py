@@ -84,23 +84,29 @@ class Worker:
             )
 
     def serve(self) -> None:
-        signal.signal(signal.SIGINT, _interrupt_once)
         try:
-            self._next = self._ask(messages.Hello(self._start.name, os.getpid()))
-            while (assignment := self._next) and (assignment.may_start or self._channel.receive()):
-                self._run(assignment)
+            self._run_assigned()
         except BaseException as error:
             self.abandons = True
             with suppress(*CLOSED):
                 raised = _raised(error)
                 self._send(raised._replace(text=self._gateway.masker.text(raised.text)))
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
         self.abandons |= Deadline.any_missed
         try:
             _compat.tear_down(self._session, None)  # what it kept for a case that never came
         except BaseException:
             print(self._gateway.masker.text(traceback.format_exc()), file=sys.stderr)
         watchdog.expect(self._phases.timeout)  # for the threads that it has to wait for
+
+    def _run_assigned(self) -> None:
+        """Ctrl-C can end only this, and never the report of an error or the teardown after it."""
+        try:
+            signal.signal(signal.SIGINT, _interrupt_once)
+            self._next = self._ask(messages.Hello(self._start.name, os.getpid()))
+            while (assignment := self._next) and (assignment.may_start or self._channel.receive()):
+                self._run(assignment)
+        finally:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def _run(self, assignment: Assignment) -> None:
         if (item := self._items.get(assignment.nodeid)) is None:
