@@ -3,6 +3,7 @@
 `check_versions` refuses a major release that they have not been checked against.
 """
 
+import argparse
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +32,11 @@ def check_versions(config: pytest.Config) -> None:
                 f"this llmeval does not know {name} {version}. Upgrade llmeval, or install "
                 f"version {known[-1]} of {name}."
             )
+
+
+def command_line(config: pytest.Config) -> argparse.Namespace:
+    """The options that were typed, without those of `addopts`."""
+    return config._parser.parse_known_args(config.invocation_params.args)
 
 
 class MadeModule(pytest.Module):

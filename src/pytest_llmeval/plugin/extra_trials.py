@@ -100,8 +100,7 @@ def verdict_now(run: EvalSession) -> Verdict:
 
 def _picked(config: pytest.Config) -> bool:
     """Whether the command line itself names the cases to run."""
-    return any(
-        word.startswith(("-k", "--lf", "--last-failed", "--deselect"))
-        or word.partition("::")[0].endswith((".py", *DECLARED))
-        for word in map(str, config.invocation_params.args)
-    )
+    given = _compat.command_line(config)
+    files = (name.partition("::")[0] for name in given.file_or_dir)
+    by_name = given.keyword or given.deselect or getattr(given, "lf", False)
+    return bool(by_name) or any(name.endswith((".py", *DECLARED)) for name in files)
