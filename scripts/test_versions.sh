@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the plugin's tests on the oldest Python and libraries that we declare, then on the newest
-# libraries with the Python that the argument names.
+# Runs the plugin's tests on the oldest Python and libraries that we declare, then on the newest.
+# Give `oldest` or `newest` to run only that one.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scratch=$(mktemp -d)
@@ -15,5 +15,11 @@ check() { # Python, and uv's resolution
     tests/plugin tests/models tests/docs/test_example.py
 }
 
-check 3.11 lowest-direct
-check "${1:-3.15}" highest
+[ $# -gt 0 ] || set -- oldest newest
+for versions in "$@"; do
+  case $versions in
+    oldest) check 3.11 lowest-direct ;;
+    newest) check "${NEWEST_PYTHON:-3.15}" highest ;;
+    *) echo "usage: $0 [oldest] [newest]" >&2 && exit 2 ;;
+  esac
+done
