@@ -28,7 +28,6 @@ def test_the_table_of_options_is_the_one_in_use(project):
 
 
 def test_the_commands_for_running_work(project):
-    project.env["PYTEST_ADDOPTS"] += " -p xdist"
     project.dataset(numbered(8))
     project.eval_of("score(case.input, Equals())")
     for words in commands(RUNNING) + inline_commands(RUNNING):

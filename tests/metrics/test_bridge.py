@@ -94,7 +94,6 @@ def bridged(project):
 
 @pytest.mark.parametrize("concurrency", ["1", "4"])
 def test_the_gate_works_beside_deepevals_own_plugin(project, bridged, concurrency):
-    project.env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": None, "PYTEST_ADDOPTS": None}
     project.policy(f"concurrency: {concurrency}\ngate: {{metrics: {{equals: {{floor: 0.9}}}}}}")
     project.dataset(numbered(6))
     project.eval_of('score(llm.chat("wrong" if case.id == "c3" else case.input), Equals())')

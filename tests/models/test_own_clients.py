@@ -47,6 +47,7 @@ def streaming(request):
 @pytest.mark.parametrize("way", CALLS)
 @pytest.mark.usefixtures("any_isolation")
 def test_calls_are_counted_recorded_and_replayed(project, endpoint, way):
+    project.fresh = way == "create"  # so that httpx2 is first imported during the run
     endpoint.app = streaming
     project.policy("concurrency: 3")
     project.dataset(numbered(3))

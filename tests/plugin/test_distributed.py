@@ -4,7 +4,7 @@ import pytest
 from support.endpoint import last_message
 from support.project import numbered
 
-XDIST = ("-p", "xdist", "-n", "2")
+XDIST = ("-n", "2")
 # Every third case is flaky in a fixed pattern, and BROKEN names those that now always miss.
 NOISY = """
 n = int(case.id[1:])

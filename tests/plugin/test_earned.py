@@ -156,7 +156,7 @@ def test_a_queue_workers_calls_make_the_cost_unknown_until_cases_run_alone(proje
     assert {r["usage"]["input_tokens"] for r in project.report()["results"]} == {100}
 
 
-@pytest.mark.parametrize("workers", [(), ("-p", "xdist", "-n", "2")])
+@pytest.mark.parametrize("workers", [(), ("-n", "2")])
 def test_resuming_runs_a_case_again_that_changed_though_no_file_did(project, workers):
     marker = '[{"id": "a", "input": os.environ["A"]}, {"id": "b", "input": "b"}]'
     project.eval_of("score(llm.chat(case.input), Contains(case.input))", marker=marker)
@@ -181,9 +181,7 @@ def test_no_key_reaches_pytests_own_reports(project):
     project.policy("concurrency: 2")
     project.dataset(numbered(1))
     project.eval_of('print(key := os.environ["OPENAI_API_KEY"])\nraise ValueError(key)')
-    done = project.pytest("--junitxml=junit.xml", "-p", "pytest_jsonreport", "--json-report").exits(
-        1, "[masked]"
-    )
+    done = project.pytest("--junitxml=junit.xml", "--json-report").exits(1, "[masked]")
     for text in (
         done.out,
         *((project.root / name).read_text() for name in ("junit.xml", ".report.json")),

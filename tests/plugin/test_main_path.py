@@ -12,7 +12,7 @@ from support.project import REPOSITORY, numbered
 @pytest.fixture
 def blocked(project, endpoint):
     """A project with a baseline, whose prompt has since broken c0 to c4."""
-    project.policy("concurrency: 8")
+    project.policy("concurrency: 2")
     project.dataset(numbered(20))
     project.write("prompts/reply.md", "Answer {{ question }}")
     project.eval_of('score(llm.prompt("reply", question=case.input), Contains(), Rubric("Kind."))')
@@ -28,7 +28,7 @@ def blocked(project, endpoint):
 
 
 def test_a_worse_prompt_is_blocked_in_every_output(blocked):
-    done = blocked.pytest("--junitxml=junit.xml", "-p", "pytest_jsonreport", "--json-report")
+    done = blocked.pytest("--junitxml=junit.xml", "--json-report")
     done.exits(1, "Quality gate blocked", "1 failed, 15 passed", "5 missed")
     done.says("contains 100.0% 75.0% -25.0", "20/20 BLOCKED", "c4 (datasets/cases.jsonl:5)")
     done.says("rubric 100% → 0%: It is rude.", "before: Answer q4", "now: Go away")
@@ -137,6 +137,7 @@ def test_the_published_schemas_are_current(project, kind):
 
 
 def test_a_suite_with_no_evals_is_left_alone(project):
+    project.fresh = True
     (project.root / "quality_gate.yaml").unlink()
     project.write(
         "test_plain.py",
@@ -156,9 +157,8 @@ def test_a_suite_with_no_evals_is_left_alone(project):
     done = project.pytest("-q", "-p", "no:cacheprovider", PYTHONDONTWRITEBYTECODE=1).exits(0)
     assert "llmeval" not in done.out
     assert [path.name for path in project.root.iterdir()] == ["test_plain.py"]
-    loading = {"PYTEST_ADDOPTS": None, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": None}
-    assert "--llmeval" in project.pytest("--help", **loading).out
-    assert "--llmeval" not in project.pytest("--help", "-p", "no:llmeval", **loading).out
+    assert "--llmeval" in project.pytest("--help").out
+    assert "--llmeval" not in project.pytest("--help", "-p", "no:llmeval").out
 
 
 def test_listing_tests_runs_and_writes_nothing(project):

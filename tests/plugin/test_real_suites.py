@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.project import numbered
+from support.project import ALL_PLUGINS, numbered
 from support.workers import MEET
 
 SERVICE = """
@@ -88,7 +88,6 @@ async def test_asyncio(case, score, asyncio_web):
 async def test_anyio(case, score, anyio_web):
     check(score, case, await anyio_web.post("/ask", params={"question": case.input}))
 """
-AUTOLOAD = {"PYTEST_ADDOPTS": None, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": None}
 
 
 def test_one_suite_gives_equal_results_serially_in_processes_and_under_xdist(project, endpoint):
@@ -105,7 +104,7 @@ def test_one_suite_gives_equal_results_serially_in_processes_and_under_xdist(pro
     ):
         project.policy(f"{policy}\ncache: off\ngate: {{metrics: {{equals: {{floor: 0.8}}}}}}")
         endpoint.peak = 0
-        project.pytest(*options, "-p", "no:randomly", **AUTOLOAD).exits(0, "15 passed, 3 missed")
+        project.pytest(*options, "-p", "no:randomly", **ALL_PLUGINS).exits(0, "15 passed, 3 missed")
         assert (endpoint.peak > 1) == ("concurrency" in policy)
         report, fields = (
             project.report(),
@@ -118,7 +117,7 @@ def test_one_suite_gives_equal_results_serially_in_processes_and_under_xdist(pro
 
 
 @pytest.mark.usefixtures("any_start")
-@pytest.mark.parametrize("options", [[], ["-pxdist", "-n2"]])
+@pytest.mark.parametrize("options", [[], ["-n2"]])
 def test_pytest_django_gives_each_worker_its_own_database(project, options):
     project.policy(f"concurrency: {2 if options else 4}")
     project.dataset(numbered(4))
@@ -146,7 +145,7 @@ def test_pytest_django_gives_each_worker_its_own_database(project, options):
 
 
 @pytest.mark.usefixtures("any_start")
-@pytest.mark.parametrize("options", [[], ["-pxdist", "-n2"]])
+@pytest.mark.parametrize("options", [[], ["-n2"]])
 def test_pytest_cov_counts_the_lines_of_every_worker(project, options):
     project.policy("concurrency: 3")
     project.dataset(numbered(3))
@@ -170,7 +169,7 @@ def test_workers_run_beside_every_installed_plugin(project):
     outputs = []
     for concurrency in ("1", "2"):
         options = ("-p", "no:cacheprovider", "--randomly-seed=7", "--json-report", "--timeout=60")
-        project.pytest(*options, "--llmeval-concurrency", concurrency, **AUTOLOAD).exits(
+        project.pytest(*options, "--llmeval-concurrency", concurrency, **ALL_PLUGINS).exits(
             0, "3 passed"
         )
         outputs.append([result["output"] for result in project.report()["results"]])

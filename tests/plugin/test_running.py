@@ -34,7 +34,7 @@ def test_without_concurrency_bodies_run_alone_and_waiting_is_pointed_out(project
     assert endpoint.peak == 1
 
 
-@pytest.mark.parametrize("options", [[], ["-x"], ["-p", "pytest_jsonreport", "--json-report"]])
+@pytest.mark.parametrize("options", [[], ["-x"], ["--json-report"]])
 @pytest.mark.usefixtures("any_isolation")
 def test_a_shared_fixture_outlives_every_case_that_uses_it(project, options):
     project.policy("concurrency: 4")
@@ -256,7 +256,7 @@ def test_the_nearest_policy_is_the_root_under_a_repositorys_pytest_settings(proj
     example = project.root / "evals/test_example.py"
     example.write_text(example.read_text().replace("Contains(),", "Contains(' '),"))
     project.update("evals").says("Wrote baselines/evals.test_example.test_example.json")
-    project.pytest("evals", "-pxdist", "-n2").exits(0, "Quality gate passed")
+    project.pytest("evals", "-n2").exits(0, "Quality gate passed")
     project.llmeval("gate").exits(0)
     project.root = top
     project.pytest("apps/a/evals").exits(0, "Report: apps/a/.llmeval/report.json")

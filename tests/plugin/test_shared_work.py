@@ -63,7 +63,7 @@ def test_a_missed_need_is_the_one_root_cause(project, endpoint):
 def test_stages_give_the_same_verdict_in_shards_and_workers(project):
     project.dataset(numbered(6))
     project.evals(EVALS)
-    project.update("-p", "xdist", "-n2")
+    project.update("-n2")
     for n in (1, 2):
         project.pytest(f"--llmeval-shard={n}/2", f"--llmeval-report={n}.json").exits(0)
     project.llmeval("gate", "1.json", "2.json").exits(0, "stage")

@@ -272,7 +272,7 @@ def test_terminating_a_baseline_update_ends_its_pytest(project):
     assert not (project.root / "baselines").exists()
 
 
-@pytest.mark.parametrize("options", [[], ["-pxdist", "-n2"]])
+@pytest.mark.parametrize("options", [[], ["-n2"]])
 def test_the_limiter_and_the_cap_are_the_runs(project, endpoint, any_start, options):
     endpoint.latency = 0.05
     busy = Http(429, "", {"retry-after-ms": 50})
@@ -285,7 +285,7 @@ def test_the_limiter_and_the_cap_are_the_runs(project, endpoint, any_start, opti
     assert len(endpoint.requests) < 100
 
 
-@pytest.mark.parametrize("options", [[], ["-pxdist", "-n2"]])
+@pytest.mark.parametrize("options", [[], ["-n2"]])
 def test_a_stage_runs_once_per_trial_for_all_workers(project, endpoint, any_start, options):
     endpoint.app = lambda request: str(len(endpoint.requests))
     project.policy("concurrency: 2")

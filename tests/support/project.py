@@ -1,15 +1,20 @@
 """A user's project in a scratch folder, driven through the real commands."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from support.fork_server import ForkServer
 
 REPOSITORY = Path(__file__).parents[2]
 _HEAD = "import asyncio, json, os, time\nimport pytest\nfrom pytest_llmeval import *\n\n"
@@ -23,6 +28,26 @@ _OUTSIDE = (
     "FORCE_COLOR",
     "PYTHONDONTWRITE",
 )
+_ENVIRONMENT = {name: text for name, text in os.environ.items() if not name.startswith(_OUTSIDE)}
+# Installed for a few tests, and not by llmeval. Those tests pass `**ALL_PLUGINS`.
+_UNCOMMON = (
+    "asyncio",
+    "django",
+    "hypothesispytest",
+    "pytest_cov",
+    "randomly",
+    "rerunfailures",
+    "timeout",
+)
+ALL_PLUGINS = {"PYTEST_ADDOPTS": None}
+_TIMEOUT = 180
+# Two servers take turns, so that a run does not have the hash seed of the run before it.
+_turns = itertools.cycle(range(2))
+
+
+@cache
+def _fork_server(turn):
+    return ForkServer(_ENVIRONMENT)
 
 
 def shared_rows(name):
@@ -64,14 +89,13 @@ class Done:
 class Project:
     def __init__(self, root, endpoint):
         self.root, self.endpoint = root, endpoint
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith(_OUTSIDE)} | {
+        self.env = _ENVIRONMENT | {
             "OPENAI_BASE_URL": endpoint.url,
             "OPENAI_API_KEY": "sk-test-0123456789",
             "COLUMNS": "120",
-            # Only what a test asks for is loaded, which keeps the suite quick.
-            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-            "PYTEST_ADDOPTS": "-p llmeval",
+            "PYTEST_ADDOPTS": " ".join(f"-p no:{name}" for name in _UNCOMMON),
         }
+        self.fresh = sys.platform != "linux"  # start Python anew, as a test of start-up must
         self.settings = ""  # lines that every policy of this project has
         self.policy()
 
@@ -104,11 +128,14 @@ class Project:
         test = f"@pytest.mark.llmeval({marker})\n{kind} test_it({arguments}):\n{lines}\n"
         self.evals(f"{textwrap.dedent(before)}\n\n{test}")
 
+    def _environment(self, changes):
+        return {k: str(v) for k, v in (self.env | changes).items() if v is not None}
+
     def start(self, *command, **env):
         return subprocess.Popen(
             command,
             cwd=self.root,
-            env={k: str(v) for k, v in (self.env | env).items() if v is not None},
+            env=self._environment(env),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -118,14 +145,22 @@ class Project:
     def run(self, *command, **env):
         return finish(self.start(*command, **env))
 
+    def _python(self, *arguments, **env):
+        alone = threading.current_thread() is threading.main_thread()
+        server = _fork_server(next(_turns)) if alone and not self.fresh else None
+        if not (server and server.suits(whole := self._environment(env))):
+            return self.run(sys.executable, *arguments, **env)
+        return Done(*server.run(list(map(str, arguments)), self.root, whole, _TIMEOUT))
+
     def pytest(self, *arguments, **env):
-        return self.run(sys.executable, "-m", "pytest", *arguments, **env)
+        return self._python("-m", "pytest", *arguments, **env)
 
     def llmeval(self, *arguments, **env):
-        return self.run(Path(sys.executable).with_name("llmeval"), *arguments, **env)
+        return self._python(Path(sys.executable).with_name("llmeval"), *arguments, **env)
 
     def update(self, *arguments, **env):
-        return self.llmeval("baseline", "update", *arguments, **env).exits(0)
+        """What `llmeval baseline update` runs."""
+        return self.pytest("--llmeval-update", *arguments, **env).exits(0)
 
     def git(self, *arguments):
         identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
@@ -162,7 +197,7 @@ class Project:
 
 def finish(process):
     try:
-        out, _ = process.communicate(timeout=180)
+        out, _ = process.communicate(timeout=_TIMEOUT)
     finally:
         process.kill()
     return Done(process.returncode, out)
