@@ -16,7 +16,6 @@ from support.runs import TEST, report_of
 from pytest_llmeval.alerts import delivery
 from pytest_llmeval.alerts.events import alert
 from pytest_llmeval.config.ci import AlertSettings
-from pytest_llmeval.gate.judge_checks import OLD_CALIBRATION
 from pytest_llmeval.project import new_run_id
 from pytest_llmeval.runs.records import Usage
 from pytest_llmeval.runs.report import write_report
@@ -169,7 +168,7 @@ def test_a_password_in_a_variable_arrives_as_it_is(monkeypatch, password):
 
 
 def test_drift_is_told_once_though_the_gate_passes(webhook, tmp_path):
-    old = f"{OLD_CALIBRATION} test_it::rubric is {{}} days old (calibration_days: 90)."
+    old = "The calibration of test_it::rubric is {} days old (calibration_days: 90)."
     moved = "test_it: the served model has changed: m-1 → m-{}."
     nights = [
         [old.format(91)],
@@ -179,7 +178,9 @@ def test_drift_is_told_once_though_the_gate_passes(webhook, tmp_path):
         [],
     ]
     for notes in nights:
-        (report := run("pass")).gate.notes = notes
+        report = run("pass")
+        for note in notes:
+            report.gate.note_drift("model" if "served" in note else "calibration", note)
         send([report], tmp_path, to=[webhook.url])
     assert webhook.headlines() == [
         "a calibration is out of date",

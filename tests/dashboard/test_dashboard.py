@@ -3,19 +3,17 @@
 import contextlib
 import json
 import re
-import signal
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
-import requests
 from playwright.sync_api import expect
 from support.browser import chromium, fits, watched_page
+from support.dashboard import serving
 from support.endpoint import Endpoint, last_message, verdict
 from support.history import HELD_IMPORT
-from support.project import Project, finish, numbered, wait_until
+from support.project import Project, numbered
 from support.runs import report_of
 
 from pytest_llmeval.runs.log import RunLog
@@ -24,47 +22,6 @@ AWKWARD = "3<5 & </td><b>done\nleft | right<script>alert(1)</script>"
 UNKIND = verdict("fail", "<i>Not</i> kind.")
 TEST = "test_evals.py::test_it"
 PAGES = "history history/scores history/spans compare dependencies versions review calibration"
-
-
-class Server:
-    def __init__(self, project, address):
-        self.project, self.address = project, address
-        self.home, _, self.token = address.partition("/?token=")
-        self.session = requests.Session()
-        self.session.trust_env = False
-        self.cookie = self.ask("GET", f"/api/job?token={self.token}", False).headers["set-cookie"]
-        self.base = re.search("Path=([^;]+)", self.cookie)[1]
-        self.pages = self.home + self.base
-
-    def ask(self, method, path, token=True, **settings):
-        headers = {"authorization": f"Bearer {self.token}"} if token else {}
-        headers |= settings.pop("headers", {})
-        self.session.cookies.clear()
-        return self.session.request(method, self.home + path, headers=headers, **settings)
-
-    def get(self, path, **query):
-        reply = self.ask("GET", f"/api/{path}", params=query)
-        assert reply.status_code == 200, reply.text
-        return reply.json()
-
-    def run_all(self):
-        assert self.ask("POST", "/api/job").status_code == 202
-        wait_until(lambda: self.get("job")["state"] == "finished")
-        return self.get("job")
-
-
-@contextlib.contextmanager
-def serving(project, *command):
-    command = command or [Path(sys.executable).with_name("llmeval")]
-    process = project.start(*command, "serve", "--port", "0")
-    try:
-        line = process.stdout.readline()
-        assert "http://127.0.0.1:" in line, line + process.stdout.read()
-        yield Server(project, line.split()[-1])
-    finally:
-        process.send_signal(signal.SIGINT)
-        done = finish(process)
-    done.exits(0)
 
 
 @pytest.fixture(scope="module")

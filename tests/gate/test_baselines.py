@@ -1,7 +1,10 @@
 """Writing baselines, and every way of lowering one's own bar."""
 
+import shutil
+
 import pytest
-from support.project import numbered
+from support.endpoint import Endpoint
+from support.project import Project, numbered
 
 CHECKS = """
 LIMIT = 10
@@ -19,12 +22,21 @@ score(output, Equals(), is_short, Rubric("Kind."))
 BROKEN = "c0 c1 c2 c3 c4 c5"
 
 
-@pytest.fixture
-def gated(project):
-    project.policy("concurrency: 4\ngate: {trials: 3}")
+@pytest.fixture(scope="module")
+def with_baseline(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("gated"), endpoint := Endpoint())
+    project.policy("concurrency: 2\ngate: {trials: 3}")
     project.dataset(numbered(12))
     project.eval_of(BODY, before=CHECKS)
     project.update()
+    endpoint.close()
+    return project.root
+
+
+@pytest.fixture
+def gated(project, with_baseline):
+    compiled = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(with_baseline, project.root, ignore=compiled, dirs_exist_ok=True)
     return project
 
 

@@ -1,10 +1,16 @@
-"""Noise, slices and budgets, through pytest."""
+"""Noise, slices and budgets: through pytest, and the rule alone on tables of scores."""
 
 import json
 
 import pytest
 from support.endpoint import completion, last_message
-from support.project import numbered
+from support.project import Done, numbered
+from support.runs import TEST, baseline_of, report_of
+
+from pytest_llmeval.config.policy import parse_policy
+from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.gate.verdict import decide
+from pytest_llmeval.views.terminal import verdict_lines
 
 # TABLE gives some cases a score for each trial; the others always score 1.
 FROM_TABLE = """
@@ -29,6 +35,23 @@ def with_baseline(project, policy="", scores=None, cases=None):
     project.update(TABLE=table(scores or {}))
 
 
+def gate(before, *now, policy="{}", cases=40):
+    """What pytest would print and exit with, after the trials that the gate asks for."""
+
+    def rows(scores, trials):
+        return {"right": [scores.get(f"c{n}", [1] * 5)[:trials] for n in range(cases)]}
+
+    own = parse_policy(f"gate: {policy}".encode(), "quality_gate.yaml")
+    reference, wanted = Reference(own, {TEST: baseline_of(rows(before, 5))}), 1
+    while wanted:
+        report = report_of(rows(json.loads(table(*now)), wanted))
+        report.gate = decide(report, reference, running=True)
+        wanted = report.gate.wanted.get(TEST)
+    assert decide(report, reference).verdict == report.gate.verdict  # as from files alone
+    out = "\n".join(text for text, _ in verdict_lines(report))
+    return Done(int(report.gate.verdict != "pass"), out)
+
+
 def test_a_deterministic_application_pays_for_one_trial_and_any_real_drop_blocks(project):
     with_baseline(project, scores=always(0, 1, 2, 3))
     project.pytest(TABLE=table(always(0, 1, 2, 3))).exits(0)
@@ -41,9 +64,8 @@ def test_a_deterministic_application_pays_for_one_trial_and_any_real_drop_blocks
     project.llmeval("gate").exits(1)
 
 
-def test_a_drop_of_exactly_the_tolerance_is_accepted(project):
-    with_baseline(project, cases=numbered(50))
-    project.pytest(TABLE=table(always(0, 1))).exits(0)
+def test_a_drop_of_exactly_the_tolerance_is_accepted():
+    gate({}, always(0, 1), cases=50).exits(0)
 
 
 def test_one_unlucky_trial_gets_more_trials_and_passes(project):
@@ -53,39 +75,33 @@ def test_one_unlucky_trial_gets_more_trials_and_passes(project):
     assert len(project.report()["results"]) == 40 * 3
 
 
-def test_steady_cases_that_break_amid_noise_are_blocked(project):
-    with_baseline(project, scores=FLAKY)
-    done = project.pytest(TABLE=table(FLAKY, always(0, 20, 21, 22)))
+def test_steady_cases_that_break_amid_noise_are_blocked():
+    done = gate(FLAKY, FLAKY, always(0, 20, 21, 22))
     done.exits(1, "Chance alone does that in", "c20", "Next: Fix what broke")
 
 
-def test_graded_scores_that_all_slip_are_blocked(project):
+def test_graded_scores_that_all_slip_are_blocked():
     noisy = {f"c{n}": [0.8 + (n + trial) % 5 / 50 for trial in range(5)] for n in range(40)}
-    with_baseline(project, scores=noisy)
-    project.pytest(
-        TABLE=table({case: [v - 0.05 for v in row] for case, row in noisy.items()})
-    ).exits(1, "fell 5 points")
+    slipped = {case: [value - 0.05 for value in row] for case, row in noisy.items()}
+    gate(noisy, slipped).exits(1, "fell 5 points")
 
 
 @pytest.mark.parametrize(("setting", "code"), [("pass", 0), ("block", 1)])
-def test_an_undecided_drop_says_what_would_settle_it(project, setting, code):
-    with_baseline(project, f"gate: {{undecided: {setting}}}", FLAKY)
+def test_an_undecided_drop_says_what_would_settle_it(setting, code):
     worse = {f"c{n}": [0, 0, 1, 1, 1] for n in range(6)}
-    done = project.pytest(TABLE=table(FLAKY, worse))
-    done.exits(
+    gate(FLAKY, FLAKY, worse, policy=f"{{undecided: {setting}}}").exits(
         code,
+        "(40 cases, 5 trials)",
         "Undecided: test_it::right fell 3 points",
         "can detect a drop of about",
         "would settle it",
     )
-    assert project.trials() == 5
-    project.llmeval("gate").exits(code)
 
 
-def test_evidence_cases_gates_on_the_interval(project):
-    with_baseline(project, "gate: {evidence: cases}")
-    project.pytest(TABLE=table(always(0, 1, 2))).exits(0, "interval over cases includes zero")
-    project.pytest(TABLE=table(always(0, *range(15)))).exits(1, "interval over cases is below zero")
+def test_evidence_cases_gates_on_the_interval():
+    policy = "{evidence: cases}"
+    gate({}, always(0, 1, 2), policy=policy).exits(0, "interval over cases includes zero")
+    gate({}, always(0, *range(15)), policy=policy).exits(1, "interval over cases is below zero")
 
 
 def test_a_slice_that_falls_blocks_though_the_whole_holds(project):
@@ -99,16 +115,16 @@ def test_a_slice_that_falls_blocks_though_the_whole_holds(project):
     )
 
 
-def test_a_tolerance_for_one_test(project):
-    with_baseline(project, 'gate: {metrics: {"test_it::right": {tolerance: 0.1}}}')
-    project.pytest(TABLE=table(always(0, *range(4)))).exits(0)
-    project.pytest(TABLE=table(always(0, *range(5)))).exits(1)
+def test_a_tolerance_for_one_test():
+    policy = '{metrics: {"test_it::right": {tolerance: 0.1}}}'
+    gate({}, always(0, *range(4)), policy=policy).exits(0)
+    gate({}, always(0, *range(5)), policy=policy).exits(1)
 
 
-def test_a_floor_is_not_broken_by_one_unlucky_trial(project):
-    with_baseline(project, "gate: {metrics: {right: {floor: 0.9, tolerance: 1}}}", FLAKY)
-    project.pytest(TABLE=table({f"c{n}": [0, 1, 1, 1, 1] for n in range(6)})).exits(0)
-    project.pytest(TABLE=table(always(0, *range(6)))).exits(1, "under its floor of 90.0%")
+def test_a_floor_is_not_broken_by_one_unlucky_trial():
+    policy = "{metrics: {right: {floor: 0.9, tolerance: 1}}}"
+    gate(FLAKY, {f"c{n}": [0, 1, 1, 1, 1] for n in range(6)}, policy=policy).exits(0)
+    gate(FLAKY, always(0, *range(6)), policy=policy).exits(1, "under its floor of 90.0%")
 
 
 def test_advice_from_the_baseline(project):

@@ -258,3 +258,18 @@ def test_a_report_is_stale_after_a_new_version_a_new_price_or_an_edit_after_resu
     project.dataset(numbered(3), "cases/v2")
     project.policy("prices: {gpt-4o-mini: {input: 9, output: 9}}")
     project.llmeval("gate").exits(3, "stale", "app.py", "datasets/cases", "quality_gate.yaml")
+
+
+def test_a_report_of_the_first_release_gains_the_facts_that_it_had_only_as_sentences(tmp_path):
+    report = run_of()
+    model = "test_it: the served model has changed: m-1 → m-2."
+    old = "The calibration of test_it::rubric is 91 days old (calibration_days: 90)."
+    partial = "This was a partial run: test_b did not run. `llmeval gate` needs a whole one."
+    report.gate.notes, report.gate.base = [model, old, partial], "main (4f2a)"
+    report.stopped = "quality_gate.yaml:2: no metric is named 'rihgt'. Did you mean 'right'?"
+    for _ in range(2):
+        write_report(report, tmp_path / "report.json")
+        report = read_report(tmp_path / "report.json")
+        assert (report.gate.partial, report.gate.base_ref) == (True, "4f2a")
+        assert report.gate.drift == {"model": [model], "calibration": [old]}
+        assert report.refused == {"rihgt": report.stopped}

@@ -430,3 +430,27 @@ def test_without_the_extra_the_rest_works_and_serve_says_what_to_install(project
     project.llmeval("compare", "latest", ".llmeval/report.json").exits(0, "level")
     for command in (["serve"], ["history", "list"]):
         project.llmeval(*command).exits(2, 'pip install "PATH_TO_LLMEVAL[dashboard]"')
+
+
+def test_a_history_of_the_first_release_gains_its_unfinished_trials(history, url, opened):
+    report = run_of("r", trials=2)
+    report.trials = 2
+    for result, status in zip(report.results, ["failed", "error", "skipped"], strict=False):
+        result.status, result.error = status, f"It was {status}\0"
+    add_report(history, report)
+
+    def state(history):
+        found = search.find_scores(history).items
+        return sorted(map(to_json, found)), history.runs(), history.summary(history.get("r"))
+
+    now = state(history)
+    with history.database.writing() as connection:
+        assert connection.execute(sa.text("DELETE FROM scores WHERE metric = ''")).rowcount == 3
+        summary = connection.scalar(sa.select(schema.headers.c.summary))
+        del summary["trials"], summary["figures"]["quality"]
+        connection.execute(schema.headers.update().values(summary=summary))
+        connection.execute(sa.text("UPDATE runs SET quality = 0"))
+        connection.execute(sa.text("UPDATE llmeval_revision SET version_num = '0001'"))
+    assert state(opened(history.root, url)) == now
+    assert stored(history, "r") == to_json(report)
+    assert [hit.case for hit in search.find_scores(history, "was", "", "failed").items] == ["c2"]

@@ -12,6 +12,7 @@ from pytest_llmeval.ci.run_pytest import NOTHING_CHANGED, run_pytest
 from pytest_llmeval.documents import parse_json
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.report_files import judge_files
+from pytest_llmeval.gate.verdict import can_be_accepted
 from pytest_llmeval.project import REPORT, state_folder
 from pytest_llmeval.runs.report import Report, short_name, unjudged_report, write_report
 from pytest_llmeval.runs.verdict import Verdict
@@ -97,7 +98,7 @@ def _judge(root: Path, event: Event, plan: Plan, folder: Path, may_run: bool) ->
         return report
     if not (shards := sorted(folder.glob("shard-*.json"))):
         return unjudged_report("No shard left a report.")
-    report = judge_files(root, shards, plan.base)
+    report = judge_files(root, shards, plan.base, plan.label)
     # On files alone the gate blocks some drops that pytest would first try to repeat.
     fell = (
         len(shards) > 1 and report.gate.verdict == "blocked" and sentences(report.gate, "blocked")
@@ -106,26 +107,21 @@ def _judge(root: Path, event: Event, plan: Plan, folder: Path, may_run: bool) ->
         whole = folder / "whole.json"
         whole.unlink(missing_ok=True)
         run_pytest(root, event, plan, whole, resume=tuple(shards))
-        report = judge_files(root, [whole], plan.base)
+        report = judge_files(root, [whole], plan.base, plan.label)
     return report
 
 
 def _amend(verdict: Verdict, plan: Plan, event: Event, failed: list[str]) -> None:
     """Add what only CI knows. With anything `failed`, the run cannot pass."""
     verdict.notes += plan.notes if plan.relevant else []
-    by_label = f"with the label {plan.label}"
-    verdict.next_steps = [
-        step.replace(f"against {plan.base} (--accept; a label in CI)", by_label)
-        for step in verdict.next_steps
-        # On a runner, the way to what is missing is the "Re-run" button.
-        if "--llmeval-resume" not in step and "every shard" not in step
-    ]
     if plan.weakened and verdict.verdict != "unjudged":
+        if not (plan.base and can_be_accepted(verdict)):  # else the gate has said how
+            verdict.next_steps.append(
+                f"If this is intended, have it accepted with the label {plan.label}."
+            )
         verdict.verdict = "blocked"
         verdict.reasons += plan.weakened
         verdict.weakened += plan.weakened
-        if not any(by_label in step for step in verdict.next_steps):
-            verdict.next_steps.append(f"If this is intended, have it accepted {by_label}.")
     if failed and verdict.verdict != "blocked":  # a block is reason enough for a job to fail
         verdict.verdict = "unjudged"
         verdict.reasons += failed
@@ -135,4 +131,5 @@ def _amend(verdict: Verdict, plan: Plan, event: Event, failed: list[str]) -> Non
             "off if it is still there, and add it again."
         )
     if verdict.base and event.pull:
+        verdict.base_ref = verdict.base
         verdict.base = f"{event.pull['base']['ref']} ({verdict.base})"

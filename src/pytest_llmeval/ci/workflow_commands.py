@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Literal
 
 from pytest_llmeval.files import excerpt, unwritable
-from pytest_llmeval.gate.judge_checks import OLD_CALIBRATION
 from pytest_llmeval.project import relative
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.verdict import Verdict
@@ -17,10 +16,7 @@ from pytest_llmeval.views import verdict_rows
 from pytest_llmeval.views.terminal import inert
 
 MAX_ANNOTATIONS = 10  # of each level, in one step
-_DRIFT = {
-    "the served model has changed": "the served model has changed",
-    "a calibration is out of date": OLD_CALIBRATION,
-}
+_DRIFT = {"model": "the served model has changed", "calibration": "a calibration is out of date"}
 Level = Literal["error", "warning", "notice"]
 
 
@@ -62,8 +58,7 @@ def commands_stopped() -> Iterator[None]:
 
 def drift(verdict: Verdict) -> dict[str, list[str]]:
     """The notes on what has moved under the project with no change of its own, by headline."""
-    found = {title: [n for n in verdict.notes if mark in n] for title, mark in _DRIFT.items()}
-    return {title: notes for title, notes in found.items() if notes}
+    return {_DRIFT[kind]: notes for kind, notes in verdict.drift.items()}
 
 
 def annotate_verdict(report: Report, root: Path) -> None:

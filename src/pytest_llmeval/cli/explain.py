@@ -48,8 +48,7 @@ def explain(
         bad = sum(score.outcome in ("miss", "error") for score in scores(result))
         return result.status == "ran", -bad, sum(score.value or 0 for score in scores(result))
 
-    # A report from CI names its base as "branch (commit)".
-    base = run.gate.base and run.gate.base.rpartition(" (")[2].removesuffix(")")
+    base = run.gate.base_ref or run.gate.base
     found, baselines = [], load_reference(root, load_policy(root), base).baselines
     for name, trials in tests.items():
         if chosen := [result for result in trials if trial in (None, result.trial)]:

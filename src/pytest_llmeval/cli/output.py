@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import typer
 
@@ -23,9 +22,7 @@ def print_lines(lines: Iterable[tuple[str, str]]) -> None:
         typer.secho(text, bold=colour == "bold", fg=colour if colour not in ("", "bold") else None)
 
 
-def print_json(value: Any) -> None:
-    import msgspec
+def print_json(value: object) -> None:
+    from pytest_llmeval.views.values import as_json
 
-    from pytest_llmeval.files import to_json
-
-    typer.echo(msgspec.json.format(to_json(value)))
+    typer.echo(as_json(value))

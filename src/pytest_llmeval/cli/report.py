@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from pytest_llmeval.cli.history import Project, Url, opened
+from pytest_llmeval.cli._history import Project, Url, opened
 from pytest_llmeval.cli.output import project_root
 from pytest_llmeval.history import location
 from pytest_llmeval.project import REPORT

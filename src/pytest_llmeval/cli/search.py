@@ -25,10 +25,7 @@ def search(
     from pytest_llmeval.runs import search as searching
     from pytest_llmeval.views.search import hit_lines, hit_row
 
-    if outcome and outcome not in searching.OUTCOMES:
-        raise InputError(
-            f"no outcome is named {outcome!r}. {suggestion(outcome, searching.OUTCOMES)}"
-        )
+    searching.check_outcome(outcome, (*searching.OUTCOMES, *searching.LABEL_STATES))
     run, wanted = selecting.last_report(project_root(), report), selecting.conditions(where)
     selecting.check_names(run, metric, test)
     keys = {key for result in run.results if wanted for key in result.metadata}
@@ -37,7 +34,7 @@ def search(
     tests = {name for name in run.tests if not test or names_test(test, name)}
     hits = searching.search(
         (result for result in run.results if result.test in tests),
-        words or (),
+        " ".join(words or ()),
         metric=partial(applies, metric) if metric else None,
         outcome=outcome,
         where=wanted,

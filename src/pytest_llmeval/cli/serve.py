@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from pytest_llmeval.cli.history import Project, Url, connect
+from pytest_llmeval.cli._history import Project, Url, connect
 from pytest_llmeval.history import location
 
 PORT = 8765

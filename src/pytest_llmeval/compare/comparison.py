@@ -1,35 +1,58 @@
 """Runs, versions or models side by side. Each is held against the first, by the gate's rule."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
+import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from pytest_llmeval.config.policy import Gate
+from pytest_llmeval.config.policy import BUDGETS, Gate
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.gate import sequential
-from pytest_llmeval.gate import statistics as stats
-from pytest_llmeval.gate.alignment import ERROR, SKIP, SLACK
-from pytest_llmeval.gate.alpha_spending import Look
-from pytest_llmeval.gate.paired import moved
+from pytest_llmeval.gate.alignment import SLACK
+from pytest_llmeval.gate.alpha_spending import look_at, share_out
+from pytest_llmeval.gate.paired import Paired, Rows, values_of
+from pytest_llmeval.gate.statistics import Trials
 from pytest_llmeval.runs.records import Record
-from pytest_llmeval.runs.report import short_name
-from pytest_llmeval.runs.wording import chance, count, label, points, some
-from pytest_llmeval.summary.score_columns import Figures, Sheet, overall
+from pytest_llmeval.runs.report import Report, short_name
+from pytest_llmeval.runs.verdict import Comparison
+from pytest_llmeval.runs.wording import count, label, points, some
+from pytest_llmeval.summary.evals import whole_metrics
+from pytest_llmeval.summary.run import RunSummary
+from pytest_llmeval.summary.score_columns import ScoreColumns, Totals, totals_of
 
 FORMAT = 1
-MAX_SIDES = 12
+MAX_VARIANTS = 12
 Standing = Literal["", "worse", "better", "level", "unclear"]
 
 
 @dataclass(frozen=True)
-class Side:
+class Variant:
+    """A run, a version or one model of a run."""
+
     name: str
-    run: str
-    sheets: dict[str, Sheet]  # by the name under which tests are paired
-    complete: bool = True
+    run: Report | RunSummary
+    tests: dict[str, ScoreColumns]  # by the name under which tests are paired
     label: str = ""  # what it is, in a few words
+
+    def has(self, test: str, metric: str) -> bool:
+        return test in self.tests and metric in self.tests[test].cells
+
+    def cells(self, test: str, metric: str) -> Trials:
+        columns = self.tests[test]
+        return np.frombuffer(columns.cells[metric], np.float64).reshape(-1, columns.trials)
+
+    def by_model(self) -> "dict[str, Variant]":
+        """A run of tests with `models=[...]`, as a variant for each model."""
+        models: dict[str, Variant] = {}
+        for test, columns in self.tests.items():
+            if model := columns.model:
+                own = models.setdefault(model, Variant(model, self.run, {}, "model"))
+                if test.endswith(f"-{model}]"):  # after the test's own parameters
+                    own.tests[test.removesuffix(f"-{model}]") + "]"] = columns
+                else:
+                    own.tests[test.removesuffix(f"[{model}]")] = columns
+        return models
 
 
 class Move(Record):
@@ -39,9 +62,9 @@ class Move(Record):
 
 
 class Cell(Record, omit_defaults=False):
-    """One side's score on one metric. From `paired` on, it is against the first side."""
+    """One variant's score on one metric. From `paired` on, it is against the first variant."""
 
-    test: str  # its id in that side's run
+    test: str  # its id in that variant's run
     score: float | None
     scored: int
     cases: int
@@ -60,178 +83,158 @@ class Cell(Record, omit_defaults=False):
 class Row(Record):
     test: str
     metric: str
-    cells: list[Cell | None]  # one for each side
+    cells: list[Cell | None]  # one for each variant
 
 
-class Summary(Record):
+class VariantSummary(Record):
     name: str
     run: str
     label: str
-    figures: Figures  # over the tests and metrics that every side has
+    totals: Totals = msgspec.field(name="figures")  # over the metrics that every variant has
 
 
-class Versus(Record, omit_defaults=False):
+class RunComparison(Record, omit_defaults=False):
     format: int
-    sides: list[Summary]
     rows: list[Row]
-    usage: dict[str, list[Figures | None]]  # by test
+    usage: dict[str, list[Totals | None]]  # by test
     notes: list[str]
+    variants: list[VariantSummary] = msgspec.field(name="sides")
 
 
-def side_of(name: str, run: str, sheets: list[Sheet], complete: bool, label: str = "") -> Side:
-    return Side(name, run, {sheet.test: sheet for sheet in sheets}, complete, label)
-
-
-def by_model(side: Side) -> dict[str, Side]:
-    """A run of tests with `models=[...]`, as a side for each model."""
-    models: dict[str, Side] = {}
-    for test, sheet in side.sheets.items():
-        if model := sheet.model:
-            own = models.setdefault(model, Side(model, side.run, {}, side.complete, "model"))
-            if test.endswith(f"-{model}]"):  # after the test's own parameters
-                own.sheets[test.removesuffix(f"-{model}]") + "]"] = sheet
-            else:
-                own.sheets[test.removesuffix(f"[{model}]")] = sheet
-    return models
-
-
-def compare(sides: list[Side], gate: Gate, most: int | None = None) -> Versus:
+def compare(variants: list[Variant], gate: Gate, most: int | None = None) -> RunComparison:
     """At `most` so many broken cases are listed for each metric, and as many fixed ones."""
-    if not 2 <= len(sides) <= MAX_SIDES:
-        raise InputError(f"give from 2 to {MAX_SIDES} runs, versions or models to compare.")
-    sheets = [named for side in sides for named in side.sheets.items()]
-    names = dict.fromkeys((test, metric) for test, sheet in sheets for metric in sheet.cells)
-    pairs = sum(_has(sides[0], *name) and _has(s, *name) for name in names for s in sides[1:])
+    if not 2 <= len(variants) <= MAX_VARIANTS:
+        raise InputError(f"give from 2 to {MAX_VARIANTS} runs, versions or models to compare.")
+    first, *others = variants
+    names = dict.fromkeys((t, m) for v in variants for t in v.tests for m in v.tests[t].cells)
+    pairs = sum(first.has(*name) and other.has(*name) for name in names for other in others)
     if not pairs:
-        listed = some(side.name for side in sides[1:])
+        listed = some(other.name for other in others)
         raise InputError(
-            f"{sides[0].name} shares no eval and metric with {listed}. Compare runs of one suite."
+            f"{first.name} shares no eval and metric with {listed}. Compare runs of one suite."
         )
-    look = Look(gate.false_alarms / pairs, None, can_rerun=False)
-    notes = [
-        f"{s.name} is incomplete, so its figures cover part of it." for s in sides if not s.complete
-    ]
+    budgets = sum(
+        gate.limits(test, name).max_rise is not None
+        and (columns.usage.tokens != 0 or "latency" in name)
+        for test, columns in first.tests.items()
+        for name in BUDGETS
+    )
+    share = share_out(pairs, len(gate.slices), budgets)[0]
     rows = []
     for test, metric in sorted(names, key=lambda name: name[0]):
-        columns = [
-            _Column(s.sheets[test], metric) if _has(s, test, metric) else None for s in sides
-        ]
-        cells = [column.cell() if column else None for column in columns]
-        for side, column, cell in zip(sides[1:], columns[1:], cells[1:], strict=True):
-            if columns[0] and column and cell:
-                tolerance = gate.limits(test, metric).tolerance
-                old, new = _pair(columns[0], column)
-                if (columns[0].marks[old] != column.marks[new]).any():
-                    notes.append(f"{label(test, metric)}: {side.name} has another metric or judge.")
-                if len(old):
-                    _assess(cell, columns[0].values[old], column.values[new], tolerance, look, gate)
-                    _list_moves(cell, columns[0].values[old], column, new, most)
+        check = _MetricCheck(test, metric, gate, share, most)
+        cells = [check.cell(first, v) if v.has(test, metric) else None for v in variants]
         rows.append(Row(test, metric, cells))
-    tests = sorted({test for side in sides for test in side.sheets})
-    usage = {t: [s.sheets[t].usage if t in s.sheets else None for s in sides] for t in tests}
-    return Versus(FORMAT, _summaries(sides, rows), rows, usage, [*notes, *_gaps(sides, rows)])
+    tests = sorted({test for variant in variants for test in variant.tests})
+    usage = {t: [v.tests[t].usage if t in v.tests else None for v in variants] for t in tests}
+    notes = list(_notes(variants, rows))
+    return RunComparison(FORMAT, rows, usage, notes, _summaries(variants, rows))
 
 
-def _has(side: Side, test: str, metric: str) -> bool:
-    return test in side.sheets and metric in side.sheets[test].cells
+@dataclass(frozen=True)
+class _MetricCheck:
+    """Holds one variant against another as `llmeval gate` holds a report against its baseline."""
+
+    test: str
+    metric: str
+    gate: Gate
+    share: float  # of the false alarms
+    most: int | None
+
+    def cell(self, first: Variant, variant: Variant) -> Cell:
+        columns = variant.tests[self.test]
+        # The run's own verdict also knows which of the baseline's scores a crash took away.
+        own = whole_metrics(variant.run.gate.comparisons).get((columns.test, self.metric))
+        against = first if variant is not first and first.has(self.test, self.metric) else None
+        if own and not against:
+            return Cell(columns.test, own.now, own.scored, own.cases, own.trials)
+        paired, made = self._compare(against, variant)
+        own = own or made
+        cell = Cell(columns.test, own.now, own.scored, own.cases, own.trials, made.paired)
+        if made.change is None or made.tolerance is None:
+            return cell
+        cell.change, cell.interval = made.change, made.interval
+        # The gate asks only whether a score fell, so a rise is put to it the other way round.
+        if rose := made.change > made.tolerance + SLACK:
+            _, made = self._compare(variant, first)
+        cell.p_value, cell.why = made.p_value, f"{first.name if rose else variant.name} {made.why}"
+        if made.standing == "pass":
+            cell.standing = "level"
+            cell.why = f"It is within the tolerance of {points(made.tolerance or 0)}."
+        elif made.standing == "blocked":
+            cell.standing = "better" if rose else "worse"
+        else:
+            cell.standing = "unclear"
+        moved = paired.moved()
+        cell.broke, cell.fixed = map(len, moved)
+        for rows in moved:
+            sizes = np.abs(paired.after[rows] - paired.before[rows])
+            largest = paired.means(rows[np.argsort(-sizes, kind="stable")][: self.most])
+            cell.moves += [Move(columns.ids[row], before, after) for row, before, after in largest]
+        return cell
+
+    def _compare(self, old: Variant | None, new: Variant) -> tuple[Paired, Comparison]:
+        test, metric, gate = self.test, self.metric, self.gate
+        cells = new.cells(test, metric)
+        earlier = np.full((len(cells), old.tests[test].trials if old else 1), np.nan)
+        if old:
+            theirs, ours = _shared_rows(old.tests[test], new.tests[test])
+            earlier[ours] = values_of(old.cells(test, metric)[theirs])
+        look = look_at(cells.shape[1], gate.trials, gate.false_alarms, fixed=bool(new.run.trials))
+        if not look.alpha:  # it ran under a policy with other trials
+            look = look_at(cells.shape[1], gate.trials, gate.false_alarms, fixed=True)
+        look = replace(look.share(self.share), can_rerun=False)
+        paired = Paired(test, metric, earlier, cells)
+        return paired, paired.comparison(gate.limits(test, metric).tolerance, look, gate.evidence)
 
 
-class _Column:
-    def __init__(self, sheet: Sheet, metric: str) -> None:
-        self.sheet, self.metric = sheet, metric
-        self.cells = np.frombuffer(sheet.cells[metric], np.float64).reshape(-1, sheet.trials)
-        self.values = np.where(self.cells <= SKIP, np.nan, np.maximum(self.cells, 0))
-        self.counted = np.asarray((self.cells > SKIP).any(1))
-        self.keys = np.frombuffer(sheet.keys, np.int64)
-        self.marks = np.frombuffer(sheet.marks[metric], np.uint32)
-
-    def cell(self) -> Cell:
-        scored = int((self.counted & ~(self.cells == ERROR).any(1)).sum())
-        sheet = self.sheet
-        return Cell(sheet.test, sheet.means[self.metric], scored, len(sheet.ids), sheet.trials)
+def _shared_rows(one: ScoreColumns, other: ScoreColumns) -> tuple[Rows | slice, Rows | slice]:
+    """The rows of each that hold the same case, unedited."""
+    if one.keys == other.keys:
+        return slice(None), slice(None)
+    keys = np.frombuffer(one.keys, np.int64), np.frombuffer(other.keys, np.int64)
+    return np.intersect1d(*keys, True, return_indices=True)[1:]
 
 
-def _pair(first: _Column, other: _Column) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The rows of each that hold the same cases, where both have a value."""
-    if first.sheet.keys == other.sheet.keys:
-        old = new = np.arange(len(first.keys))
-    else:
-        _, old, new = np.intersect1d(first.keys, other.keys, True, return_indices=True)
-        old, new = np.sort(old), np.sort(new)  # both are in the order of their ids
-    both = first.counted[old] & other.counted[new]
-    return old[both], new[both]
+def _scored_alike(one: ScoreColumns, other: ScoreColumns, metric: str) -> bool:
+    was, now = (
+        np.frombuffer(columns.marks[metric], np.uint32)[rows]
+        for columns, rows in zip((one, other), _shared_rows(one, other), strict=True)
+    )
+    return not ((was != now) & (was > 0) & (now > 0)).any()  # 0 is a case with no score
 
 
-def _assess(
-    cell: Cell, old: stats.Trials, new: stats.Trials, tolerance: float, look: Look, gate: Gate
-) -> None:
-    """The gate asks only whether a score fell, so a rise is put to it the other way round."""
-    found = sequential.assess(old, new, tolerance, look, evidence=gate.evidence)
-    cell.paired, cell.change = len(old), found.change
-    cell.interval = stats.interval(stats.case_means(new) - stats.case_means(old))
-    if found.change > tolerance + SLACK:
-        found = sequential.assess(new, old, tolerance, look, evidence=gate.evidence)
-    cell.p_value = found.p_value
-    odds = f"chance alone does that in {chance(found.p_value)}" if found.p_value else ""
-    # One trial cannot show that a side is free of noise, and here no more can be run.
-    single = 1 in (old.shape[1], new.shape[1])
-    if found.standing == "blocked" and not (single and (found.p_value or 0) > look.alpha):
-        cell.standing = "better" if cell.change > 0 else "worse"
-        cell.why = {
-            "no noise": odds if single else "no score varies by trial",
-            "interval": "the whole interval over cases is on one side of zero",
-        }.get(found.ground, odds)
-    elif found.standing == "pass":
-        cell.standing, cell.why = "level", f"within the tolerance of {points(tolerance)}"
-    else:
-        cell.standing = "unclear"
-        cell.why = odds or "noise could hide a change; more trials or cases would tell"
-
-
-def _list_moves(
-    cell: Cell, old: stats.Trials, column: _Column, rows: NDArray[np.intp], most: int | None
-) -> None:
-    new = column.values[rows]
-    before, after = stats.case_means(old), stats.case_means(new)
-    fell, rose = moved(old, new, column.cells[rows])
-    cell.broke, cell.fixed = int(fell.sum()), int(rose.sum())
-    for chosen in map(np.flatnonzero, (fell, rose)):
-        largest = chosen[np.argsort(-np.abs(after - before)[chosen], kind="stable")][:most]
-        cell.moves += [
-            Move(column.sheet.ids[rows[n]], float(before[n]), float(after[n])) for n in largest
-        ]
-
-
-def _summaries(sides: list[Side], rows: list[Row]) -> list[Summary]:
+def _summaries(variants: list[Variant], rows: list[Row]) -> list[VariantSummary]:
     shared = [row for row in rows if all(c and c.score is not None for c in row.cells)]
     tests = {row.test for row in shared}
-    return [
-        Summary(
-            side.name,
-            side.run,
-            side.label,
-            overall(
-                [sheet for test, sheet in side.sheets.items() if test in tests or sheet.shared],
-                [cell.score for row in shared if (cell := row.cells[n])],
-            ),
-        )
-        for n, side in enumerate(sides)
-    ]
+    summaries = []
+    for n, variant in enumerate(variants):
+        used = [each for test, each in variant.tests.items() if test in tests or each.shared]
+        totals = totals_of(used, (cell.score for row in shared if (cell := row.cells[n])))
+        summaries.append(VariantSummary(variant.name, variant.run.run, variant.label, totals))
+    return summaries
 
 
-def _gaps(sides: list[Side], rows: list[Row]) -> list[str]:
-    notes = []
+def _notes(variants: list[Variant], rows: list[Row]) -> Iterator[str]:
+    first = variants[0]
+    for variant in variants:
+        if not variant.run.complete:
+            yield f"{variant.name} is incomplete, so its figures cover part of it."
     if lacking := [label(row.test, row.metric) for row in rows if not all(row.cells)]:
-        notes.append(f"Not on every side, and so left out of the totals: {some(lacking)}.")
-    for n, side in enumerate(sides[1:], 1):
-        paired: dict[str, tuple[int, int]] = {}
+        yield f"Not on every side, and so left out of the totals: {some(lacking)}."
+    for n, other in enumerate(variants[1:], 1):
+        paired: dict[str, int] = {}
         for row in rows:
-            first, cell = row.cells[0], row.cells[n]
-            if first and cell and sides[0].sheets[row.test].keys != side.sheets[row.test].keys:
-                paired[row.test] = max(paired.get(row.test, (0, 0)), (cell.paired, cell.cases))
-        notes += [
-            f"{short_name(test)}: {side.name} has other cases than {sides[0].name}. Its changes "
-            f"are over the {count(shared, 'case')} that they share, of its {cases:,}."
-            for test, (shared, cases) in paired.items()
-        ]
-    return notes
+            if row.cells[0] and (cell := row.cells[n]):
+                was, now = first.tests[row.test], other.tests[row.test]
+                if not _scored_alike(was, now, row.metric):
+                    name = label(row.test, row.metric)
+                    yield f"{name}: {other.name} has another metric or judge."
+                if was.keys != now.keys:
+                    paired[row.test] = max(paired.get(row.test, 0), cell.paired)
+        for test, shared in paired.items():
+            cases = len(other.tests[test].ids)
+            yield (
+                f"{short_name(test)}: {other.name} has other cases than {first.name}. Its changes "
+                f"are over the {count(shared, 'case')} that they share, of its {cases:,}."
+            )

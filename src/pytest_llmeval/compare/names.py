@@ -3,20 +3,17 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from pytest_llmeval.compare.comparison import Side, by_model, side_of
+from msgspec.structs import replace
+
+from pytest_llmeval.compare.comparison import Variant
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.project import RUNS
 from pytest_llmeval.runs.log import RunLog, load_report, load_run
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.wording import some
-from pytest_llmeval.summary.score_columns import sheets_of
+from pytest_llmeval.summary.score_columns import columns_of, tables_of
 
 RECENT = ("latest", "previous")
-
-
-def local_runs(root: Path) -> list[str]:
-    """Oldest first, to the second."""
-    return sorted(path.parent.name for path in (root / RUNS).glob("*/run-main.json"))
 
 
 def match_run(name: str, runs: list[str]) -> str | None:
@@ -34,7 +31,7 @@ def match_run(name: str, runs: list[str]) -> str | None:
 def find_report(root: Path, name: str) -> Report | None:
     if Path(name).is_file():
         return load_report(Path(name), root)
-    runs = local_runs(root)
+    runs = sorted(path.parent.name for path in (root / RUNS).glob("*/run-main.json"))
     if name in RECENT:
         # Ids tell the time only to the second.
         last = sorted(runs[-8:], key=lambda run: RunLog(root, run).headers("main")[0].created)
@@ -44,28 +41,27 @@ def find_report(root: Path, name: str) -> Report | None:
     return load_run(root, run) if run else None
 
 
-def report_side(name: str, report: Report) -> Side:
-    return side_of(name, report.run, sheets_of(report), report.complete, report.branch or "")
+def report_variant(name: str, report: Report) -> Variant:
+    tests = {table.test: columns_of(table, report) for table in tables_of(report)}
+    return Variant(name, replace(report, results=[]), tests, report.branch or "")
 
 
-def find_sides(
-    names: list[str], find: Callable[[str], Side | None], source: Callable[[], Side | None]
-) -> list[Side]:
+def find_variants(
+    names: list[str], find: Callable[[str], Variant | None], source: Callable[[], Variant | None]
+) -> list[Variant]:
     """What `find` does not know is a model of the `source` run. No names means all its models."""
     found = [find(name) for name in names]
-    if names and all(found):
-        return [side for side in found if side]
-    run = source()
-    models = by_model(run) if run else {}
+    run = None if names and all(found) else source()
+    models = run.by_model() if run else {}
     if not names and len(models) < 2:
         raise InputError(
             "the run has no test with several `models=`. Name what to compare, as in "
             "`llmeval compare previous latest`."
         )
-    for name, side in zip(names, found, strict=True):
-        if side is None and name not in models:
+    variants = []
+    for name, known in zip(names, found, strict=True):
+        if (variant := known or models.get(name)) is None:
             hint = suggestion(name, models) if models else "`llmeval history list` shows the runs."
             raise InputError(f"no report file, run, version or model is named {name!r}. {hint}")
-    return [side or models[name] for name, side in zip(names, found, strict=True)] or [
-        *models.values()
-    ]
+        variants.append(variant)
+    return variants or [*models.values()]

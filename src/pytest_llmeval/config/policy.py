@@ -86,6 +86,11 @@ def applies(key: str, test: str, name: str) -> bool:
     return fits and (not which or names_test(which, test))
 
 
+def rule_name(key: str) -> str:
+    """`latency` for the key `test_reply::latency:fetch`."""
+    return key.rpartition("::")[2].partition(":")[0]
+
+
 def _specificity(key: str) -> tuple[bool, bool, int]:
     return not key.endswith("*"), "]::" in key, len(key)
 

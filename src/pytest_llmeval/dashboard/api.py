@@ -1,25 +1,25 @@
 """The JSON API. The pages read the same data, and make their changes through it."""
 
 import codecs
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from pytest_llmeval.calibration.review import Item, reviewer, save_label
 from pytest_llmeval.dashboard import site
-from pytest_llmeval.dashboard.site import PageNumber, Sides, TheFilter, TheHistory, TheSite
+from pytest_llmeval.dashboard.site import PageNumber, TheFilter, TheHistory, TheSite, VariantNames
 from pytest_llmeval.files import to_json
 from pytest_llmeval.history import cases, reviews, search, versions
 from pytest_llmeval.history.versions import Refused
 from pytest_llmeval.runs.labels import find_label
-from pytest_llmeval.views.comparison import versus_csv
+from pytest_llmeval.views.comparison import comparison_csv
 from pytest_llmeval.views.html.graph import graph
 
 router = APIRouter(prefix="/api")
 
 
-def answer(value: Any, status: int = 200) -> Response:
+def answer(value: object, status: int = 200) -> Response:
     return Response(to_json(value), status, media_type="application/json")
 
 
@@ -81,13 +81,13 @@ def review(
 
 
 @router.get("/compare")
-def compare(history: TheHistory, side: Sides = None, run: str = "") -> Response:
+def compare(history: TheHistory, side: VariantNames = None, run: str = "") -> Response:
     return answer(site.comparison(history, side or [], run, None))
 
 
 @router.get("/compare.csv")
-def compare_csv(history: TheHistory, side: Sides = None, run: str = "") -> Response:
-    table = codecs.BOM_UTF8 + versus_csv(site.comparison(history, side or [], run, 0))
+def compare_csv(history: TheHistory, side: VariantNames = None, run: str = "") -> Response:
+    table = codecs.BOM_UTF8 + comparison_csv(site.comparison(history, side or [], run, 0))
     attached = {"content-disposition": 'attachment; filename="comparison.csv"'}
     return Response(table, media_type="text/csv", headers=attached)
 

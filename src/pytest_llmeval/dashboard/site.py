@@ -9,8 +9,8 @@ from urllib.parse import unquote
 from fastapi import Depends, Query, Request
 
 from pytest_llmeval.calibration.golden import recorded
-from pytest_llmeval.compare.comparison import MAX_SIDES, Versus, compare
-from pytest_llmeval.compare.names import find_sides
+from pytest_llmeval.compare.comparison import MAX_VARIANTS, RunComparison, compare
+from pytest_llmeval.compare.names import find_variants
 from pytest_llmeval.config.policy import load_policy
 from pytest_llmeval.dashboard.importer import Importer
 from pytest_llmeval.dashboard.job import Job
@@ -55,7 +55,7 @@ TheSite = Annotated[Site, Depends(_site)]
 TheHistory = Annotated[History, Depends(_history)]
 TheFilter = Annotated[cases.Filter, Depends()]
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
-Sides = Annotated[list[str] | None, Query(max_length=MAX_SIDES + 1)]
+VariantNames = Annotated[list[str] | None, Query(max_length=MAX_VARIANTS + 1)]
 
 
 def trend(history: History, branch: str = "") -> list[Run]:
@@ -65,13 +65,13 @@ def trend(history: History, branch: str = "") -> list[Run]:
     return history.runs(*where, limit=TREND_RUNS)[::-1]
 
 
-def comparison(history: History, names: list[str], run: str, most: int | None) -> Versus:
+def comparison(history: History, names: list[str], run: str, most: int | None) -> RunComparison:
     """A name that is no run or version is a model of `run`."""
     if not run and not all(map(history.find, names or [""])):
         found = history.models()
         run = found[0].run if found else ""
-    sides = find_sides(names, history.side, lambda: history.side(run) if run else None)
-    return compare(sides, load_policy(history.root).policy.gate, most)
+    variants = find_variants(names, history.variant, lambda: history.variant(run) if run else None)
+    return compare(variants, load_policy(history.root).policy.gate, most)
 
 
 def labels(root: Path) -> Labels:

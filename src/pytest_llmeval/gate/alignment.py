@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pytest_llmeval.config.policy import MACRO_F1
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.gate.baseline import Baseline, BaselineCase
+from pytest_llmeval.gate.baseline import Baseline, BaselineCase, reuses_answer
 from pytest_llmeval.runs.records import MetricScore, Result, awaits_review, labels_of
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.verdict import CaseChange
@@ -106,17 +106,21 @@ class Table:
         """The rows for each value of a metadata key. A list puts its case in several."""
         groups = defaultdict(list)
         for row, results in enumerate(self.rows):
-            value = results[0].metadata.get(key)
-            for label in {str(v) for v in value} if isinstance(value, list) else [value]:
-                if label is not None:
-                    groups[f"{key}={label}"].append(row)
+            for name in slice_names(results[0], key):
+                groups[name].append(row)
         return dict(sorted(groups.items()))
 
 
+def slice_names(result: Result, key: str) -> list[str]:
+    value = result.metadata.get(key)
+    values = value if isinstance(value, list) else [value]
+    return list(dict.fromkeys(f"{key}={item}" for item in values if item is not None))
+
+
 def shares_draw(result: Result, first: Result) -> bool:
-    """A trial that called no model, where the first did, has reused that one's answer."""
-    called = [bool(each.usage and each.usage.calls) for each in (first, result) if result.trial]
-    return (result.repeats_draw or called == [True, False]) and result.status == "ran"
+    calls = result.usage.calls if result.usage else 0
+    first_calls = first.usage.calls if first.usage else 0
+    return result.status == "ran" and reuses_answer(calls, first_calls, result.repeats_draw)
 
 
 def _all_skipped(results: list[Result]) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 # Trials per case at the early looks, and the share of false alarms that each takes. The last
 # look, at the policy's `trials`, takes what is left.
 EARLY_LOOKS = {1: 0.2, 3: 0.3}
+SLICE_SHARE = 0.25  # of a look, where there are slices
+BUDGET_SHARE = 0.1  # likewise, where the application's usage is compared
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,12 @@ def look_at(done: int, most: int, false_alarms: float, *, fixed: bool = False) -
     if done >= most:
         return Look(false_alarms * (1 - sum(early.values())), None)
     return Look(false_alarms * early.get(done, 0), min(t for t in (*early, most) if t > done), most)
+
+
+def share_out(metrics: int, slices: int, budgets: int) -> tuple[float, float, float]:
+    """The share of a look that each of so many metrics, slices and budgets may spend."""
+    return (
+        (1 - SLICE_SHARE * bool(slices) - BUDGET_SHARE * bool(budgets)) / max(metrics, 1),
+        SLICE_SHARE / max(slices, 1),
+        BUDGET_SHARE / max(budgets, 1),
+    )

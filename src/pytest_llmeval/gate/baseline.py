@@ -19,6 +19,11 @@ PerTrial = list[int | float | None]
 _REMEDY = "Restore it from git, or write it anew with `llmeval baseline update`."
 
 
+def reuses_answer(calls: float | None, first_calls: float | None, repeats_draw: bool) -> bool:
+    """A trial that called no model, where the first did, has reused that one's answer."""
+    return repeats_draw or bool(first_calls and not calls)
+
+
 class Pace(Record):
     """What varies between runs of even a deterministic application."""
 
@@ -47,11 +52,14 @@ class BaselineCase(Record):
     repeats: list[int] = []  # the trials whose results have `repeats_draw`
 
     def draws(self, values: list[T]) -> list[T | None]:
-        """A value for each trial, less those that called no model where the first did."""
-        shared = set(self.repeats)
-        if self.calls and self.calls[0]:
-            shared.update(trial for trial, calls in enumerate(self.calls) if not calls)
-        return [None if trial in shared else value for trial, value in enumerate(values)]
+        """A value for each trial, less those that reused an answer."""
+        if not self.repeats and all(self.calls):  # as nearly all cases are
+            return list(values)
+        calls = self.calls or [0] * len(values)
+        return [
+            None if reuses_answer(calls[trial], calls[0], trial in self.repeats) else value
+            for trial, value in enumerate(values)
+        ]
 
 
 class Baseline(Record, kw_only=True):

@@ -14,22 +14,23 @@ from pytest_llmeval.runs.report import Report, short_name
 from pytest_llmeval.runs.verdict import Verdict
 from pytest_llmeval.runs.wording import count, label, percent, sentences, some
 
-_PARTIAL = "This was a partial run: {}. `llmeval gate` needs a whole one."
 _RUN_ALL = "Run all the evals: skip none, and give no -k, file or test argument."
 
 
-def incomplete(report: Report, verdict: Verdict) -> Iterator[str]:
-    lacking = missing(report)
+def incomplete(report: Report, reference: Reference, verdict: Verdict) -> Iterator[str]:
+    lacking, steps = missing(report), []
     if report.stopped:
         yield f"The run stopped: {report.stopped}"
     elif lacking or not report.complete:
         yield f"The run is incomplete: {'; '.join(lacking) or 'it did not reach its end'}."
     if report.results and (lacking or not report.complete):
-        verdict.next_steps.append("`pytest --llmeval-resume REPORT` runs only what is missing.")
+        steps.append("`pytest --llmeval-resume REPORT` runs only what is missing.")
     shards = report.shard_count or 0
     if absent := [f"{n}/{shards}" for n in range(1, shards + 1) if n not in report.shards]:
         yield f"Shards are missing: {some(absent)}."
-        verdict.next_steps.append("Give `llmeval gate` the report of every shard.")
+        steps.append("Give `llmeval gate` the report of every shard.")
+    if reference.ci_label is None:  # on a runner, the way to what is missing is "Re-run"
+        verdict.next_steps += steps
 
 
 def errors(tables: list[Table], reference: Reference, verdict: Verdict) -> Iterator[str]:
@@ -88,7 +89,7 @@ def gaps(
     """
     if left_out := _left_out(report, reference, removed):
         if may_be_partial:
-            verdict.notes.append(_PARTIAL.format(left_out))
+            _allow_partial(verdict, left_out)
         else:
             verdict.next_steps.append(_RUN_ALL)
             yield f"The report is partial: {left_out}."
@@ -107,13 +108,17 @@ def gaps(
         if whole:
             raise InputError(f"{problem} With the policy mended, `llmeval gate` needs no new run.")
         if may_be_partial:
-            lacking = f"it had nothing for the policy's {some(map(repr, idle))}"
-            verdict.notes.append(_PARTIAL.format(lacking))
+            _allow_partial(verdict, f"it had nothing for the policy's {some(map(repr, idle))}")
         else:
             verdict.next_steps.append(_RUN_ALL)
             yield f"Some evals were left out or skipped, and among the rest: {problem}"
     if whole or not may_be_partial:
         yield from _unseen_calls(reference, tables)
+
+
+def _allow_partial(verdict: Verdict, why: str) -> None:
+    verdict.partial = True
+    verdict.notes.append(f"This was a partial run: {why}. `llmeval gate` needs a whole one.")
 
 
 def _left_out(report: Report, reference: Reference, removed: list[str]) -> str:
@@ -148,7 +153,7 @@ def unmeasured(verdict: Verdict, reference: Reference) -> Iterator[str]:
     asked = {key.rpartition("::")[2] for key in reference.gate.metrics}
     untimed = []
     for budget in verdict.budgets:
-        if budget.now is not None or (budget.ceiling is None and budget.max_rise is None):
+        if budget.now is not None or not budget.is_limited:
             continue
         what = label(budget.test, budget.name)
         problem = f"{what} is unknown: a model has no entry under `prices`, or reports no usage."

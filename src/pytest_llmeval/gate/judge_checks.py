@@ -12,7 +12,6 @@ from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.verdict import Verdict
 from pytest_llmeval.runs.wording import count, label, some
 
-OLD_CALIBRATION = "The calibration of"  # how the note on an old one begins
 MIN_LABELS = 20  # on fewer, a high kappa is too easily luck
 MAX_NO_VERDICT = 0.1  # a judge that fails on the hard rows would look better for it
 
@@ -35,9 +34,10 @@ def check_calibrations(
             command = f"`llmeval calibrate --metric {function_of(table.test)}::{metric}`"
             age = max(map(_days_old, found), default=0)
             if age > (days := reference.gate.calibration_days):
-                verdict.notes.append(
-                    f"{OLD_CALIBRATION} {name} is {count(age, 'day')} old (calibration_days: "
-                    f"{days}). Renew it with {command}."
+                verdict.note_drift(
+                    "calibration",
+                    f"The calibration of {name} is {count(age, 'day')} old (calibration_days: "
+                    f"{days}). Renew it with {command}.",
                 )
             if least is None:
                 continue

@@ -42,12 +42,15 @@ def quality(
             parts = [
                 paired.comparison(limits.tolerance, slice_look, gate.evidence, g) for g in groups
             ]
-            broke, fixed = paired.changes()
+            broke, fixed = (
+                [case_change(table, metric, *moved) for moved in paired.means(rows)]
+                for rows in paired.moved()
+            )
             found.broke += broke
             found.fixed += fixed
             listed = {change.case for change in broke}
         else:
-            whole, parts = _alone(table, metric), []
+            whole, parts = unpaired(table, metric), []
         _add_pass_rates(whole, table)
         under_floor = _hold_to_floor(whole, limits.floor, table, unrun, look)
         found.comparisons += [whole, *(part for part in parts if part.paired)]
@@ -103,7 +106,8 @@ def _case_means(table: Table, metric: str) -> list[float]:
     return [value for value in means if value is not None]
 
 
-def _alone(table: Table, metric: str) -> Comparison:
+def unpaired(table: Table, metric: str) -> Comparison:
+    """What `Paired.comparison` gives where no case is paired, without numpy."""
     means, cells = _case_means(table, metric), table.columns[metric].cells
     errors = len({cell // table.trials for cell, value in enumerate(cells) if value == ERROR})
     now = average(means) if means else None

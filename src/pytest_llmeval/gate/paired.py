@@ -1,21 +1,20 @@
-"""A test's metrics against its baseline: the numbers, and the sentence that explains each."""
+"""One metric's scores against earlier ones, for the gate and for `llmeval compare`."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pytest_llmeval.gate import sequential
 from pytest_llmeval.gate import statistics as stats
-from pytest_llmeval.gate.alignment import ERROR, SKIP, SLACK, Table, case_change
+from pytest_llmeval.gate.alignment import ERROR, SKIP, SLACK, Table
 from pytest_llmeval.gate.alpha_spending import Look
 from pytest_llmeval.gate.statistics import Trials
-from pytest_llmeval.runs.verdict import CaseChange, Comparison
+from pytest_llmeval.runs.verdict import Comparison
 from pytest_llmeval.runs.wording import chance, count, percent, points
 
-Mask = NDArray[np.bool_]
+Rows = NDArray[np.intp]
 CLEAR_MOVE = 0.5  # of a case's mean; less counts only if no trial overlaps the baseline's
 
 
@@ -35,23 +34,25 @@ def grid(rows: Sequence[Sequence[float | None] | None], width: int = 0) -> Trial
     return values.reshape(len(rows), width)
 
 
-@dataclass(frozen=True)
-class Paired:
-    """One metric's values now and in the baseline, a row for each row of the table."""
+def values_of(cells: Trials) -> Trials:
+    """A column's cells as scores: an error is 0, and what does not count is NaN."""
+    return np.where(cells <= SKIP, np.nan, np.maximum(cells, 0))
 
-    table: Table
-    metric: str
-    old: Trials
-    new: Trials
-    cells: Trials
+
+class Paired:
+    """`old` has the earlier values of each row of `cells`, or NaN where there are none."""
+
+    def __init__(self, test: str, metric: str, old: Trials, cells: Trials) -> None:
+        self.test, self.metric, self.old, self.new = test, metric, old, values_of(cells)
+        self.before, self.after = stats.case_means(old), stats.case_means(self.new)
+        self.errors = (cells == ERROR).any(1)
 
     @classmethod
     def of(cls, table: Table, metric: str) -> "Paired":
         assert table.baseline is not None
         cells = np.fromiter(table.columns[metric].cells, float).reshape(-1, table.trials)
         scores = [case.draws(case.scores.get(metric, [])) if case else None for case in table.pairs]
-        new = np.where(cells <= SKIP, np.nan, np.maximum(cells, 0))
-        return cls(table, metric, grid(scores, table.baseline.trials), new, cells)
+        return cls(table.test, metric, grid(scores, table.baseline.trials), cells)
 
     def comparison(
         self,
@@ -60,67 +61,42 @@ class Paired:
         evidence: str,
         group: tuple[str, list[int]] | None = None,
     ) -> Comparison:
+        """Over all rows, or over a slice's name and rows."""
         name, rows = group or (None, slice(None))
-        arrays = self.old[rows], self.new[rows], self.cells[rows]
-        return comparison(self.table.test, self.metric, *arrays, tolerance, look, evidence, name)
+        before, after = self.before[rows], self.after[rows]
+        counted = ~np.isnan(after)
+        both = counted & ~np.isnan(before)
+        now = float(after[counted].mean()) if counted.any() else None
+        scored = int((counted & ~self.errors[rows]).sum())
+        made = Comparison(
+            self.test, self.metric, "new", now, scored, len(after), self.new.shape[1], name
+        )
+        if both.any():
+            old, new = self.old[rows][both], self.new[rows][both]
+            found = sequential.assess(
+                old, new, tolerance, look, evidence=evidence, rule_out=not name
+            )
+            made.standing, made.change, made.interval = found.standing, found.change, found.interval
+            made.baseline, made.p_value = float(before[both].mean()), found.p_value
+            made.paired, made.tolerance = len(old), tolerance
+            made.why = explain(made, found, old, look)
+        return made
 
-    def changes(self) -> tuple[list[CaseChange], list[CaseChange]]:
-        """The cases that broke, and those that were fixed."""
-        before, after = stats.case_means(self.old), stats.case_means(self.new)
+    def moved(self) -> tuple[Rows, Rows]:
+        """The rows that clearly fell, and those that clearly rose."""
+        moves = np.where(self.errors, 0, self.after - self.before)
+        below = np.fmax.reduce(self.new, 1) < np.fmin.reduce(self.old, 1) - SLACK
+        above = np.fmin.reduce(self.new, 1) > np.fmax.reduce(self.old, 1) + SLACK
+        fell = (moves < 0) & below | (moves <= -CLEAR_MOVE)
+        if not fell.any() and np.nansum(moves) < -SLACK:
+            fell = moves < -SLACK  # a drop is never shown without its cases
+        return np.flatnonzero(fell), np.flatnonzero((moves > 0) & above | (moves >= CLEAR_MOVE))
 
-        def listed(chosen: Mask) -> list[CaseChange]:
-            rows = np.flatnonzero(chosen)
-            triples = zip(rows.tolist(), before[rows].tolist(), after[rows].tolist(), strict=True)
-            return [case_change(self.table, self.metric, *triple) for triple in triples]
-
-        fell, rose = moved(self.old, self.new, self.cells)
-        return listed(fell), listed(rose)
-
-
-def comparison(
-    test: str,
-    metric: str,
-    old: Trials,
-    new: Trials,
-    cells: Trials,
-    tolerance: float,
-    look: Look,
-    evidence: str,
-    slice: str | None = None,
-) -> Comparison:
-    """`cells` is `new` as a table's column holds it, with its errors marked."""
-    counted = ~np.isnan(new).all(1)
-    both = counted & ~np.isnan(old).all(1)
-    made = Comparison(
-        test,
-        metric,
-        "new",
-        now=float(stats.case_means(new[counted]).mean()) if counted.any() else None,
-        scored=int((counted & ~(cells == ERROR).any(1)).sum()),
-        cases=len(cells),
-        trials=new.shape[1],
-        slice=slice,
-        paired=int(both.sum()),
-    )
-    if made.paired:
-        old, new = old[both], new[both]
-        found = sequential.assess(old, new, tolerance, look, evidence=evidence, rule_out=not slice)
-        made.standing, made.change, made.interval = found.standing, found.change, found.interval
-        made.baseline, made.p_value = float(stats.case_means(old).mean()), found.p_value
-        made.tolerance = tolerance
-        made.why = explain(made, found, old, look)
-    return made
-
-
-def moved(old: Trials, new: Trials, cells: Trials) -> tuple[Mask, Mask]:
-    """The rows that clearly fell, and those that clearly rose."""
-    moves = np.where((cells == ERROR).any(1), 0, stats.case_means(new) - stats.case_means(old))
-    below = np.fmax.reduce(new, 1) < np.fmin.reduce(old, 1) - SLACK
-    above = np.fmin.reduce(new, 1) > np.fmax.reduce(old, 1) + SLACK
-    fell = (moves < 0) & below | (moves <= -CLEAR_MOVE)
-    if not fell.any() and np.nansum(moves) < -SLACK:
-        fell = moves < -SLACK  # a drop is never shown without its cases
-    return fell, (moves > 0) & above | (moves >= CLEAR_MOVE)
+    def means(self, rows: Rows) -> Iterator[tuple[int, float, float]]:
+        """Each of these rows, with its mean before and after."""
+        return zip(
+            rows.tolist(), self.before[rows].tolist(), self.after[rows].tolist(), strict=True
+        )
 
 
 def explain(made: Comparison, found: sequential.Finding, old: Trials, look: Look) -> str:

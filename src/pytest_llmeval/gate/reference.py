@@ -26,6 +26,7 @@ class Reference:
     base_labels: Labels = field(default_factory=dict)  # with no ref, the same
     behind: bool = False  # the ref has a policy or baselines that the branch has not merged
     updating: bool = False  # the run is to become the baseline
+    ci_label: str | None = None  # in CI, the pull request's label that accepts a change
     _limits: dict[tuple[str, str], Limits] = field(default_factory=dict)
 
     @property

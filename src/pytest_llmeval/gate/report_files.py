@@ -1,13 +1,13 @@
 """The gate on report files, as `llmeval gate` applies it."""
 
-import re
+from dataclasses import replace
 from pathlib import Path
 
-from pytest_llmeval.config.policy import Gate, load_policy
+from pytest_llmeval.config.policy import load_policy, rule_name
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.reference import load_reference
 from pytest_llmeval.gate.verdict import decide
-from pytest_llmeval.project import POLICY, overtaken_mark
+from pytest_llmeval.project import overtaken_mark
 from pytest_llmeval.runs.labels import with_labels
 from pytest_llmeval.runs.log import load_report
 from pytest_llmeval.runs.merge import merge
@@ -16,9 +16,11 @@ from pytest_llmeval.runs.sources import changed_since
 from pytest_llmeval.runs.wording import some
 
 
-def judge_files(root: Path, paths: list[Path], base: str | None = None) -> Report:
+def judge_files(
+    root: Path, paths: list[Path], base: str | None = None, ci_label: str | None = None
+) -> Report:
     """The merged report, with a fresh verdict. Raises InputError for a bad policy or baseline."""
-    reference = load_reference(root, load_policy(root), base)
+    reference = replace(load_reference(root, load_policy(root), base), ci_label=ci_label)
     try:
         report = merge([_latest(path, root) for path in dict.fromkeys(paths)])
     except InputError as error:
@@ -28,13 +30,15 @@ def judge_files(root: Path, paths: list[Path], base: str | None = None) -> Repor
         )
     # Labels given or taken back since the run count without another.
     report.results = [with_labels(result, reference.own_labels) for result in report.results]
+    gate = reference.own.policy.gate
+    names = {*map(rule_name, gate.metrics), *gate.slices}
     if changed := changed_since(report.sources, root):
         report.complete = False
         report.gate = unjudged_report(
             f"The report is stale: {some(changed)} changed after its run. Run pytest again."
         ).gate
-    elif report.stopped and _is_unmended(report.stopped, reference.own.policy.gate):
-        raise InputError(report.stopped)
+    elif unmended := [why for name, why in report.refused.items() if name in names]:
+        raise InputError(unmended[0])
     else:
         report.gate = decide(report, reference, root)
     return report
@@ -45,10 +49,3 @@ def _latest(path: Path, root: Path) -> Report:
     if overtaken_mark(path, report.run).exists():
         raise InputError("is from before a run that died as it collected. Run pytest again.", path)
     return report
-
-
-def _is_unmended(problem: str, gate: Gate) -> bool:
-    """Whether pytest refused a name in the policy that is still there: wrong configuration."""
-    refused = re.search(rf"{POLICY}:\d+: [^']*'(.+?)'", problem)
-    names = (key.rpartition("::")[2].partition(":")[0] for key in gate.metrics)
-    return refused is not None and refused[1] in (*names, *gate.slices)

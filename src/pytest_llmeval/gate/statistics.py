@@ -8,12 +8,12 @@ import math
 from collections.abc import Iterator
 from functools import cache
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Trials = NDArray[np.float64]
+Counts = NDArray[np.int64]
 MAX_SPLITS = 3003  # all ways to deal one case's trials are counted up to here, then sampled
 _GRID = 1 << 18  # points on which the statistic's distribution is computed
 _NEGLIGIBLE = 1e-10
@@ -81,7 +81,7 @@ def p_value(old: Trials, new: Trials) -> float:
     return min(max(chance, _NEGLIGIBLE), 1.0)
 
 
-def _deals(old: Trials, new: Trials) -> Iterator[tuple[Trials, NDArray[Any], Trials, int]]:
+def _deals(old: Trials, new: Trials) -> Iterator[tuple[Trials, Counts, Trials, int]]:
     """For cases with the same numbers of trials: the statistic under each deal of each distinct
     set of values, how many cases have that set, each case's observed statistic, and the least
     common multiple of the two numbers."""
@@ -101,7 +101,7 @@ def _deals(old: Trials, new: Trials) -> Iterator[tuple[Trials, NDArray[Any], Tri
         yield _signed_square(drops), counts, _signed_square(seen), math.lcm(before, after)
 
 
-def _distinct(rows: Trials) -> tuple[Trials, NDArray[Any]]:
+def _distinct(rows: Trials) -> tuple[Trials, Counts]:
     rows = rows[np.lexsort(rows.T)]
     starts = np.flatnonzero(np.r_[True, (rows[1:] != rows[:-1]).any(1)])
     return rows[starts], np.diff(np.r_[starts, len(rows)])
@@ -173,7 +173,7 @@ def z_score(chance: float) -> float:
     return NormalDist().inv_cdf(chance)
 
 
-def pass_rates(passes: NDArray[Any], trials: int, k: int) -> tuple[float, float]:
+def pass_rates(passes: Counts, trials: int, k: int) -> tuple[float, float]:
     """pass@k and pass^k: the chance that any, and that all, of k trials of a case pass."""
     ways = math.comb(trials, k)
     any_of = np.array([1 - math.comb(trials - count, k) / ways for count in range(trials + 1)])

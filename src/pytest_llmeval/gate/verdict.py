@@ -7,7 +7,7 @@ from pathlib import Path
 from pytest_llmeval.config.policy import BUDGETS, Policy
 from pytest_llmeval.gate import completeness, judge_checks, weakening
 from pytest_llmeval.gate.alignment import Table, by_test_and_case
-from pytest_llmeval.gate.alpha_spending import look_at
+from pytest_llmeval.gate.alpha_spending import look_at, share_out
 from pytest_llmeval.gate.baseline import for_sample
 from pytest_llmeval.gate.budgets import budget_names, budgets
 from pytest_llmeval.gate.metric_checks import compared_metrics, gated_figures, quality
@@ -18,8 +18,8 @@ from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import Budget, Comparison, Verdict
 from pytest_llmeval.runs.wording import count, sentences, some
 
-SLICE_SHARE = 0.25  # of the false alarms, where there are slices
-BUDGET_SHARE = 0.1  # likewise, where the application's usage is compared
+_UPDATE = "run `llmeval baseline update` and commit baselines/"
+_BEHIND = "Merge or rebase on {} first: it has changed its baselines or policy since this branch."
 
 
 def decide(
@@ -39,13 +39,13 @@ def decide(
         Table(test, cases, for_sample(reference.baselines.get(test), report.tests.get(test)))
         for test, cases in by_test_and_case(report).items()
     ]
-    verdict = Verdict("pass", [], base=reference.ref)
+    verdict = Verdict("pass", [], base=reference.ref, partial=False)
     verdict.usage = total(result.usage for result in report.results)
     verdict.judge_usage = total(result.judge_usage for result in report.results)
     removed = weakening.removed_tests(report, reference.baselines, root)
     blocked = [reason for table in tables for reason in completeness.failures(table)]
     unjudged = [
-        *completeness.incomplete(report, verdict),
+        *completeness.incomplete(report, reference, verdict),
         *completeness.errors(tables, reference, verdict),
     ]
     if not (report.tests or removed or unjudged):
@@ -55,7 +55,8 @@ def decide(
     red = bool(unjudged or blocked or removed)
     unjudged += completeness.gaps(report, reference, tables, removed, verdict, may_be_partial, red)
 
-    shares, gate, wanted = _shares(tables, reference), reference.gate, {}
+    gate, wanted, unguarded = reference.gate, {}, False
+    shares = _shares(tables, reference)
     for table in tables:
         info = report.tests.get(table.test)
         look = look_at(table.trials, gate.trials, gate.false_alarms, fixed=bool(report.trials))
@@ -70,10 +71,9 @@ def decide(
         blocked += found.hard_misses
         if info:
             verdict.weakened += weakening.in_test(table, info, gate.false_alarms)
-            verdict.notes += _context(table, info, reference.own.policy)
+            _add_context(verdict, table, info, reference.own.policy)
         verdict.weakened += weakening.in_budgets(table, used)
-        if found.unguarded and BASELINE_STEP not in verdict.next_steps:
-            verdict.next_steps.append(BASELINE_STEP)
+        unguarded |= found.unguarded
         judged: list[Comparison | Budget] = [*found.comparisons, *used]
         if look.next and any(entry.standing == "open" for entry in judged):
             wanted[table.test] = look.next
@@ -92,12 +92,13 @@ def decide(
         key=lambda change: change.after - (1 if change.before is None else change.before)
     )
     verdict.fixed.sort(key=lambda change: (change.before or 0) - change.after)
-    conclude(verdict, reference, unjudged, blocked, wanted, running=running)
+    _conclude(verdict, reference, unjudged, blocked, wanted, running=running)
+    if unguarded and not unjudged and not can_be_accepted(verdict):
+        verdict.next_steps.append(f"To gate on changes, {_UPDATE}.")
     return verdict
 
 
 def _shares(tables: list[Table], reference: Reference) -> tuple[float, float, float]:
-    """The share of the false alarms that each metric, slice and budget may spend."""
     gate = reference.gate
     timed = any("latency" in key for key in gate.metrics)
     metrics = slices = limits = 0
@@ -110,61 +111,53 @@ def _shares(tables: list[Table], reference: Reference) -> tuple[float, float, fl
             reference.limits(table.test, name).max_rise is not None and (calls or "latency" in name)
             for name in (budget_names(table) if timed else BUDGETS)
         )
-    for_slices, for_budgets = SLICE_SHARE * bool(slices), BUDGET_SHARE * bool(limits)
-    return (
-        (1 - for_slices - for_budgets) / max(metrics, 1),
-        SLICE_SHARE / max(slices, 1),
-        BUDGET_SHARE / max(limits, 1),
-    )
+    return share_out(metrics, slices, limits)
 
 
-def _context(table: Table, info: Eval, policy: Policy) -> Iterator[str]:
+def _add_context(verdict: Verdict, table: Table, info: Eval, policy: Policy) -> None:
     """What changed since the baseline, as a lead for whoever reads the verdict."""
-    name = short_name(table.test)
+    name, note = short_name(table.test), verdict.notes.append
     if table.shared_draws:
-        yield (
+        note(
             f"{name}: {count(table.shared_draws, 'later trial')} called no model where the first "
             "did, and so cannot count as evidence. Switch the application's cache off in evals."
         )
     if (baseline := table.baseline) is None:
         return
     if edited := sorted(p for p, mark in info.prompts.items() if baseline.prompts.get(p) != mark):
-        yield f"{name}: the prompt {some(edited)} differs from the baseline's."
+        note(f"{name}: the prompt {some(edited)} differs from the baseline's.")
     for asked, served in sorted(info.models.items()):
         if baseline.models.get(asked, served) != served:
-            yield f"{name}: the served model has changed: {baseline.models[asked]} → {served}."
+            change = f"{baseline.models[asked]} → {served}"
+            verdict.note_drift("model", f"{name}: the served model has changed: {change}.")
     if (
         "judge" not in policy.models
         and info.models.keys() - baseline.models.keys()
         and any(column.changed for column in table.columns.values())
         and any(result.judge_usage for results in table.rows for result in results)
     ):
-        yield (
+        note(
             f"{name}: with no `models.judge` in the policy, the application's new model judges "
             "too. To compare the two models, name the old one as the judge."
         )
     added = {case for case in table.ids if case not in table.known}
     if beyond := added.intersection(info.unsampled):
-        yield (
+        note(
             f"{name}: {count(len(beyond), 'case')} outside the sample could not be compared. "
             "`llmeval baseline update --llmeval-full` adds them to the baseline."
         )
     if added := added - beyond:
-        yield (
+        note(
             f"{name}: {count(len(added), 'new case')} not in the baseline yet, counted under "
             '"now" but not under "change".'
         )
     if any(case and case.calls for case in table.pairs) and not (
         table.unfinished or any(result.usage for results in table.rows for result in results)
     ):
-        yield f"{name}: no model call was seen, though the baseline has some."
+        note(f"{name}: no model call was seen, though the baseline has some.")
 
 
-BASELINE_STEP = "To gate on changes, run `llmeval baseline update` and commit baselines/."
-_BEHIND = "Merge or rebase on {} first: it has changed its baselines or policy since this branch."
-
-
-def conclude(
+def _conclude(
     verdict: Verdict,
     reference: Reference,
     unjudged: list[str],
@@ -182,36 +175,45 @@ def conclude(
     if unjudged:
         # Means over a broken run would mislead, but these stand whatever else is missing.
         verdict.verdict, verdict.reasons = "unjudged", unjudged + blocked
-        verdict.next_steps = [step for step in verdict.next_steps if step != BASELINE_STEP]
     elif reasons := fell + blocked + verdict.weakened:
         verdict.verdict, verdict.reasons = "blocked", reasons
-        steps = list(_steps_after_block(verdict, reference.ref, running=running))
-        if any("baseline update" in step for step in steps):
-            verdict.next_steps = [step for step in verdict.next_steps if step != BASELINE_STEP]
-        if reference.behind:
-            steps.insert(0, _BEHIND.format(reference.ref))
-        verdict.next_steps[:0] = steps
+        verdict.next_steps[:0] = _steps_after_block(verdict, reference, running=running)
     elif wanted:
         verdict.verdict, verdict.wanted = "unjudged", wanted
         verdict.reasons = [f"More trials are needed: {s}" for s in sentences(verdict, "open")]
-        verdict.next_steps.append(
-            "Run them with `pytest --llmeval-resume REPORT`, for each report."
-        )
+        if reference.ci_label is None:
+            verdict.next_steps.append(
+                "Run them with `pytest --llmeval-resume REPORT`, for each report."
+            )
 
 
-def _steps_after_block(verdict: Verdict, ref: str | None, *, running: bool) -> Iterator[str]:
-    accept = "run `llmeval baseline update` and commit baselines/"
-    if ref:
+def _blocks(verdict: Verdict) -> list[bool]:
+    """For each blocked metric and budget, whether it is past a floor or ceiling."""
+    metrics = (c for c in verdict.comparisons if c.standing == "blocked")
+    used = (b for b in verdict.budgets if b.standing == "blocked")
+    return [
+        *(c.floor is not None and (c.now or 0) < c.floor for c in metrics),
+        *(b.ceiling is not None and (b.now or 0) > b.ceiling for b in used),
+    ]
+
+
+def can_be_accepted(verdict: Verdict) -> bool:
+    """Whether a new baseline would lift any of a block. It lifts no floor or ceiling."""
+    return verdict.verdict == "blocked" and (bool(verdict.weakened) or not all(_blocks(verdict)))
+
+
+def _steps_after_block(verdict: Verdict, reference: Reference, *, running: bool) -> Iterator[str]:
+    accept, ref, blocks = _UPDATE, reference.ref, _blocks(verdict)
+    if ref and reference.ci_label is not None:
+        accept += f", then have it accepted with the label {reference.ci_label}"
+    elif ref:
         option = "--llmeval-accept" if running else "--accept"
         accept += f", then have it accepted against {ref} ({option}; a label in CI)"
-    metrics = [c for c in verdict.comparisons if c.standing == "blocked"]
-    used = [b for b in verdict.budgets if b.standing == "blocked"]
-    # No baseline lifts a floor or a ceiling.
-    hard = sum(c.floor is not None and (c.now or 0) < c.floor for c in metrics)
-    hard += sum(b.ceiling is not None and (b.now or 0) > b.ceiling for b in used)
-    if hard:
+    if reference.behind:
+        yield _BEHIND.format(ref)
+    if any(blocks):
         yield f"Bring it back within its floor or ceiling, or change that limit in {POLICY}."
-    if len(metrics) + len(used) > hard:
+    if not all(blocks):
         yield f"Fix what broke. If the change is intended, {accept}."
     elif verdict.weakened:
         yield f"If these changes are intended, {accept}."

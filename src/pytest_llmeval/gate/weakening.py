@@ -83,7 +83,7 @@ def in_budgets(table: Table, used: list[Budget]) -> Iterator[str]:
     if table.unfinished or (not called and any(case and case.calls for case in table.pairs)):
         return  # the application failed, or stored outputs were scored in its place
     for budget in used:
-        if budget.baseline is None or (budget.ceiling is None and budget.max_rise is None):
+        if budget.baseline is None or not budget.is_limited:
             continue
         what, stage = label(table.test, budget.name), budget.name.partition(":")[2]
         if budget.name == "cost" and budget.standing == "new":

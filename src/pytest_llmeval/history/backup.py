@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import sqlalchemy as sa
+from msgspec.structs import asdict
 
 from pytest_llmeval.documents import read_stored
 from pytest_llmeval.errors import InputError
@@ -19,8 +20,9 @@ from pytest_llmeval.history.location import DEFAULT_PROJECT
 from pytest_llmeval.history.packing import Identity, Packed, identify, one_line
 from pytest_llmeval.history.schema import deleted, projects, runs, versions
 from pytest_llmeval.history.store import History
-from pytest_llmeval.runs import report as reports
 from pytest_llmeval.runs.records import Record
+from pytest_llmeval.runs.report import FORMAT as REPORTS
+from pytest_llmeval.runs.report import Report, upgraded
 
 FORMAT = 1
 _REMEDY = "Give a whole file from `llmeval history backup`."
@@ -99,9 +101,7 @@ def restore(history: History, path: Path) -> tuple[Contents, list[str]]:
                     number, line = next(lines, (0, b""))
                     if not line:
                         raise EOFError
-                    report = read_stored(
-                        line, reports.Report, reports.FORMAT, path, _REMEDY, number
-                    )
+                    report = upgraded(read_stored(line, Report, REPORTS, path, _REMEDY, number))
                     identity = Identity(name, identify(report).digest)
                     names[name], _ = write_run(into, connection, Packed(report), identity)
                 notes += _restore_names(into, connection, project, names)
@@ -121,17 +121,10 @@ def _restore_names(
     known = {version.name: version for version in here.versions}
     for version in project.versions:
         run = names.get(version.run)
-        row = {
-            "description": version.description,
-            "commit": version.commit,
-            "protected": version.protected,
-        }
         if run and version.name not in known:
-            connection.execute(
-                versions.insert().values(
-                    project_id=id, name=version.name, run_id=present[run], **row
-                )
-            )
+            row = asdict(version) | {"project_id": id, "run_id": present[run]}
+            del row["run"]
+            connection.execute(versions.insert().values(row))
         elif run and known[version.name].run == run:
             if version.protected:
                 own = versions.c.project_id == id, versions.c.name == version.name

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.history import archive
@@ -16,7 +17,8 @@ from pytest_llmeval.history.packing import unpack
 from pytest_llmeval.history.schema import NEWEST_FIRST, cases, evidence, headers, runs, tags
 from pytest_llmeval.history.store import PAGE, History, NotFound, Run
 from pytest_llmeval.runs.records import Result
-from pytest_llmeval.runs.report import Report
+from pytest_llmeval.runs.report import Report, upgraded
+from pytest_llmeval.runs.search import words_in
 from pytest_llmeval.summary.run import STATES, CaseRow, wanted_tags
 from pytest_llmeval.summary.score_columns import number_for
 
@@ -52,7 +54,7 @@ def containing(column: sa.ColumnElement[str], text: str) -> list[sa.ColumnElemen
     """Conditions for each of the words to be in a case-folded column."""
     if len(text) > MAX_SEARCH:
         raise InputError(f"a search takes {MAX_SEARCH:,} characters at most. Use fewer words.")
-    return [column.contains(word, autoescape=True) for word in storable(text).casefold().split()]
+    return [column.contains(word, autoescape=True) for word in words_in(storable(text))]
 
 
 def list_cases(history: History, run: Run, asked: Filter, page: int = 1) -> CaseList:
@@ -84,7 +86,9 @@ def _rows(connection: sa.Connection, run: Run, positions: list[int]) -> list[Cas
     ]
 
 
-def _matching(connection: sa.Connection, run: Run, asked: Filter) -> tuple[Any, dict[str, int]]:
+def _matching(
+    connection: sa.Connection, run: Run, asked: Filter
+) -> tuple[NDArray[np.intp], dict[str, int]]:
     own = cases.c.run_id == run.id
     last = connection.scalar(sa.select(sa.func.max(cases.c.position)).where(own))
     pool = np.full(0 if last is None else last + 1, not asked.q.split())
@@ -111,7 +115,7 @@ def _matching(connection: sa.Connection, run: Run, asked: Filter) -> tuple[Any, 
         for tag, bits in connection.execute(query)
     }
 
-    def having(state: str) -> Any:
+    def having(state: str) -> NDArray[np.bool_]:
         mask = pool
         for number in wanted[state]:
             mask = mask & masks.get(number, False)
@@ -163,7 +167,7 @@ def cases_at(history: History, run: Run, positions: Iterable[int], traces: bool)
     return found
 
 
-def _with_archived(row: Any, traces: bytes) -> list[tuple[int, Result]]:
+def _with_archived(row: sa.Row[Any], traces: bytes) -> list[tuple[int, Result]]:
     try:
         if len(traces) < row.archive_end - row.archive_start:
             raise EOFError
@@ -195,7 +199,7 @@ def whole_report(
             found += _with_archived(row, archived[row.archive_start : row.archive_end])
         else:
             found += unpack(row.results, row.traces if traces else None)
-    report = msgspec.json.decode(zlib.decompress(header), type=Report)
+    report = upgraded(msgspec.json.decode(zlib.decompress(header), type=Report))
     report.results = [result for _, result in sorted(found, key=lambda placed: placed[0])]
     return report
 

@@ -31,7 +31,7 @@ def storable(text: str) -> str:
     return fit.replace("\0", "␀")
 
 
-def storable_json(value: Any) -> str:
+def storable_json(value: object) -> str:
     text = to_json(value).decode()
     if "\\u0000" not in text:
         return text
@@ -83,7 +83,7 @@ class Database:
             raise Unavailable(f"the history at {self.name} failed: {cause}. {remedy}.") from None
 
     def insert(
-        self, connection: sa.Connection, table: sa.Table, rows: list[tuple[Any, ...]]
+        self, connection: sa.Connection, table: sa.Table, rows: list[tuple[object, ...]]
     ) -> None:
         """Many rows, by the driver's quickest way. JSON is given as `storable_json`."""
         names = ", ".join(f'"{column.name}"' for column in table.columns)

@@ -43,7 +43,7 @@ def _decide(
     Other results under a known id get an id of their own, so that no import loses any.
     """
     size, finished = len(report.results), report.complete or report.seconds is not None
-    whole = report.complete and len(report.shards) >= (report.shard_count or 0)
+    whole = report.complete and not report.lacks_shards
     for name in (identity.run, f"{identity.run}-{identity.digest[:8]}"):
         query = sa.select(runs).where(runs.c.project_id == history.project_id, runs.c.run == name)
         if (known := connection.execute(query).first()) is None:
@@ -70,7 +70,7 @@ def write_run(
     log_size: int | None = None,
 ) -> tuple[str, Action]:
     name, action, known = _decide(history, connection, packed.report, identity)
-    values: dict[str, Any] = {"log_size": log_size}
+    values: dict[str, object] = {"log_size": log_size}
     if action != "unchanged":
         values |= {**packed.run(), "digest": identity.digest}
     if known is None:
@@ -97,7 +97,7 @@ def write_run(
 
 
 def _insert(history: History, connection: sa.Connection, parts: Iterable[Part]) -> None:
-    batches: dict[sa.Table, list[tuple[Any, ...]]] = defaultdict(list)
+    batches: dict[sa.Table, list[tuple[object, ...]]] = defaultdict(list)
     for table, row in parts:
         (batch := batches[table]).append(row)
         if len(batch) >= _BATCH:

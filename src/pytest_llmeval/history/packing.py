@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import sqlalchemy as sa
@@ -24,17 +24,16 @@ from pytest_llmeval.history import schema
 from pytest_llmeval.history.baselines import baseline_mark
 from pytest_llmeval.history.database import storable, storable_json
 from pytest_llmeval.runs.labels import label_key
-from pytest_llmeval.runs.records import Record, Result
+from pytest_llmeval.runs.records import NO_TRACE, Record, Result
 from pytest_llmeval.runs.report import Report
-from pytest_llmeval.runs.search import reasons_text
-from pytest_llmeval.summary.run import CaseRow, Outline, outline
+from pytest_llmeval.runs.search import Hit, hits_in
+from pytest_llmeval.summary.run import CaseRow, summarise
 from pytest_llmeval.summary.score_columns import number_for
 
 FORMAT = 1  # of a line in an archive
 SAMPLE_SIZE = 50  # outputs drawn for review, for each judged metric
 _GZIP = 16 + zlib.MAX_WBITS
-_NO_TRACE = msgspec.Raw(b"[]")
-Part = tuple[sa.Table, tuple[Any, ...]]  # a row, in the order of its table's columns
+Part = tuple[sa.Table, tuple[object, ...]]  # a row, in the order of its table's columns
 
 
 class Traces(Record):
@@ -72,19 +71,15 @@ def identify(report: Report) -> Identity:
     return Identity(report.run if fit else digest([report.run, report.created, mark]), mark)
 
 
-def label_number(result: Result, metric: str) -> int:
-    return number_for(*label_key(result.case, metric, result.output)[:3])
-
-
 class Packed:
-    """A report in outline, which is made before the writer's lock is taken."""
+    """A report summarised, which is done before the writer's lock is taken."""
 
     def __init__(self, report: Report) -> None:
         self.report, self.created = report, _in_utc(report.created)
-        self.outline: Outline = outline(report)
+        self.summarised = summarise(report)
 
-    def run(self) -> dict[str, Any]:
-        summary = self.outline.summary
+    def run(self) -> dict[str, object]:
+        summary = self.summarised.summary
         return {
             "created": self.created,
             "results": len(self.report.results),
@@ -96,16 +91,16 @@ class Packed:
             "branch": summary.branch and storable(summary.branch),
             "broke": summary.counts["broke"],
             "fixed": summary.counts["fixed"],
-            **{n: getattr(summary.figures, n) for n in ("cases", "quality", "cost", "latency")},
+            **{n: getattr(summary.totals, n) for n in ("cases", "quality", "cost", "latency")},
             "archive": None,
         }
 
     def parts(self, run_id: int, run: str) -> Iterator[Part]:
-        report, found = self.report, self.outline
+        report, found = self.report, self.summarised
         header = zlib.compress(to_json(msgspec.structs.replace(report, results=[])), 1)
         summary = msgspec.structs.replace(found.summary, run=run, created=self.created)
         yield schema.headers, (run_id, storable_json(summary), header)
-        yield from self._sheets(run_id)
+        yield from self._columns(run_id)
         bits: dict[str, bytearray] = defaultdict(lambda: bytearray(len(found.rows) // 8 + 1))
         places = {id(result): place for place, result in enumerate(report.results)}
         for at, (row, results) in enumerate(zip(found.rows, found.results, strict=True)):
@@ -117,25 +112,25 @@ class Packed:
             yield schema.tags, (run_id, number_for(tag), zlib.compress(members, 1))
         yield from self._reviews(run_id)
 
-    def _sheets(self, run_id: int) -> Iterator[Part]:
+    def _columns(self, run_id: int) -> Iterator[Part]:
         report = self.report
         trials = by_test_and_case(report) if report.wrote_baseline else {}
-        for place, sheet in enumerate(self.outline.sheets):
+        for place, columns in enumerate(self.summarised.columns):
             mark = None
-            if (cases := trials.get(sheet.test)) and (info := report.tests.get(sheet.test)):
-                mark = baseline_mark(build_baseline(sheet.test, info, cases))
-            model = sheet.model and storable(sheet.model)
-            yield schema.sheets, (run_id, place, mark, model, msgspec.msgpack.encode(sheet))
+            if (cases := trials.get(columns.test)) and (info := report.tests.get(columns.test)):
+                mark = baseline_mark(build_baseline(columns.test, info, cases))
+            model = columns.model and storable(columns.model)
+            yield schema.sheets, (run_id, place, mark, model, msgspec.msgpack.encode(columns))
 
     def _reviews(self, run_id: int) -> Iterator[Part]:
-        positions = {(row.test, row.case): n for n, row in enumerate(self.outline.rows)}
+        positions = {(row.test, row.case): n for n, row in enumerate(self.summarised.rows)}
         waiting = review.queue(self.report, {})
         with suppress(msgspec.ValidationError):  # it reads traces, to tell which have a judge
             waiting += review.sample(self.report, {}, SAMPLE_SIZE)
         for place, item in enumerate(waiting):
             result, metric = item.result, item.score.metric
-            at, label = positions[result.test, result.case], label_number(result, metric)
-            what = at, result.trial, storable(metric), label
+            label = number_for(*label_key(result.case, metric, result.output)[:3])
+            what = positions[result.test, result.case], result.trial, storable(metric), label
             yield schema.reviews, (run_id, item.sampled, place, *what)
 
 
@@ -153,11 +148,10 @@ def _indexes(run_id: int, at: int, row: CaseRow, results: list[Result]) -> Itera
     texts = [row.case, results[0].input]
     scores, spans = itertools.count(), itertools.count()
     for result in results:
-        texts += result.output, result.error
-        for score in result.scores:
-            texts.append(words := storable(reasons_text(score)))
-            made = _name(score.metric), score.outcome, score.value, _brief(score.reason)
-            yield schema.scores, (run_id, at, next(scores), result.trial, *made, words)
+        texts.append(result.output)
+        for hit in hits_in(result):
+            texts.append((row_of_hit := hit_columns(hit))[-1])
+            yield schema.scores, (run_id, at, next(scores), result.trial, *row_of_hit)
         with suppress(msgspec.ValidationError):  # another program's trace is kept, but not indexed
             for step in _STEPS.decode(result.trace):
                 what = step.id, _name(step.name), _name(step.kind), step.seconds
@@ -168,12 +162,17 @@ def _indexes(run_id: int, at: int, row: CaseRow, results: list[Result]) -> Itera
     yield schema.cases, (run_id, at, key, storable_json(row), storable(words))
 
 
+def hit_columns(hit: Hit) -> tuple[str, str, float | None, str, str]:
+    """The metric, outcome, value, reason and words of a row of `scores`."""
+    return _name(hit.metric or ""), hit.outcome, hit.value, _brief(hit.reason), storable(hit.words)
+
+
 def _evidence(results: list[Result], places: dict[int, int]) -> tuple[bytes, bytes | None]:
     """A case's results without their traces, and those as a gzip member for an archive."""
-    bare = to_json([(places[id(r)], msgspec.structs.replace(r, trace=_NO_TRACE)) for r in results])
+    bare = to_json([(places[id(r)], r.without_trace()) for r in results])
     packed = zlib.compress(bare, 1)
     traces = [result.trace for result in results]
-    if traces.count(_NO_TRACE) == len(traces):
+    if all(trace == NO_TRACE for trace in traces):
         return packed, None
     line = one_line(to_json(Traces(FORMAT, results[0].test, results[0].case, traces)))
     return packed, zlib.compress(line, 1, _GZIP)

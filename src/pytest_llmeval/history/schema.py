@@ -7,7 +7,7 @@ The other columns are derived from it, for lists and queries.
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
-REVISION = "0001"
+REVISION = "0002"
 JSON = sa.JSON().with_variant(JSONB(), "postgresql")
 metadata = sa.MetaData()
 
@@ -83,6 +83,7 @@ headers = _part(
     sa.Column("report", sa.LargeBinary, nullable=False),  # without its results
 )
 
+# Each test's ScoreColumns.
 sheets = _part(
     "sheets",
     _key("place"),
@@ -117,6 +118,7 @@ evidence = _part(
     sa.Column("archive_end", sa.BigInteger),
 )
 
+# What a search can find. A row with an empty metric is a trial that did not end well.
 scores = _part(
     "scores",
     _key("position"),

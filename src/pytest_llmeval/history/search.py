@@ -1,6 +1,6 @@
 """Questions across runs, about scores and about spans. The newest runs come first."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 import sqlalchemy as sa
@@ -10,6 +10,7 @@ from pytest_llmeval.history.cases import containing
 from pytest_llmeval.history.database import storable
 from pytest_llmeval.history.schema import NEWEST_FIRST, cases, headers, runs, scores, spans
 from pytest_llmeval.history.store import PAGE, History, Page, Run
+from pytest_llmeval.runs.search import check_outcome
 
 
 class Hit(msgspec.Struct):
@@ -21,7 +22,7 @@ class Hit(msgspec.Struct):
 
 
 class ScoreHit(Hit):
-    metric: str
+    metric: str | None  # null for a trial that did not end well
     outcome: str
     value: float | None
     reason: str
@@ -48,13 +49,18 @@ def find_scores(
     size: int = PAGE,
 ) -> Page[ScoreHit]:
     """`words` must all be in the score's reasons. `metric` is a name, or `test::name`."""
+    check_outcome(outcome)
     test, _, name = metric.rpartition("::")
-    where = [*_equal(scores, metric=name, outcome=outcome), *containing(scores.c.words, words)]
+    where = [*_equal(scores, outcome=outcome), *containing(scores.c.words, words)]
+    where += [scores.c.metric != ""] if name == "*" else _equal(scores, metric=name)
     if test:
         tests = {storable(t) for t, m in metrics(history, None) if applies(metric, t, m)}
         same = cases.c.run_id == scores.c.run_id, cases.c.position == scores.c.position
         where.append(sa.exists().where(*same, cases.c.outline["test"].as_string().in_(tests)))
-    return _find(history, scores, ScoreHit, where, run, page, size)
+    found = _find(history, scores, ScoreHit, where, run, page, size)
+    for hit in found.items:
+        hit.metric = hit.metric or None
+    return found
 
 
 def metrics(history: History, most: int | None = PAGE) -> set[tuple[str, str]]:
@@ -103,7 +109,7 @@ def _find(
         cases.c.run_id == sa.bindparam("id"), cases.c.position == sa.bindparam("at")
     )
     with history.database.reading() as connection:
-        rows: list[Any] = [*connection.execute(query.limit(size + 1).offset((page - 1) * size))]
+        rows = connection.execute(query.limit(size + 1).offset((page - 1) * size)).all()
         hits = [
             kind(name, created, *connection.execute(names, {"id": id, "at": at}).one(), *rest)
             for name, created, id, at, *rest in rows[:size]

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from pytest_llmeval.compare.comparison import Side, side_of
+from pytest_llmeval.compare.comparison import Variant
 from pytest_llmeval.compare.names import RECENT, match_run
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.history import schema
@@ -15,7 +15,7 @@ from pytest_llmeval.history.baselines import baseline_runs
 from pytest_llmeval.history.database import Database, storable
 from pytest_llmeval.history.schema import NEWEST_FIRST, projects, runs, versions
 from pytest_llmeval.summary.run import RunSummary
-from pytest_llmeval.summary.score_columns import Sheet
+from pytest_llmeval.summary.score_columns import ScoreColumns
 
 T = TypeVar("T")
 PAGE = 50
@@ -148,15 +148,17 @@ class History:
         with self.database.reading() as connection:
             return msgspec.convert(connection.scalar(query), RunSummary)
 
-    def side(self, name: str) -> Side | None:
+    def variant(self, name: str) -> Variant | None:
         if (run := self.get(name) if name == "baseline" else self.find(name)) is None:
             return None
         table = schema.sheets
         query = sa.select(table.c.data).where(table.c.run_id == run.id).order_by(table.c.place)
         with self.database.reading() as connection:
-            sheets = [msgspec.msgpack.decode(d, type=Sheet) for d in connection.scalars(query)]
+            tests = [
+                msgspec.msgpack.decode(d, type=ScoreColumns) for d in connection.scalars(query)
+            ]
         label = " ".join(filter(None, [run.branch, (run.commit or "")[:7]]))
-        return side_of(name, run.run, sheets, self.summary(run).complete, label)
+        return Variant(name, self.summary(run), {each.test: each for each in tests}, label)
 
     def models(self) -> tuple[Run, list[str]] | None:
         """The newest run that has several models, and their names."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from pytest_llmeval.config.policy import BUDGETS
+from pytest_llmeval.config.policy import BUDGETS, rule_name
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.models.prompts import Prompts
@@ -18,10 +18,11 @@ def problems(reference: Reference, collector: Collector, report: Report) -> Iter
         files = (collector.root / n for n in report.sources if n.endswith((".py", *DECLARED)))
         code = "\n".join(path.read_text(encoding="utf-8", errors="replace") for path in files)
         yield from _broken_prompts(prompts, code)
-        yield from _misspelt_metrics(reference, code) if whole else ()
+        report.refused.update(_misspelt_metrics(reference, code) if whole else ())
     if whole:
         labels = (job.case.labels() for job in collector.jobs.values())
-        yield from map(str, reference.own.idle_slices(labels).values())
+        report.refused |= {key: str(why) for key, why in reference.own.idle_slices(labels).items()}
+    yield from report.refused.values()
 
 
 def _broken_prompts(prompts: Prompts, code: str) -> Iterator[str]:
@@ -34,7 +35,7 @@ def _broken_prompts(prompts: Prompts, code: str) -> Iterator[str]:
             yield str(error)
 
 
-def _misspelt_metrics(reference: Reference, code: str) -> Iterator[str]:
+def _misspelt_metrics(reference: Reference, code: str) -> Iterator[tuple[str, str]]:
     """Only a run shows every name, so the gate checks the rules at its end.
 
     A plain slip is refused here: a name that is nowhere in the project, and nearly one that is.
@@ -54,7 +55,7 @@ def _misspelt_metrics(reference: Reference, code: str) -> Iterator[str]:
         absent = name not in (*known, *BUDGETS, "*") and _letters(name) not in letters
         if absent and difflib.get_close_matches(name, known, cutoff=0.8):
             problem = f"no metric is named {name!r}. {suggestion(name, known)}"
-            yield str(reference.own.error(problem, "gate", "metrics", key))
+            yield rule_name(key), str(reference.own.error(problem, "gate", "metrics", key))
 
 
 def _letters(text: str) -> str:

@@ -52,7 +52,7 @@ Labels = dict[LabelKey, Label]
 
 
 def label_key(
-    case: str, metric: str, output: Any, test: str = "", fields: dict[str, Any] | None = None
+    case: str, metric: str, output: object, test: str = "", fields: dict[str, Any] | None = None
 ) -> LabelKey:
     shown = {name: value for name, value in (fields or {}).items() if value is not None}
     beside = digest(plain(shown), 32) if shown else ""

@@ -57,6 +57,7 @@ def merge(reports: list[Report]) -> Report:
 def absorb(report: Report, other: Report) -> None:
     """Add what another process or shard learnt about the tests."""
     report.sources = other.sources | report.sources
+    report.refused = other.refused | report.refused
     report.collected = sorted({*report.collected, *other.collected})
     for test, theirs in other.tests.items():
         ours = report.tests.setdefault(test, copy.copy(theirs))

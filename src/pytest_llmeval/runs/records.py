@@ -8,7 +8,7 @@ import msgspec
 Outcome = Literal["pass", "miss", "error", "skip"]
 Status = Literal["ran", "failed", "error", "skipped"]
 NO_LABEL = "(none)"
-_NO_TRACE = msgspec.Raw(b"[]")
+NO_TRACE = msgspec.Raw(b"[]")
 
 
 class Record(msgspec.Struct, omit_defaults=True, gc=False):
@@ -122,14 +122,14 @@ class Result(Record):
     stages: dict[str, float | None] | None = None  # seconds in each traced function
     repeats_draw: bool = False  # a fixture or stage gave it what an earlier trial's calls made
     # The spans, left encoded: they are large and rarely read.
-    trace: msgspec.Raw = msgspec.field(default_factory=lambda: _NO_TRACE)
+    trace: msgspec.Raw = msgspec.field(default_factory=lambda: NO_TRACE)
 
     @property
     def key(self) -> tuple[str, str, int]:
         return self.test, self.case, self.trial
 
     def without_trace(self) -> "Result":
-        return msgspec.structs.replace(self, trace=_NO_TRACE)
+        return msgspec.structs.replace(self, trace=NO_TRACE)
 
     def spans(self) -> list[Span]:
         return msgspec.json.decode(self.trace, type=list[Span])

@@ -1,5 +1,6 @@
 """The report: everything about one run, in one file."""
 
+import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -48,6 +49,7 @@ class Report(Record, kw_only=True):
     complete: bool
     gate: Verdict
     stopped: str | None = None  # why the run ended early
+    refused: dict[str, str] = {}  # the names in the policy that kept it from starting, and why
     seconds: float | None = None
     commit: str | None = None
     branch: str | None = None
@@ -61,6 +63,10 @@ class Report(Record, kw_only=True):
     narrowed: bool = False  # whether arguments may have left eval tests uncollected
     sources: dict[str, str] = {}  # a hash of each file that the results depend on
     results: list[Result]
+
+    @property
+    def lacks_shards(self) -> bool:
+        return len(self.shards) < (self.shard_count or 0)
 
 
 def unjudged_report(reason: str, run: str = "") -> Report:
@@ -86,7 +92,28 @@ def json_with_rows(
 
 
 def read_report(path: Path) -> Report:
-    return read_stored(read_bytes(path), Report, FORMAT, path, "Run pytest to write a new report.")
+    remedy = "Run pytest to write a new report."
+    return upgraded(read_stored(read_bytes(path), Report, FORMAT, path, remedy))
+
+
+def upgraded(report: Report) -> Report:
+    """llmeval 0.1.0 stored these facts only as sentences, and never set `gate.partial`."""
+    gate = report.gate
+    if gate.partial is not None:
+        return report
+    gate.drift = {}
+    for note in gate.notes:
+        if note.startswith("This was a partial run"):
+            gate.partial = True
+        elif note.startswith("The calibration of"):
+            gate.drift.setdefault("calibration", []).append(note)
+        elif ": the served model has changed: " in note:
+            gate.drift.setdefault("model", []).append(note)
+    if named := re.fullmatch(r".* \((.+)\)", gate.base or ""):
+        gate.base_ref = named[1]
+    if refused := re.search(r"quality_gate.yaml:\d+: [^']*'(.+?)'", report.stopped or ""):
+        report.refused = report.refused or {refused[1]: refused.string}
+    return report
 
 
 def short_name(test: str) -> str:

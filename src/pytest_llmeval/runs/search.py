@@ -1,64 +1,83 @@
-"""Finds results by metric, outcome, metadata or the words in a reason."""
+"""What a search can find in a result. `llmeval search` reads it, and the history indexes it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
+from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.files import as_text
 from pytest_llmeval.runs.labels import is_labelled
 from pytest_llmeval.runs.records import MetricScore, Result
 
-Hit = tuple[Result, MetricScore | None]  # None for a trial that did not end well
-OUTCOMES = ("pass", "miss", "error", "skip", "failed", "review", "labelled")
+OUTCOMES = ("pass", "miss", "error", "skip", "failed")
+LABEL_STATES = ("review", "labelled")
+
+
+class Hit(NamedTuple):
+    """A score, or with no metric, a trial that did not end well."""
+
+    metric: str | None
+    outcome: str
+    value: float | None
+    reason: str
+    score: MetricScore | None = None
+
+    @property
+    def words(self) -> str:
+        """What a search for words reads, case-folded."""
+        details = self.score and self.score.details
+        return ("\n".join([self.reason, *_reasons(details)]) if details else self.reason).casefold()
+
+
+def hits_in(result: Result) -> Iterator[Hit]:
+    if result.status != "ran":
+        outcome = "skip" if result.status == "skipped" else result.status
+        yield Hit(None, outcome, None, result.error or "")
+    for score in result.scores:
+        yield Hit(score.metric, score.outcome, score.value, score.reason, score)
+
+
+def words_in(query: str) -> list[str]:
+    return query.casefold().split()
+
+
+def check_outcome(outcome: str | None, known: tuple[str, ...] = OUTCOMES) -> None:
+    if outcome and outcome not in known:
+        raise InputError(f"no outcome is named {outcome!r}. {suggestion(outcome, known)}")
 
 
 def search(
     results: Iterable[Result],
-    words: Sequence[str] = (),
+    query: str = "",
     *,
     metric: Callable[[str, str], bool] | None = None,
     outcome: str | None = None,
     where: dict[str, str] | None = None,
-) -> Iterator[Hit]:
+) -> Iterator[tuple[Result, Hit]]:
     """Everything given must hold. `metric` is told a test and a metric's name."""
-    wanted = [word.casefold() for word in words]
+    words = words_in(query)
     for result in results:
-        if not all(_has(result.metadata.get(key), value) for key, value in (where or {}).items()):
-            continue
-        ended = "skip" if result.status == "skipped" else result.status
-        stopped = ended != "ran" and not metric
-        if stopped and outcome in (None, ended) and _says((result.error or "").casefold(), wanted):
-            yield result, None
-        for score in result.scores:
-            if (
-                (not outcome or _stands(score, outcome))
-                and (not metric or metric(result.test, score.metric))
-                and (not wanted or _says(reasons_text(score), wanted))
-            ):
-                yield result, score
+        if all(_has(result.metadata.get(key), value) for key, value in (where or {}).items()):
+            for hit in hits_in(result):
+                if (
+                    (not outcome or _stands(hit, outcome))
+                    and (not metric or (hit.metric and metric(result.test, hit.metric)))
+                    and (not words or all(map(hit.words.__contains__, words)))
+                ):
+                    yield result, hit
 
 
-def _has(value: Any, wanted: str) -> bool:
+def _has(value: object, wanted: str) -> bool:
     values = value if isinstance(value, list) else [value]
     return any(as_text(item).casefold() == wanted.casefold() for item in values)
 
 
-def _stands(score: MetricScore, outcome: str) -> bool:
-    if outcome == "review":
-        return "review" in (score.details or ())
-    return is_labelled(score) if outcome == "labelled" else score.outcome == outcome
+def _stands(hit: Hit, outcome: str) -> bool:
+    if outcome not in LABEL_STATES or hit.score is None:
+        return hit.outcome == outcome
+    return "review" in (hit.score.details or ()) if outcome == "review" else is_labelled(hit.score)
 
 
-def _says(text: str, words: list[str]) -> bool:
-    return all(word in text for word in words)
-
-
-def reasons_text(score: MetricScore) -> str:
-    """What a search of a score reads, case-folded."""
-    text = "\n".join([score.reason, *_reasons(score.details)]) if score.details else score.reason
-    return text.casefold()
-
-
-def _reasons(details: Any) -> Iterator[str]:
+def _reasons(details: object) -> Iterator[str]:
     """Those of a score's items, jurors and arbiter."""
     if isinstance(details, dict) and isinstance(details.get("reason"), str):
         yield details["reason"]

@@ -6,6 +6,7 @@ from pytest_llmeval.runs.records import Record, Usage
 
 # `open` means that more trials could still decide it, `undecided` that none are left.
 Standing = Literal["pass", "blocked", "open", "undecided", "new"]
+Drift = Literal["model", "calibration"]
 
 
 class Comparison(Record):
@@ -47,6 +48,10 @@ class Budget(Record):
     max_rise: float | None = None
     why: str = ""
 
+    @property
+    def is_limited(self) -> bool:
+        return self.ceiling is not None or self.max_rise is not None
+
 
 class CaseChange(Record):
     """A case whose score moved, or one that missed with no baseline to compare."""
@@ -75,6 +80,13 @@ class Verdict(Record):
     fixed: list[CaseChange] = []
     weakened: list[str] = []  # the reasons that accepting would lift
     wanted: dict[str, int] = {}  # trials that each test needs before the gate can decide
-    base: str | None = None  # the git ref that the baseline and policy came from
+    base: str | None = None  # the git ref that the baseline and policy came from, or a name for it
+    base_ref: str | None = None  # the ref itself, where `base` is only a name for it
+    partial: bool | None = None  # whether it allowed for evals that were not asked to run
+    drift: dict[Drift, list[str]] = {}  # the notes on what moved with no change to the project
     usage: Usage | None = None
     judge_usage: Usage | None = None
+
+    def note_drift(self, kind: Drift, note: str) -> None:
+        self.notes.append(note)
+        self.drift.setdefault(kind, []).append(note)

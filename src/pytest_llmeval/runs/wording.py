@@ -47,8 +47,8 @@ def chance(p_value: float) -> str:
     return "under 1 run in 100,000" if p_value < 1e-5 else f"1 run in {1 / p_value:,.0f}"
 
 
-def label(test: str, metric: str, group: str | None = None) -> str:
-    return f"{short_name(test)}::{metric}" + (f" [{group}]" if group else "")
+def label(test: str, metric: str | None, group: str | None = None) -> str:
+    return short_name(test) + (f"::{metric}" if metric else "") + (f" [{group}]" if group else "")
 
 
 def sentences(verdict: Verdict, standing: Standing) -> list[str]:

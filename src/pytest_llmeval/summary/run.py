@@ -1,4 +1,4 @@
-"""A run in outline: a summary, and a short row for each case, the worst first."""
+"""A run summarised: its totals, and a short row for each case, the worst first."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -6,18 +6,26 @@ from dataclasses import dataclass
 import msgspec
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.gate.alignment import by_test_and_case
+from pytest_llmeval.gate.alignment import by_test_and_case, slice_names
+from pytest_llmeval.gate.metric_checks import unpaired
 from pytest_llmeval.runs.records import Outcome, Record, Result
 from pytest_llmeval.runs.report import Eval, Report
 from pytest_llmeval.runs.verdict import CaseChange, Verdict
-from pytest_llmeval.summary.score_columns import Figures, Sheet, overall, sheets_of
+from pytest_llmeval.summary.evals import changed_cases, whole_metrics
+from pytest_llmeval.summary.score_columns import (
+    ScoreColumns,
+    Totals,
+    columns_of,
+    tables_of,
+    totals_of,
+)
 
 STATES = ("broke", "error", "miss", "fixed", "pass", "skip", "stage")  # in the order of a list
 MAX_SLICE_VALUES = 50  # a metadata key with more values than this is an id, not a slice
 _WORST_FIRST: tuple[Outcome, ...] = ("error", "miss", "pass", "skip")
 
 
-class Chip(Record):
+class CaseScore(Record):
     """One metric on one case, over its trials."""
 
     metric: str
@@ -36,17 +44,17 @@ class CaseRow(Record):
     input: str
     output: str
     reason: str
-    chips: list[Chip]
+    scores: list[CaseScore] = msgspec.field(name="chips")
     slices: list[str] = []
     was: str = ""  # the start of the baseline's output
 
     def tags(self) -> set[str]:
         """A filter asks for cases that have all of its tags: see `wanted_tags`."""
         tags = {f"test:{self.test}", self.outcome, *(f"slice:{name}" for name in self.slices)}
-        for chip in self.chips:
-            tags |= {f"metric:{chip.metric}", f"{chip.outcome}:{chip.metric}"}
-            if chip.moved:
-                tags |= {chip.moved, f"{chip.moved}:{chip.metric}"}
+        for mean in self.scores:
+            tags |= {f"metric:{mean.metric}", f"{mean.outcome}:{mean.metric}"}
+            if mean.moved:
+                tags |= {mean.moved, f"{mean.moved}:{mean.metric}"}
         return tags
 
 
@@ -77,22 +85,23 @@ class RunSummary(Record):
     seconds: float | None
     gate: Verdict  # without its lists of cases
     tests: dict[str, Eval]  # likewise
-    figures: Figures
     counts: dict[str, int]  # cases in each of STATES, and "all"
     slices: list[str]
     tallies: list[Tally]
+    totals: Totals = msgspec.field(name="figures")
     order: list[str] = []  # of the tests, as they were collected
+    trials: int | None = None  # when fixed beforehand
 
 
 @dataclass(frozen=True)
-class Outline:
+class SummarisedRun:
     summary: RunSummary
-    sheets: list[Sheet]
+    columns: list[ScoreColumns]
     rows: list[CaseRow]
     results: list[list[Result]]  # each row's trials
 
 
-def outline(report: Report) -> Outline:
+def summarise(report: Report) -> SummarisedRun:
     moves: dict[tuple[str, str], dict[str, CaseChange]] = defaultdict(dict)
     for change in (*report.gate.broke, *report.gate.fixed):
         if change.before is not None:
@@ -110,46 +119,36 @@ def outline(report: Report) -> Outline:
         if row.test in stages and row.state == "skip":
             row.state = row.outcome = "stage"
     order = sorted(range(len(rows)), key=lambda n: (STATES.index(rows[n].state), _fall(rows[n])))
-    counts: Counter[str] = Counter(all=len(rows))
-    for row in rows:
-        counts.update({row.outcome, *(chip.moved for chip in row.chips if chip.moved)})
-    sheets = sheets_of(report)
+    counts = Counter(row.outcome for row in rows)
+    counts.update(changed_cases(report.gate), all=len(rows))
+    tables = tables_of(report)
+    columns = [columns_of(table, report) for table in tables]
+    # A run that was killed has results, and no verdict on them.
+    metrics = report.gate.comparisons or [unpaired(t, m) for t in tables for m in t.columns]
+    selected = any(info.selected is not None for info in report.tests.values())
     summary = RunSummary(
         report.run,
         report.created,
         report.complete,
-        _is_partial(report),
+        report.gate.partial or report.lacks_shards or selected,
         report.wrote_baseline,
         report.commit,
         report.branch,
         report.seconds,
         msgspec.structs.replace(report.gate, broke=[], fixed=[]),
         {t: msgspec.structs.replace(e, cases=[], selected=None) for t, e in report.tests.items()},
-        overall(sheets),
         {state: counts[state] for state in ("all", *STATES)},
         sorted({name for row in rows for name in row.slices}),
         _tallies(cases),
+        totals_of(columns, (metric.now for metric in whole_metrics(metrics).values())),
         list(report.tests),
+        report.trials,
     )
-    return Outline(summary, sheets, [rows[n] for n in order], [cases[n] for n in order])
-
-
-def _is_partial(report: Report) -> bool:
-    return (
-        len(report.shards) < (report.shard_count or 0)
-        or any(info.selected is not None for info in report.tests.values())
-        or any("partial run" in note for note in report.gate.notes)
-    )
+    return SummarisedRun(summary, columns, [rows[n] for n in order], [cases[n] for n in order])
 
 
 def _fall(row: CaseRow) -> float:
-    return sum(min((c.value or 0) - c.before, 0) for c in row.chips if c.before is not None)
-
-
-def _labels(result: Result, key: str) -> list[str]:
-    value = result.metadata.get(key)
-    values = value if isinstance(value, list) else [value]
-    return [f"{key}={item}"[:200] for item in values if item is not None]
+    return sum(min((c.value or 0) - c.before, 0) for c in row.scores if c.before is not None)
 
 
 def _slice_keys(cases: list[list[Result]]) -> set[str]:
@@ -157,19 +156,19 @@ def _slice_keys(cases: list[list[Result]]) -> set[str]:
     for results in cases:
         for key in results[0].metadata:
             if len(seen[key]) <= MAX_SLICE_VALUES:
-                seen[key].update(_labels(results[0], key))
+                seen[key].update(slice_names(results[0], key))
     return {key for key, values in seen.items() if len(values) <= MAX_SLICE_VALUES}
 
 
 def _row(results: list[Result], moves: dict[str, CaseChange], keys: set[str]) -> CaseRow:
     first = results[0]
-    chips = _chips(results, moves)
-    outcomes = {chip.outcome for chip in chips}
+    means = _case_scores(results, moves)
+    outcomes = {mean.outcome for mean in means}
     if any(result.status in ("failed", "error") for result in results):
         outcomes.add("error")
     outcome = min(outcomes, key=_WORST_FIRST.index, default="skip")
-    state = min({outcome, *(chip.moved for chip in chips if chip.moved)}, key=STATES.index)
-    moved = {chip.metric for chip in chips if chip.moved == state}
+    state = min({outcome, *(mean.moved for mean in means if mean.moved)}, key=STATES.index)
+    moved = {mean.metric for mean in means if mean.moved == state}
 
     def merit(result: Result) -> float:
         scores = [s for s in result.scores if s.outcome != "skip"]
@@ -190,8 +189,8 @@ def _row(results: list[Result], moves: dict[str, CaseChange], keys: set[str]) ->
         _short(first.input),
         _short(shown.output),
         _short(shown.error or (faults[0].reason if faults else None)),
-        chips,
-        [name for key in first.metadata if key in keys for name in _labels(first, key)],
+        means,
+        [name[:200] for key in first.metadata if key in keys for name in slice_names(first, key)],
         next((change.output_before for change in moves.values()), ""),
     )
 
@@ -200,22 +199,22 @@ def _short(value: object) -> str:
     return "" if value is None else excerpt(value, 200)
 
 
-def _chips(results: list[Result], moves: dict[str, CaseChange]) -> list[Chip]:
+def _case_scores(results: list[Result], moves: dict[str, CaseChange]) -> list[CaseScore]:
     by_metric = defaultdict(list)
     for result in results:
         for score in result.scores:
             by_metric[score.metric].append(score)
-    chips = []
+    means = []
     for metric, scores in by_metric.items():
         counted = [score.value or 0.0 for score in scores if score.outcome != "skip"]
         measured = any(score.value is not None for score in scores)
         outcome = min((score.outcome for score in scores), key=_WORST_FIRST.index)
-        chip = Chip(metric, sum(counted) / len(counted) if measured else None, outcome)
+        mean = CaseScore(metric, sum(counted) / len(counted) if measured else None, outcome)
         if change := moves.get(metric):
-            chip.before = change.before
-            chip.moved = "broke" if change.after < (change.before or 0) else "fixed"
-        chips.append(chip)
-    return chips
+            mean.before = change.before
+            mean.moved = "broke" if change.after < (change.before or 0) else "fixed"
+        means.append(mean)
+    return means
 
 
 def _tallies(cases: list[list[Result]]) -> list[Tally]:

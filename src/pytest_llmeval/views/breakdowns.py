@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from pytest_llmeval.runs.report import Report, short_name
 from pytest_llmeval.runs.wording import amount, label, percent
+from pytest_llmeval.views.verdict_rows import USAGE
 
 Table = tuple[str, list[list[str]]]  # a title, and rows under a header
-_USAGE = {"cost": "cost per case", "tokens": "tokens per case", "latency": "median latency"}
 _MAX_LABELS = 12
 
 
@@ -28,12 +28,12 @@ def _models(report: Report) -> Iterator[Table]:
             [
                 test.partition("[")[2].removesuffix("]"),
                 *("" if (now := scores.get((test, m))) is None else percent(now) for m in metrics),
-                *(used.get((test, name), "") for name in _USAGE),
+                *(used.get((test, name), "") for name in USAGE),
             ]
             for test in tests
         ]
         if len(tests) > 1 and metrics:
-            yield f"{short_name(function)} by model", [["model", *metrics, *_USAGE.values()], *rows]
+            yield f"{short_name(function)} by model", [["model", *metrics, *USAGE.values()], *rows]
 
 
 def _confusions(report: Report) -> Iterator[Table]:

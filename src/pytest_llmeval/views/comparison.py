@@ -5,12 +5,13 @@ import io
 import re
 from collections.abc import Iterator
 
-from pytest_llmeval.compare.comparison import Cell, Versus
+from pytest_llmeval.compare.comparison import Cell, RunComparison
 from pytest_llmeval.runs.wording import amount, percent, some
-from pytest_llmeval.summary.score_columns import Figures
-from pytest_llmeval.views import markdown, terminal, verdict_rows
+from pytest_llmeval.summary.evals import test_names
+from pytest_llmeval.summary.score_columns import Totals
+from pytest_llmeval.views import markdown, terminal
+from pytest_llmeval.views.verdict_rows import USAGE, interval, rise, signed
 
-USAGE = {"cost": "cost per case", "tokens": "tokens per case", "latency": "median latency"}
 _COLUMNS = ("score", "change", "95% interval", "scored", "broke", "fixed", "")
 _COLOURS: dict[str, terminal.Colour] = {"worse": "red", "better": "green", "unclear": "yellow"}
 _CSV_COLUMNS = (
@@ -21,32 +22,20 @@ _CSV_COLUMNS = (
 _NOT_TEXT = r"(?is)\s*[=+\-@＝＋－＠].*|[\t\r'].*|[\d\s.,/:%$e+-]*\d[\d\s.,/:%e+-]*|true|false"
 
 
-def rise(now: float | None, before: float | None) -> str:
-    if now is None or not before or not round(now / before - 1, 2):
-        return ""
-    return f"{now / before - 1:+.0%}"
-
-
-def interval(bounds: tuple[float, float] | None) -> str:
-    return (
-        " to ".join(map(verdict_rows.signed, bounds)) if bounds and bounds[0] != bounds[1] else ""
-    )
-
-
-def _totals(versus: Versus) -> list[list[str]]:
-    first = versus.sides[0].figures
+def _totals(compared: RunComparison) -> list[list[str]]:
+    first = compared.variants[0].totals
     rows = [["", "quality", *USAGE.values(), "cases"]]
-    for side in versus.sides:
-        figures = side.figures
-        quality = "unknown" if figures.quality is None else percent(figures.quality)
-        used = [_usage(name, figures, first) for name in USAGE]
-        rows.append([side.name, quality, *used, f"{figures.cases:,}"])
+    for variant in compared.variants:
+        totals = variant.totals
+        quality = "unknown" if totals.quality is None else percent(totals.quality)
+        used = [_usage(name, totals, first) for name in USAGE]
+        rows.append([variant.name, quality, *used, f"{totals.cases:,}"])
     return rows
 
 
-def _usage(name: str, figures: Figures, first: Figures) -> str:
-    change = rise(getattr(figures, name), getattr(first, name))
-    return amount(name, getattr(figures, name)) + (f" ({change})" if change else "")
+def _usage(name: str, totals: Totals, first: Totals) -> str:
+    change = rise(getattr(totals, name), getattr(first, name))
+    return amount(name, getattr(totals, name)) + (f" ({change})" if change else "")
 
 
 def _figures(cell: Cell | None) -> list[str]:
@@ -54,7 +43,7 @@ def _figures(cell: Cell | None) -> list[str]:
         return ["not run", *[""] * 6]
     return [
         "skipped" if cell.score is None else percent(cell.score),
-        "" if cell.change is None else verdict_rows.signed(cell.change),
+        "" if cell.change is None else signed(cell.change),
         interval(cell.interval),
         f"{cell.scored}/{cell.cases}",
         *(f"{number:,}" if cell.paired else "" for number in (cell.broke, cell.fixed)),
@@ -62,69 +51,73 @@ def _figures(cell: Cell | None) -> list[str]:
     ]
 
 
-def _metrics(versus: Versus) -> Iterator[tuple[str, list[list[str]]]]:
-    names = verdict_rows.test_names(versus.usage)
-    for row in versus.rows:
-        pairs = zip(versus.sides, row.cells, strict=True)
+def _metrics(compared: RunComparison) -> Iterator[tuple[str, list[list[str]]]]:
+    names = test_names(compared.usage)
+    for row in compared.rows:
+        pairs = zip(compared.variants, row.cells, strict=True)
         yield f"{names[row.test]}::{row.metric}", [[s.name, *_figures(cell)] for s, cell in pairs]
 
 
-def versus_lines(versus: Versus, width: int = 100) -> list[terminal.Line]:
-    lines: list[terminal.Line] = [(text, "") for text in terminal.table(_totals(versus))]
-    metrics = list(_metrics(versus))
+def comparison_lines(compared: RunComparison, width: int = 100) -> list[terminal.Line]:
+    lines: list[terminal.Line] = [(text, "") for text in terminal.table(_totals(compared))]
+    metrics = list(_metrics(compared))
     header, *body = terminal.table([["", *_COLUMNS], *(r for _, rows in metrics for r in rows)])
     lines += [("", ""), (header, "")]
-    for (title, _), row in zip(metrics, versus.rows, strict=True):
+    for (title, _), row in zip(metrics, compared.rows, strict=True):
         lines.append((title, "bold"))
         lines += [(body.pop(0), _COLOURS.get(c.standing if c else "", "")) for c in row.cells]
-        for side, cell in zip(versus.sides, row.cells, strict=True):
+        for variant, cell in zip(compared.variants, row.cells, strict=True):
             if cell and cell.standing == "worse" and cell.broke:
                 broke = some((move.case for move in cell.moves[: cell.broke]), 8)
-                lines += terminal.wrapped(f"broke in {side.name}: {broke}", width, "    ")
+                lines += terminal.wrapped(f"broke in {variant.name}: {broke}", width, "    ")
     lines.append(("", ""))
-    for note in (_legend(versus), *versus.notes):
+    for note in (_legend(compared), *compared.notes):
         lines += terminal.wrapped(note, width)
     return [(terminal.inert(text), colour) for text, colour in lines]
 
 
-def _legend(versus: Versus) -> str:
-    return f"Changes are in points against {versus.sides[0].name}, over the cases that both have."
+def _legend(compared: RunComparison) -> str:
+    return (
+        f"Changes are in points against {compared.variants[0].name}, over the cases that both have."
+    )
 
 
-def versus_markdown(versus: Versus) -> str:
+def comparison_markdown(compared: RunComparison) -> str:
     def table(header: list[str], rows: list[list[str]], names: int) -> str:
         rule = [":--"] * names + ["--:"] * (len(header) - names)
         texts = [header, rule, *([*map(markdown.text, row)] for row in rows)]
-        return "".join(f"| {' | '.join(row)} |\n" for row in texts)
+        return "".join(markdown.table_row(row) + "\n" for row in texts)
 
-    header, *totals = _totals(versus)
+    header, *totals = _totals(compared)
     rows = [
         [title if n == 0 else "", *row]
-        for title, group in _metrics(versus)
+        for title, group in _metrics(compared)
         for n, row in enumerate(group)
     ]
-    notes = "".join(f"- {markdown.text(note)}\n" for note in (_legend(versus), *versus.notes))
+    notes = "".join(f"- {markdown.text(note)}\n" for note in (_legend(compared), *compared.notes))
     return "\n".join([table(header, totals, 1), table(["metric", "", *_COLUMNS], rows, 2), notes])
 
 
-def versus_csv(versus: Versus) -> bytes:
-    """A row for each metric and side, then for each test's usage. Scores are shares of 1."""
+def comparison_csv(compared: RunComparison) -> bytes:
+    """A row for each metric and variant, then for each test's usage. Scores are shares of 1."""
     rows: list[list[object]] = []
-    for row in versus.rows:
-        for side, c in zip(versus.sides, row.cells, strict=True):
+    for row in compared.rows:
+        for variant, c in zip(compared.variants, row.cells, strict=True):
             if c:
                 change = [c.change, *(c.interval or (None, None)), c.p_value, c.standing]
                 counts = [c.scored, c.cases, c.paired, c.trials, c.broke, c.fixed]
-                rows.append([row.test, row.metric, side.name, side.run, c.score, *change, *counts])
-    for test, usages in versus.usage.items():
+                rows.append(
+                    [row.test, row.metric, variant.name, variant.run, c.score, *change, *counts]
+                )
+    for test, usages in compared.usage.items():
         for name in USAGE:
             before = getattr(usages[0], name, None)
-            for n, (side, usage) in enumerate(zip(versus.sides, usages, strict=True)):
+            for n, (variant, usage) in enumerate(zip(compared.variants, usages, strict=True)):
                 if usage:
                     now = getattr(usage, name)
                     moved = None if now is None or before is None or not n else now - before
                     rest = [*[None] * 5, usage.cases, *[None] * 4]
-                    rows.append([test, name, side.name, side.run, now, moved, *rest])
+                    rows.append([test, name, variant.name, variant.run, now, moved, *rest])
     out = io.StringIO()
     csv.writer(out).writerows([_CSV_COLUMNS, *(map(_spreadsheet, row) for row in rows)])
     return out.getvalue().encode()

@@ -11,7 +11,7 @@ from pytest_llmeval.runs.wording import count, percent
 from pytest_llmeval.views import verdict_rows
 from pytest_llmeval.views.search import COLOURS
 from pytest_llmeval.views.terminal import Line, conclusion, inert
-from pytest_llmeval.views.trace import Trace
+from pytest_llmeval.views.trace import trace_lines
 from pytest_llmeval.views.values import value_lines
 
 SHOWN_CHARACTERS = 1000  # of each text, unless all is asked for
@@ -52,12 +52,10 @@ class _Case:
         yield from self._values("  ", **self._summary())
         for score in self.found.scores:
             yield from self._score(score)
-        trace = Trace(result.spans(), self.width, self.most)
         left_out = {s.metric for s in result.scores} - {s.metric for s in self.found.scores}
-        roots = [s for s in trace.roots if s.kind != "metric" or s.name not in left_out]
-        if roots:
+        if trace := list(trace_lines(result.spans(), left_out, self.width, self.most)):
             yield from (("", ""), ("  Trace", "bold"))
-            yield from trace.lines(roots, "    ")
+            yield from trace
 
     def _summary(self) -> dict[str, object]:
         result, old = self.found.shown, self.found.baseline

@@ -1,7 +1,7 @@
 """The history's lists, for a terminal."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.runs.report import short_name
@@ -87,7 +87,7 @@ def span_lines(found: "Page[SpanHit]") -> list[Line]:
     return _table("run test case span time error", rows, "No span fits.") + _more(found)
 
 
-def _more(found: "Page[Any]") -> list[Line]:
+def _more(found: "Page[ScoreHit] | Page[SpanHit]") -> list[Line]:
     return [("There are more: raise --limit.", "")] if found.more else []
 
 

@@ -1,14 +1,15 @@
 """A verdict as GitHub-flavoured Markdown. Every text from a user or model stays text."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.runs.report import Eval, Report
+from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.verdict import CaseChange
-from pytest_llmeval.runs.wording import count
+from pytest_llmeval.summary.evals import Entry, by_group, standing_of, test_names
 from pytest_llmeval.views import verdict_rows
 from pytest_llmeval.views.breakdowns import breakdowns
+from pytest_llmeval.views.tables import without_empty_columns
 from pytest_llmeval.views.terminal import inert
 
 MAX_BYTES = 60_000  # GitHub refuses a comment of over 65,536 characters
@@ -50,22 +51,23 @@ def verdict_markdown(report: Report, link: str | None = None, commit: str | None
     page.add_rows("", _bullets(verdict.reasons), "reasons", share=0.3)
     steps = [f"**Next:** {sentence(step)}\n" for step in verdict.next_steps]
     page.add_rows("", steps, "steps", share=0.2)
-    page.add_rows(*_figures(report), "rows", share=0.5)
+    page.add_rows(*_table(("test", *verdict_rows.COLUMNS), list(_rows(report))), "rows", share=0.5)
     page.add_rows(
         "", _bullets([verdict_rows.spending(verdict), *verdict.notes]), "notes", share=0.2
     )
     tables = breakdowns(report)
+    broke_heading, fixed_heading = verdict_rows.headings(verdict)
     for title, changes, share in (
-        (verdict_rows.broke_title(verdict), verdict.broke, 0.8 if verdict.fixed or tables else 1),
-        ("Fixed", verdict.fixed, 0.7 if tables else 1),
+        (broke_heading, verdict.broke, 0.8 if verdict.fixed or tables else 1),
+        (fixed_heading, verdict.fixed, 0.7 if tables else 1),
     ):
         if cases := verdict_rows.by_case(changes):
-            names = verdict_rows.test_names({change.test for change in changes})
+            names = test_names({change.test for change in changes})
             header, rows = _table(
                 ("case", "score", "input", "before", "now", "reason"),
                 [_case(changes, names) for changes in cases[:_MAX_CASES]],
             )
-            page.add(f"<details><summary>{title}: {count(len(cases), 'case')}</summary>")
+            page.add(f"<details><summary>{title}</summary>")
             page.add_rows(header, rows, "cases", share, len(cases))
             page.add("</details>")
     if tables:
@@ -120,39 +122,31 @@ def _bullets(sentences: list[str]) -> list[str]:
 
 def _table(titles: Iterable[str], rows: list[list[str]]) -> tuple[str, list[str]]:
     """The header and the rows, from cells that are Markdown. Empty columns go."""
-
-    def line(row: Sequence[str]) -> str:
-        return f"| {' | '.join(row)} |"
-
-    columns = [column for column in zip(titles, *rows, strict=True) if any(column[1:])]
-    if not columns:
+    if not (kept := without_empty_columns([list(titles), *rows])):
         return "", []
-    header, *body = zip(*columns, strict=True)
-    return f"{line(header)}\n{line(['---'] * len(header))}", list(map(line, body))
+    header, *body = map(table_row, kept)
+    return f"{header}\n{table_row(['---'] * len(kept[0]))}", body
 
 
-def _figures(report: Report) -> tuple[str, list[str]]:
-    return _table(("test", *verdict_rows.COLUMNS), list(_rows(report)))
+def table_row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def _rows(report: Report) -> Iterator[list[str]]:
-    verdict, group = report.gate, ""
-    tests = verdict_rows.sections(verdict)
-    names = verdict_rows.test_names(tests)
-    known = {test: report.tests.get(test, Eval("", [])) for test in (*report.tests, *tests)}
-    for test in sorted(filter(tests.get, known), key=lambda test: known[test].group or ""):
-        info, entries = known[test], tests[test]
-        if info.group and info.group != group:
-            group = info.group
+    verdict = report.gate
+    for group, tests in by_group(verdict, report.tests).items():
+        if group:
             yield [_bold(text(excerpt(group))), *[""] * len(verdict_rows.COLUMNS)]
-        title = text(verdict_rows.heading(excerpt(names[test]), entries))
-        if info.description:
-            title += f"<br><sub>{text(excerpt(info.description, 200))}</sub>"
-        for number, entry in enumerate(entries):
-            row = [text(excerpt(cell)) for cell in verdict_rows.cells(entry, verdict)]
-            if entry.standing == "blocked" and verdict.verdict == "blocked":
-                row = list(map(_bold, row))
-            yield ["" if number else title, *row]
+        for test in tests:
+            title = text(excerpt(test.name) + verdict_rows.size(test))
+            if test.info.description:
+                title += f"<br><sub>{text(excerpt(test.info.description, 200))}</sub>"
+            entries: list[Entry] = [*test.metrics, *test.budgets]
+            for number, entry in enumerate(entries):
+                row = [text(excerpt(cell)) for cell in verdict_rows.cells(entry, verdict)]
+                if standing_of(entry, verdict) == "blocked":
+                    row = list(map(_bold, row))
+                yield ["" if number else title, *row]
 
 
 def _case(changes: list[CaseChange], names: dict[str, str]) -> list[str]:

@@ -1,11 +1,9 @@
 """What a search found."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.runs.records import MetricScore, Result
-from pytest_llmeval.runs.report import short_name
+from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.search import Hit
 from pytest_llmeval.runs.wording import count, label
 from pytest_llmeval.views.tables import aligned, width_of
@@ -14,29 +12,22 @@ from pytest_llmeval.views.terminal import Colour, Line, inert
 COLOURS: dict[str, Colour] = {"pass": "green", "miss": "red", "failed": "red", "error": "yellow"}
 
 
-def hit_row(result: Result, score: MetricScore | None) -> dict[str, Any]:
-    return {
-        "test": result.test,
-        "case": result.case,
-        "trial": result.trial,
-        "metric": score and score.metric,
-        "outcome": score.outcome if score else result.status,
-        "value": score and score.value,
-        "reason": score.reason if score else result.error,
-        "metadata": result.metadata,
-    }
+def hit_row(result: Result, hit: Hit) -> dict[str, object]:
+    found = {name: getattr(hit, name) for name in ("metric", "outcome", "value", "reason")}
+    place = {"test": result.test, "case": result.case, "trial": result.trial}
+    return place | found | {"metadata": result.metadata}
 
 
-def hit_lines(hits: list[Hit], most: int, width: int) -> Iterator[Line]:
+def hit_lines(hits: list[tuple[Result, Hit]], most: int, width: int) -> Iterator[Line]:
     trials = any(result.trial for result, _ in hits)
     rows = [
         (
             excerpt(result.case, 40) + (f" (trial {result.trial})" if trials else ""),
-            label(result.test, score.metric) if score else short_name(result.test),
-            score.outcome if score else result.status,
-            score.reason if score else result.error or "",
+            label(result.test, hit.metric),
+            hit.outcome,
+            hit.reason,
         )
-        for result, score in hits[:most]
+        for result, hit in hits[:most]
     ]
     for (*cells, reason), start in zip(rows, aligned([row[:3] for row in rows]), strict=True):
         text = f"{start}  {excerpt(reason, max(width - width_of(start) - 2, 30))}"

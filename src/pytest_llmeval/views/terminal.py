@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.runs.report import Eval, Report, short_name
+from pytest_llmeval.runs.report import Report, short_name
 from pytest_llmeval.runs.verdict import CaseChange, Verdict
-from pytest_llmeval.runs.wording import count, some
+from pytest_llmeval.runs.wording import some
+from pytest_llmeval.summary.evals import Entry, by_group, standing_of
 from pytest_llmeval.views import verdict_rows
 from pytest_llmeval.views.breakdowns import breakdowns
 from pytest_llmeval.views.tables import aligned, without_empty_columns
@@ -18,7 +19,7 @@ Line = tuple[str, Colour]
 SHOWN_CASES = 10
 _CRITERION = 48  # characters
 _VERDICTS: dict[str, Colour] = {"pass": "green", "blocked": "red", "unjudged": "yellow"}
-_STANDINGS: dict[str, Colour] = {"blocked": "red", "open": "yellow", "undecided": "yellow"}
+_STANDINGS: dict[str, Colour] = {"blocked": "red", "undecided": "yellow"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -46,32 +47,31 @@ def verdict_lines(
 
 def _figures(report: Report) -> Iterator[Line]:
     verdict = report.gate
-    tests = verdict_rows.sections(verdict)
-    names = verdict_rows.test_names(tests)
     # Each heading's rows. A group has one table, in which a test of one metric takes one row.
-    blocks: dict[tuple[str, str], list[tuple[list[str], str]]] = {}
-    for test in (test for test in dict.fromkeys([*report.tests, *tests]) if test in tests):
-        info, entries = report.tests.get(test, Eval("", [])), tests[test]
-        rows = [(verdict_rows.cells(entry, verdict), str(entry.standing)) for entry in entries]
-        title = verdict_rows.heading(names[test], entries)
-        if not info.group:
-            blocks["", title + (f": {info.description}" if info.description else "")] = rows
-            continue
-        criterion = excerpt(info.description or names[test], _CRITERION)
-        if len(rows) == 1:
-            rows[0][0][0] = criterion
-        else:
-            rows = [([criterion, *[""] * (len(verdict_rows.COLUMNS) - 1)], "")] + [
-                ([f"  {row[0]}", *row[1:]], standing) for row, standing in rows
-            ]
-        blocks.setdefault((info.group, info.group), []).extend(rows)
-    ordered = sorted(blocks.items(), key=lambda block: block[0][0])
-    lines = iter(table([verdict_rows.COLUMNS, *(row for _, rows in ordered for row, _ in rows)]))
+    blocks: dict[str, list[tuple[list[str], str]]] = {}
+    for group, tests in by_group(verdict, report.tests).items():
+        for test in tests:
+            entries: list[Entry] = [*test.metrics, *test.budgets]
+            rows = [(verdict_rows.cells(e, verdict), standing_of(e, verdict)) for e in entries]
+            about = test.info.description
+            if not group:
+                blocks[test.name + verdict_rows.size(test) + (f": {about}" if about else "")] = rows
+                continue
+            criterion = excerpt(about or test.name, _CRITERION)
+            if len(rows) == 1:
+                rows[0][0][0] = criterion
+            else:
+                rows = [([criterion, *[""] * (len(verdict_rows.COLUMNS) - 1)], "")] + [
+                    ([f"  {row[0]}", *row[1:]], standing) for row, standing in rows
+                ]
+            blocks.setdefault(group, []).extend(rows)
+    lines = iter(
+        table([verdict_rows.COLUMNS, *(row for rows in blocks.values() for row, _ in rows)])
+    )
     header = next(lines, "")
-    for (_, title), rows in ordered:
+    for title, rows in blocks.items():
         yield from ((title, "bold"), (header, ""))
-        for _, standing in rows:
-            yield next(lines), _STANDINGS.get(standing, "") if verdict.verdict != "unjudged" else ""
+        yield from ((next(lines), _STANDINGS.get(standing, "")) for _, standing in rows)
         yield "", ""
     for title, small in breakdowns(report):
         yield title, "bold"
@@ -80,8 +80,9 @@ def _figures(report: Report) -> Iterator[Line]:
 
 def _cases(report: Report, width: int, most: int | None) -> Iterator[Line]:
     verdict = report.gate
+    broke_heading, fixed_heading = verdict_rows.headings(verdict)
     if broke := verdict_rows.by_case(verdict.broke):
-        yield f"{verdict_rows.broke_title(verdict)}: {count(len(broke), 'case')}", "bold"
+        yield broke_heading, "bold"
         for changes in broke[:most]:
             yield from _case(changes, report, width)
         if most is not None and len(broke) > most:
@@ -89,7 +90,7 @@ def _cases(report: Report, width: int, most: int | None) -> Iterator[Line]:
             yield from wrapped(f"also (-v shows them): {rest}", width, "  ")
         yield "", ""
     if fixed := [changes[0].case for changes in verdict_rows.by_case(verdict.fixed)]:
-        yield from wrapped(f"Fixed: {count(len(fixed), 'case')}: {some(fixed, 10)}", width)
+        yield from wrapped(f"{fixed_heading}: {some(fixed, 10)}", width)
 
 
 def conclusion(verdict: Verdict, width: int) -> Iterator[Line]:

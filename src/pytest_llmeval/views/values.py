@@ -1,14 +1,19 @@
 """Any recorded value as indented lines: text keeps its line breaks, structures their shape."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from pytest_llmeval.files import as_text
+import msgspec
+
+from pytest_llmeval.files import as_text, to_json
 from pytest_llmeval.views.terminal import Line, inert, wrapped
 
 
+def as_json(value: object) -> str:
+    return msgspec.json.format(to_json(value)).decode()
+
+
 def value_lines(
-    title: str, value: Any, width: int, indent: str = "", most: int | None = None
+    title: str, value: object, width: int, indent: str = "", most: int | None = None
 ) -> Iterator[Line]:
     """`most` limits the characters shown of each text, and a list to a twentieth as many items."""
     head, inner = f"{title}: " if title != "-" else "- ", indent + "  "
@@ -32,7 +37,8 @@ def value_lines(
         yield from ((inert(line), "") for line, _ in wrapped(part, width, margin))
 
 
-def _fits(value: dict[str, Any] | list[Any], room: int) -> bool:
+def _fits(value: object, room: int) -> bool:
     """A short list of numbers or words reads best on one line."""
-    flat = isinstance(value, list) and not any(isinstance(item, dict | list) for item in value)
-    return flat and len(value) < room and len(as_text(value)) <= room
+    if not isinstance(value, list) or any(isinstance(item, dict | list) for item in value):
+        return False
+    return len(value) < room and len(as_text(value)) <= room

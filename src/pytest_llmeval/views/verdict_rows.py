@@ -1,64 +1,30 @@
 """The words and figures that every rendering of a verdict shares."""
 
-from collections import Counter
-from collections.abc import Iterable
-
-from pytest_llmeval.runs.report import short_name
-from pytest_llmeval.runs.verdict import Budget, CaseChange, Comparison, Verdict
+from pytest_llmeval.runs.verdict import Budget, CaseChange, Verdict
 from pytest_llmeval.runs.wording import amount, count, dollars, percent
+from pytest_llmeval.summary.evals import Entry, EvalSummary, changed_cases, standing_of
 
 HEADLINES = {"pass": "passed", "blocked": "blocked", "unjudged": "could not be judged"}
 COLUMNS = ("metric", "baseline", "now", "change", "95% interval", "scored", "")
-_STANDINGS = {"pass": "ok", "blocked": "BLOCKED", "open": "unsettled", "undecided": "undecided"}
-Entry = Comparison | Budget
+USAGE = {"cost": "cost per case", "tokens": "tokens per case", "latency": "median latency"}
+_STANDINGS = {"pass": "ok", "blocked": "BLOCKED", "undecided": "undecided"}
 
 
-def test_names(tests: Iterable[str]) -> dict[str, str]:
-    """Short names, but for tests in different files that share one."""
-    short = {test: short_name(test) for test in tests}
-    uses = Counter(short.values())
-    return {test: name if uses[name] == 1 else test for test, name in short.items()}
-
-
-def sections(verdict: Verdict) -> dict[str, list[Entry]]:
-    """Each test's rows. Slices and lesser budgets show only where they have something to say."""
-    shown: list[Entry] = [
-        c for c in verdict.comparisons if not c.slice or c.standing in ("blocked", "undecided")
-    ]
-    shown += [
-        b
-        for b in verdict.budgets
-        if b.name in ("cost", "tokens")
-        or b.ceiling is not None
-        or b.max_rise is not None
-        or (b.name in ("latency", "retry_rate") and b.now)
-    ]
-    tests: dict[str, list[Entry]] = {}
-    for entry in shown:
-        tests.setdefault(entry.test, []).append(entry)
-    return tests
-
-
-def heading(name: str, entries: list[Entry]) -> str:
-    first = entries[0]
-    if isinstance(first, Budget):
-        return name
-    return f"{name} ({count(first.cases, 'case')}, {count(first.trials, 'trial')})"
+def size(test: EvalSummary) -> str:
+    first = next(iter(test.metrics), None)
+    return f" ({count(first.cases, 'case')}, {count(first.trials, 'trial')})" if first else ""
 
 
 def cells(entry: Entry, verdict: Verdict) -> list[str]:
     """A row under COLUMNS."""
-    judged = verdict.verdict != "unjudged" or bool(verdict.wanted)
-    standing = _STANDINGS.get(entry.standing, "") if judged else ""
+    standing = _STANDINGS.get(standing_of(entry, verdict), "")
     if isinstance(entry, Budget):
         name = f"{entry.name} per case" if entry.name in ("cost", "tokens") else entry.name
         before = "" if entry.baseline is None else amount(entry.name, entry.baseline)
-        rise = "" if entry.rise is None else f"{entry.rise:+.0%}" if round(entry.rise, 2) else "0%"
-        if entry.ceiling is None and entry.max_rise is None:
-            standing = ""
+        change = "" if entry.rise is None else rise(1 + entry.rise, 1) or "0%"
         limit = [f"ceiling {amount(entry.name, entry.ceiling)}"] * (entry.ceiling is not None)
         said = ", ".join(filter(None, [standing, *limit]))
-        return [name, before, amount(entry.name, entry.now), rise, "", "", said]
+        return [name, before, amount(entry.name, entry.now), change, "", "", said]
     extras = [f"floor {percent(entry.floor)}"] if entry.floor is not None else []
     if entry.pass_any is not None and entry.pass_all not in (None, entry.pass_any):
         extras.append(f"pass@{entry.trials} {entry.pass_any:.0%}")
@@ -67,16 +33,26 @@ def cells(entry: Entry, verdict: Verdict) -> list[str]:
         extras.append(f"{entry.awaiting} to review")
     if entry.cause:
         extras.append(f"needs {entry.cause}")
-    low, high = entry.interval or (0, 0)
     return [
         entry.metric + (f" [{entry.slice}]" if entry.slice else ""),
         "" if entry.baseline is None else percent(entry.baseline),
         ("" if entry.awaiting else "skipped") if entry.now is None else percent(entry.now),
         "" if entry.change is None else signed(entry.change),
-        f"{signed(low)} to {signed(high)}" if signed(low) != signed(high) else "",
+        interval(entry.interval),
         f"{entry.scored}/{entry.cases}",
         ", ".join(filter(None, [standing, *extras])),
     ]
+
+
+def rise(now: float | None, before: float | None) -> str:
+    if now is None or not before or not round(now / before - 1, 2):
+        return ""
+    return f"{now / before - 1:+.0%}"
+
+
+def interval(bounds: tuple[float, float] | None) -> str:
+    low, high = map(signed, bounds or (0, 0))
+    return "" if low == high else f"{low} to {high}"
 
 
 def signed(change: float) -> str:
@@ -100,6 +76,16 @@ def by_case(changes: list[CaseChange]) -> list[list[CaseChange]]:
 
 def broke_title(verdict: Verdict) -> str:
     return "Broke" if all(change.before is not None for change in verdict.broke) else "Missed"
+
+
+def headings(verdict: Verdict) -> tuple[str, str]:
+    """For the lists of broken and of fixed cases."""
+    counts = changed_cases(verdict)
+    said = {kind: f"{kind.capitalize()}: {count(n, 'case')}" for kind, n in counts.items()}
+    broke = ". ".join(said[kind] for kind in ("broke", "missed") if counts[kind])
+    if following := counts["broke"] + counts["missed"] - len(by_case(verdict.broke)):
+        broke += f" ({following:,} as a result of these)"
+    return broke, said["fixed"]
 
 
 def spending(verdict: Verdict) -> str:

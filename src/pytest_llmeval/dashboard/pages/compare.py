@@ -3,10 +3,10 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
-from pytest_llmeval.compare.comparison import MAX_SIDES, Row
+from pytest_llmeval.compare.comparison import MAX_VARIANTS, Row
 from pytest_llmeval.dashboard import site
 from pytest_llmeval.dashboard.pages.frame import link, render, run_choices
-from pytest_llmeval.dashboard.site import Sides, TheHistory
+from pytest_llmeval.dashboard.site import TheHistory, VariantNames
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.history.store import History
 from pytest_llmeval.history.versions import list_versions
@@ -18,12 +18,12 @@ MOVES = 60  # broken cases listed for each metric and side of a comparison, and 
 
 @router.get("/compare")
 def compare(
-    request: Request, history: TheHistory, side: Sides = None, run: str = ""
+    request: Request, history: TheHistory, side: VariantNames = None, run: str = ""
 ) -> HTMLResponse:
     names, models = [name for name in side or () if name], history.models()
     versions = [version.name for version in list_versions(history)]
     if not names:
-        names = _first_comparison(history) or (models[1][:MAX_SIDES] if models else [])
+        names = _first_comparison(history) or (models[1][:MAX_VARIANTS] if models else [])
     found, problem = None, ""
     try:
         found = site.comparison(history, names, run, MOVES) if len(names) > 1 else None
@@ -33,8 +33,8 @@ def compare(
     def case_link(row: Row, n: int, case: str) -> str:
         first, cell = row.cells[0], row.cells[n]
         assert found and first and cell
-        against = {"against": found.sides[0].run, "against_eval": first.test}
-        path = f"{request.state.base}/runs/{found.sides[n].run}/case"
+        against = {"against": found.variants[0].run, "against_eval": first.test}
+        path = f"{request.state.base}/runs/{found.variants[n].run}/case"
         return link(path, eval=cell.test, id=case, **against)
 
     groups = {
@@ -51,8 +51,8 @@ def compare(
         source=run,
         groups=groups,
         models=models,
-        most=MAX_SIDES,
-        versus=found,
+        most=MAX_VARIANTS,
+        compared=found,
         layout=found and layout(found),
         problem=problem,
         case_link=case_link,

@@ -1,6 +1,5 @@
 """What every page has around its content, and the menu of runs."""
 
-from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import Request
@@ -11,13 +10,13 @@ from pytest_llmeval.history.store import PAGE, History, Run
 from pytest_llmeval.views.html.engine import environment, moment, short_run
 
 
-def link(path: str, **query: Any) -> str:
+def link(path: str, **query: object) -> str:
     given = {name: value for name, value in query.items() if value not in ("", None, [])}
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
 def render(
-    request: Request, history: History | None, template: str, /, status: int = 200, **values: Any
+    request: Request, history: History | None, template: str, /, status: int = 200, **values: object
 ) -> HTMLResponse:
     state: site.Site = request.app.state.site
     project = (history or state.history).project

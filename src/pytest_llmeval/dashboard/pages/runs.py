@@ -11,7 +11,7 @@ from pytest_llmeval.dashboard.pages.frame import render, run_choices, run_name, 
 from pytest_llmeval.dashboard.site import PageNumber, TheFilter, TheHistory
 from pytest_llmeval.history import cases
 from pytest_llmeval.runs.labels import find_label
-from pytest_llmeval.views.html.eval_list import board
+from pytest_llmeval.views.html.eval_list import eval_list
 from pytest_llmeval.views.html.evidence import evidence
 from pytest_llmeval.views.html.graph import graph
 
@@ -30,7 +30,7 @@ def overview(request: Request, history: TheHistory, branch: str = "") -> HTMLRes
         history,
         "overview",
         run=summary,
-        board=board(summary),
+        evals=eval_list(summary),
         unfinished=None if newest.id == latest.id else newest,
         trend=site.trend(history, branch),
         branches=history.branches(),
@@ -51,7 +51,7 @@ def run_page(
         "run",
         stored=run,
         run=summary,
-        board=board(summary),
+        evals=eval_list(summary),
         found=found,
         asked=asdict(asked),
     )
@@ -84,7 +84,7 @@ def case_page(
         history,
         "case",
         run=summary,
-        test=board(summary).names.get(eval, eval),
+        test=eval_list(summary).names.get(eval, eval),
         case=case,
         lost=found.lost,
         other=other,
@@ -107,6 +107,6 @@ def dependencies(request: Request, history: TheHistory, run: str = "") -> HTMLRe
         "dependencies",
         run=summary,
         graph=summary and graph(summary),
-        board=summary and board(summary),
+        evals=summary and eval_list(summary),
         choices=run_choices(history, found),
     )

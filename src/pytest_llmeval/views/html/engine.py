@@ -4,17 +4,16 @@ import re
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import jinja2
-import msgspec
 
 from pytest_llmeval.config.policy import MACRO_F1
-from pytest_llmeval.files import as_text, excerpt, to_json
+from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.runs import wording
 from pytest_llmeval.runs.report import short_name
-from pytest_llmeval.summary.run import STATES
-from pytest_llmeval.views import comparison, verdict_rows
+from pytest_llmeval.summary.evals import standing_of
+from pytest_llmeval.views import verdict_rows
+from pytest_llmeval.views.values import as_json
 
 STATIC = Path(__file__).with_name("static")
 MAX_TEXT = 100_000  # characters of one value that a page shows
@@ -29,9 +28,9 @@ STATE_NAMES = {
 }
 
 
-def pretty(value: Any) -> str:
+def pretty(value: object) -> str:
     """Text as it is, and anything else as indented JSON."""
-    text = value if isinstance(value, str) else msgspec.json.format(to_json(value)).decode()
+    text = value if isinstance(value, str) else as_json(value)
     if len(text) > MAX_TEXT:
         return f"{text[:MAX_TEXT]}\n… and {len(text) - MAX_TEXT:,} more characters"
     return text
@@ -71,8 +70,8 @@ def environment() -> jinja2.Environment:
         "percent": lambda share: "–" if share is None else wording.percent(share),
         "whole": lambda share: "–" if share is None else wording.percent(share).replace(".0%", "%"),
         "signed": lambda change: verdict_rows.signed(change).replace("-", "−"),
-        "interval": lambda bounds: comparison.interval(bounds).replace("-", "−"),
-        "rise": lambda now, before: comparison.rise(now, before).replace("-", "−"),
+        "interval": lambda bounds: verdict_rows.interval(bounds).replace("-", "−"),
+        "rise": lambda now, before: verdict_rows.rise(now, before).replace("-", "−"),
         "amount": lambda value, name: (
             duration(value) if name.startswith("latency") else wording.amount(name, value)
         ),
@@ -90,8 +89,9 @@ def environment() -> jinja2.Environment:
     }
     env.globals |= {
         "HEADLINES": verdict_rows.HEADLINES,
-        "STATES": {state: STATE_NAMES[state] for state in STATES},
-        "USAGE": comparison.USAGE,
+        "STATES": STATE_NAMES,
+        "USAGE": verdict_rows.USAGE,
+        "standing_of": standing_of,
         "spending": verdict_rows.spending,
     }
     return env

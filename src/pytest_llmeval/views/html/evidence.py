@@ -1,8 +1,6 @@
 """All that is shown about one case: its texts, its scores and its trace as a tree."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
@@ -10,6 +8,7 @@ from pytest_llmeval.runs.records import Result, Span
 from pytest_llmeval.summary.run import CaseRow
 from pytest_llmeval.views.html.diff import Parts, diff
 from pytest_llmeval.views.html.engine import pretty
+from pytest_llmeval.views.span_tree import walk
 
 
 @dataclass(frozen=True)
@@ -20,9 +19,9 @@ class Step:
     width: float
     extent: float  # to the end of its last child: a span's own time leaves out queueing
     metric: str | None  # that it is part of
-    messages: list[tuple[str, Any]]  # a model's request: roles and contents
-    settings: Any  # the rest of the request
-    reply: Any  # the text of a model's reply
+    messages: list[tuple[str, object]]  # a model's request: roles and contents
+    settings: object  # the rest of the request
+    reply: object  # the text of a model's reply
     tokens: int | None
 
 
@@ -70,10 +69,6 @@ def _steps(result: Result) -> list[Step]:
         spans = result.spans()
     except msgspec.ValidationError:  # a report that another program wrote
         return []
-    known = {span.id for span in spans}
-    children: dict[int | None, list[Span]] = defaultdict(list)
-    for span in sorted(spans, key=lambda span: span.start, reverse=True):
-        children[span.parent if span.parent in known else None].append(span)
     start = min((span.start for span in spans), default=0)
     length = max((span.start + span.seconds - start for span in spans), default=0) or 1
     ends = {span.id: span.start + span.seconds for span in spans}
@@ -81,18 +76,14 @@ def _steps(result: Result) -> list[Step]:
         if span.parent in ends:
             ends[span.parent] = max(ends[span.parent], ends[span.id])
     steps = []
-    stack: list[tuple[Span, int, str | None]] = [(span, 0, None) for span in children.pop(None, [])]
-    while stack:
-        span, depth, metric = stack.pop()
-        metric = metric or (span.name if span.kind == "metric" else None)
+    for span, depth, metric in walk(spans):
         times = span.start - start, span.seconds, ends[span.id] - span.start
         left, width, extent = (round(time / length * 100, 2) for time in times)
         steps.append(Step(span, depth, left, width, extent, metric, *_exchange(span)))
-        stack += [(child, depth + 1, metric) for child in children.pop(span.id, [])]
     return steps
 
 
-def _exchange(span: Span) -> tuple[list[tuple[str, Any]], Any, Any, int | None]:
+def _exchange(span: Span) -> tuple[list[tuple[str, object]], object, object, int | None]:
     messages, settings, reply, tokens = [], span.input, None, None
     if span.kind == "model":
         match span.input:

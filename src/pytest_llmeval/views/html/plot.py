@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from pytest_llmeval.compare.comparison import Versus
+from pytest_llmeval.compare.comparison import RunComparison
 from pytest_llmeval.runs.wording import dollars
-from pytest_llmeval.views import verdict_rows
+from pytest_llmeval.summary.evals import test_names
 from pytest_llmeval.views.html.eval_list import reach
 
 Tick = tuple[float, str]  # a percentage along the axis, and its label
@@ -13,7 +13,7 @@ Tick = tuple[float, str]  # a percentage along the axis, and its label
 
 @dataclass(frozen=True)
 class Point:
-    side: int
+    variant: int
     x: float
     y: float
     beaten: bool  # by a side that is at least as good and as cheap
@@ -35,23 +35,23 @@ class Layout:
     plot: Plot | None
 
 
-def layout(versus: Versus) -> Layout:
-    changes = ((c.change, c.interval) for row in versus.rows for c in row.cells if c)
-    return Layout(verdict_rows.test_names(versus.usage), reach(changes), _plot(versus))
+def layout(compared: RunComparison) -> Layout:
+    changes = ((c.change, c.interval) for row in compared.rows for c in row.cells if c)
+    return Layout(test_names(compared.usage), reach(changes), _plot(compared))
 
 
-def _plot(versus: Versus) -> Plot | None:
+def _plot(compared: RunComparison) -> Plot | None:
     labels = {"cost": _money, "tokens": "{:,g}".format, "latency": _time}
-    figures = [side.figures for side in versus.sides]
+    totals = [variant.totals for variant in compared.variants]
     usable = (
         name
         for name in labels
-        if all(getattr(f, name) is not None for f in figures)
-        and any(getattr(f, name) for f in figures)
+        if all(getattr(f, name) is not None for f in totals)
+        and any(getattr(f, name) for f in totals)
     )
-    if (measure := next(usable, None)) is None or any(f.quality is None for f in figures):
+    if (measure := next(usable, None)) is None or any(f.quality is None for f in totals):
         return None
-    places = [(getattr(f, measure), f.quality or 0) for f in figures]
+    places = [(getattr(f, measure), f.quality or 0) for f in totals]
     least, most = min(x for x, _ in places), max(x for x, _ in places)
     room = max((most - least) * 0.2, most * 0.05)
     xs = _ticks(max(least - room, 0), most + room)

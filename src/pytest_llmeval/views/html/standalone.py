@@ -4,16 +4,15 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from markupsafe import Markup
 
-from pytest_llmeval.compare.comparison import Versus
+from pytest_llmeval.compare.comparison import RunComparison
 from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.runs.report import Report
-from pytest_llmeval.summary.run import outline
+from pytest_llmeval.summary.run import summarise
 from pytest_llmeval.views.html.engine import STATIC, environment, short_run
-from pytest_llmeval.views.html.eval_list import board
+from pytest_llmeval.views.html.eval_list import eval_list
 from pytest_llmeval.views.html.evidence import evidence
 from pytest_llmeval.views.html.graph import graph
 from pytest_llmeval.views.html.plot import layout
@@ -23,7 +22,7 @@ _STYLES = ("base.css", "run.css", "case.css", "compare.css")
 
 def report_page(report: Report, against: Report | None, most: int) -> Iterator[bytes]:
     """It holds at `most` so many cases, the worst first."""
-    found = outline(report)
+    found = summarise(report)
     others = by_test_and_case(against) if against else {}
     other = f"run {short_run(against.run)}" if against else ""
     cases = (
@@ -33,18 +32,18 @@ def report_page(report: Report, against: Report | None, most: int) -> Iterator[b
     return _page(
         "report.html",
         run=found.summary,
-        board=board(found.summary),
+        evals=eval_list(found.summary),
         graph=graph(found.summary),
         cases=cases,
         left_out=max(len(found.rows) - most, 0),
     )
 
 
-def versus_page(versus: Versus) -> Iterator[bytes]:
-    return _page("comparison.html", versus=versus, layout=layout(versus))
+def comparison_page(compared: RunComparison) -> Iterator[bytes]:
+    return _page("comparison.html", compared=compared, layout=layout(compared))
 
 
-def _page(template: str, **values: Any) -> Iterator[bytes]:
+def _page(template: str, **values: object) -> Iterator[bytes]:
     def font(found: re.Match[str]) -> str:
         data = base64.b64encode((STATIC / found[1]).read_bytes()).decode()
         return f'url("data:font/woff2;base64,{data}")'
