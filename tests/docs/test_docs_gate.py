@@ -1,5 +1,6 @@
 """The pages on the gate, the policy, evidence and the review pipeline, followed as written."""
 
+import json
 import shlex
 import shutil
 
@@ -35,7 +36,8 @@ def test_the_policy_the_gates_commands_and_the_evidence_work_together(project):
         follow(project, words).exits(0)
     # As the action writes the base into its report.
     report = (project.root / ".llmeval/report.json").read_text()
-    project.write("ci.json", report.replace('"base": "main"', '"base": "trunk (main)"'))
+    named = '"base": "trunk (main)", "base_ref": "main"'
+    project.write("ci.json", report.replace('"base": "main"', named))
     done = project.llmeval("explain", "c0", "--report=ci.json")
     done.exits(0, "against trunk (main)", "look_up", 'output: "[masked]"', "baseline: 1 1 1 1 1")
 
@@ -50,6 +52,10 @@ def test_the_review_pipelines_tutorial(project):
         codes.append(follow(project, words, **variables).code)
     assert codes == [0, 0, 1, 0]
     project.llmeval("compare", "v1", "v2").exits(0, "v1 75.1%", "v2 65.3%", "(+11%)")
+    rows = json.loads(project.llmeval("compare", "v1", "v2", "--format=json").out)["rows"]
+    worse = {(row["test"], row["metric"]) for row in rows if row["cells"][1]["standing"] == "worse"}
+    gated = project.report()["gate"]["comparisons"]
+    assert worse == {(c["test"], c["metric"]) for c in gated if c["standing"] == "blocked"} != set()
     evals = (project.root / "evals/test_2_app.py").read_text()
     project.write("evals/test_2_app.py", evals + blocks(page, "python")[0])
     project.pytest("--llmeval-replay").exits(0, "2.8 The summary is short. 100.0%")
