@@ -13,6 +13,7 @@ from common import WORDS, row, table
 import pytest_llmeval as llmeval
 from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.metrics.scoring import score_all
+from pytest_llmeval.runtime.deadlines import Deadline
 
 WORD = llmeval.Contains("tent")
 ARGUMENTS = {
@@ -68,7 +69,7 @@ def slowest(name: str, texts: dict[str, str]) -> tuple[float, str]:
     for kind, text in texts.items():
         case = llmeval.Case(id="a", input="q", expected=text[:2000], context=[text[:20_000]])
         began = time.perf_counter()
-        score_all([(metric, llmeval.Sample(text, case))], time.monotonic() + 300, threads=True)
+        score_all([(metric, llmeval.Sample(text, case))], Deadline(300), threads=False)
         times.append((time.perf_counter() - began, kind))
     return max(times)
 

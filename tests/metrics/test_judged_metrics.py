@@ -99,7 +99,7 @@ METRICS = {
 }
 TALKS = ("Logic", "TaskCompletion", "Trajectory", "RoleAdherence", "Retention")
 ROW = {"output": OUTPUT, "context": CONTEXT, "expected": "2 years", "criteria": ["Brief.", "Kind."]}
-ON_SUBSTANCE = ("Invents nothing.", "Is polite and gives the right price.", "正確である")
+RUBRICS = ("Is kind.", "Invents nothing.", "Is polite and gives the right price.", "正確である")
 SPECIAL = {
     "invented": (
         "Faithfulness()",
@@ -113,9 +113,7 @@ SPECIAL = {
     "references": ("Correctness()", verdict(), {"expected": ["two years", "24 months"]}),
     "biased": ("Pairwise()", reply(reason="r", winner="a"), {}),
     "unquoted": ("Logic()", reply(contradictions=[PAIR], reason="r", verdict="fail"), {}),
-    "aside": ('Rubric("Is kind.")', verdict(), {}),
-    "asked for": ('Rubric("Is clear.")', None, {}),
-    **{text: (f"Rubric({text!r})", verdict(), {}) for text in ON_SUBSTANCE},
+    **{text: (f"Rubric({text!r})", verdict(), {}) for text in RUBRICS},
     "last turn": ("Retention()", reply(verdicts=each("fail")), {"input": CHAT[:-1]}),
     "no reply": ("RoleAdherence()", None, {"input": CHAT[:-1], "output": ""}),
     "no action": ("TaskCompletion()", None, {"input": CHAT[:-1], "output": ""}),
@@ -150,8 +148,6 @@ def run(tmp_path_factory):
 
     def judge(request):
         answer, parts = replies[request["model"]], material(request)
-        if request["model"] == "asked for":
-            return verdict("fail" if "context" in parts else "need_context")
         if "a" in parts and answer in (parts["a"], parts["b"]):
             return reply(reason="r", winner="a" if answer == parts["a"] else "b")
         return answer
@@ -246,13 +242,9 @@ def test_a_retriever_that_finds_nothing_misses(project):
     assert [score["value"] for score in project.report()["results"][0]["scores"]] == [0] * 3
 
 
-def test_a_rubric_pays_for_the_context_only_where_it_bears_on_the_verdict(run):
-    def sent(name):
-        return ["context" in material(request) for request in run[name]["requests"]]
-
-    assert (sent("aside"), sent("asked for")) == ([False], [False, True])
-    assert all(sent(text) == [True] for text in ON_SUBSTANCE)
-    assert run["asked for"]["outcome"] == "miss"
+def test_every_rubric_is_sent_the_context(run):
+    for text in RUBRICS:
+        assert ["context" in material(request) for request in run[text]["requests"]] == [True]
 
 
 def test_a_verdict_that_its_evidence_does_not_bear_out_goes_to_review(run):

@@ -19,7 +19,7 @@ from pytest_llmeval.runtime.deadlines import Deadline
 def scored(metric, output, **fields):
     """What `score(output, metric, **fields)` records."""
     sample = m.Sample(output, m.Case(id="c", input="q"), fields)
-    return score_all([(metric, sample)], Deadline(60), threads=True)[0]
+    return score_all([(metric, sample)], Deadline(60), threads=False)[0]
 
 
 def check(metric, passes=(), misses=(), errors=(), **fields):

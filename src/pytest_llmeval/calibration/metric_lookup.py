@@ -5,19 +5,21 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from pytest_llmeval.documents import Yaml, parse_python
 from pytest_llmeval.errors import InputError, LlmevalError, suggestion
 from pytest_llmeval.files import read_bytes, read_text
 from pytest_llmeval.metrics.base import FunctionMetric, Metric, default_name
+from pytest_llmeval.metrics.judging.jury import Jury
 from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.metrics.yaml_evals import build_metric, read_declared
 from pytest_llmeval.project import DECLARED, POLICY
 from pytest_llmeval.runs.wording import some
 
+Names = dict[str, object]  # those of a test's module
 _FOREIGN = re.compile(r"\..*|node_modules|build|dist")
 
 
@@ -35,7 +37,7 @@ def find_metric(given: str, root: Path) -> tuple[Metric, set[str]]:
     if not re.fullmatch(r"([\w.-]+::)?[\w -]+", given):
         return _built(Yaml(given, "--metric").data), set()
     test, _, name = given.rpartition("::")
-    used = list(_used_metrics(root, test, name))
+    used = list(_used_metrics(root, test))
     found: list[tuple[str, Metric]] = []
     for where, called, metric in used:
         if (
@@ -54,22 +56,22 @@ def find_metric(given: str, root: Path) -> tuple[Metric, set[str]]:
     raise InputError(
         f"no eval uses a metric {given!r} that can be built outside its test. "
         f"{suggestion(name, {*(called for _, called, _ in used), *registry()} - {name})} "
-        "Or give module:attribute."
+        "Or define it at the top of its file."
     )
 
 
-def _built(entry: Any) -> Metric:
+def _built(entry: object) -> Metric:
     try:
         return build_metric(entry)
     except (LlmevalError, TypeError, ValueError) as error:
         raise InputError(f"--metric: {error}") from None
 
 
-def _used_metrics(root: Path, test: str, wanted: str) -> Iterator[tuple[str, str, Metric]]:
+def _used_metrics(root: Path, test: str) -> Iterator[tuple[str, str, Metric]]:
     """Each test's metrics, under the names that its scores have."""
     for path in _eval_files(root):
         if path.suffix == ".py":
-            tests = dict(_in_module(path, test, wanted))
+            tests = dict(_in_module(path, test))
         else:
             name = re.sub(r"\W", "_", path.name.rsplit(".", 2)[0])
             tests = {name: read_declared(read_bytes(path), path)[1]}
@@ -90,50 +92,61 @@ def _eval_files(root: Path) -> Iterator[Path]:
                 yield path
 
 
-def _in_module(path: Path, test: str, wanted: str) -> Iterator[tuple[str, list[Metric]]]:
-    """The metrics that test functions name or build, as far as they use no fixture or case."""
+def _in_module(path: Path, test: str) -> Iterator[tuple[str, list[Metric]]]:
+    """The metrics that each test function names or builds."""
     source = read_text(path)
     if test not in source:
         return
     names = _imported(path)
     for node in ast.walk(parse_python(source)):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name[:4] == "test":
-            yield node.name, [m for part in node.body for m in _within(part, names, wanted)]
+            yield node.name, [metric for part in node.body for metric in _within(part, names)]
 
 
-def _within(node: ast.AST, names: dict[str, Any], wanted: str) -> Iterator[Metric]:
-    def value(part: ast.expr) -> Any:
-        try:
-            return eval(compile(ast.Expression(part), "<metric>", "eval"), names)
-        except Exception:  # it needs what only a running test has
-            return None
-
-    found = None
-    if isinstance(node, ast.Name | ast.Attribute) and _is_dotted(node):
-        found = value(node)
-    elif isinstance(node, ast.Call) and _is_dotted(node.func):
-        maker = value(node.func)
-        is_class = isinstance(maker, type) and issubclass(maker, Metric)
-        # Arguments may call the application, so only a likely one is built.
-        named = any(keyword.arg == "name" for keyword in node.keywords)
-        if is_class or isinstance(maker, FunctionMetric):
-            usual = default_name(maker) if is_class else maker.name
-            found = value(node) if named or usual in wanted else None
-            if found is None and not named and usual in wanted:
-                found = _Unbuilt(name=usual)
+def _within(node: ast.AST, names: Names) -> Iterator[Metric]:
+    found: object = None
+    with suppress(Exception):  # it needs what only a running test has
+        if isinstance(node, ast.Call) and not any(k.arg == "name" for k in node.keywords):
+            maker = _maker(node, names)
+            found = _Unbuilt(name=default_name(maker) if isinstance(maker, type) else maker.name)
+        found = _value(node, names)
     listed = found if isinstance(found, list | tuple) else [found]
     if metrics := [item for item in listed if isinstance(item, Metric)]:
         yield from metrics
     else:
         for child in ast.iter_child_nodes(node):
-            yield from _within(child, names, wanted)
+            yield from _within(child, names)
 
 
-def _is_dotted(node: ast.expr) -> bool:
-    return _is_dotted(node.value) if isinstance(node, ast.Attribute) else isinstance(node, ast.Name)
+def _value(node: ast.AST, names: Names) -> object:
+    """Of a literal, a name from the top of the file, or a metric or jury that is made of such."""
+    match node:
+        case ast.Name(name):
+            return names[name]
+        case ast.Attribute(owner, name):
+            return getattr(_value(owner, names), name)
+        case ast.List(items):
+            return [_value(item, names) for item in items]
+        case ast.Tuple(items):
+            return tuple(_value(item, names) for item in items)
+        case ast.Call(_, arguments, keywords):
+            settings = {str(given.arg): _value(given.value, names) for given in keywords}
+            make: Callable[..., object] = _maker(node, names)
+            return make(*(_value(given, names) for given in arguments), **settings)
+    return ast.literal_eval(node)
 
 
-def _imported(path: Path) -> dict[str, Any]:
+def _maker(call: ast.Call, names: Names) -> type | FunctionMetric:
+    """Nothing else is called, since it may be the application."""
+    maker = _value(call.func, names)
+    if isinstance(maker, FunctionMetric) or (
+        isinstance(maker, type) and issubclass(maker, Metric | Jury)
+    ):
+        return maker
+    raise TypeError("it makes no metric")
+
+
+def _imported(path: Path) -> Names:
     """Under the name that pytest gives it, so that its relative imports work."""
     top, parts = path.parent, [path.stem]
     while (top / "__init__.py").exists():

@@ -1,6 +1,5 @@
 """What a metric is: an immutable value with one scoring method."""
 
-import functools
 import inspect
 import re
 from collections.abc import Awaitable, Callable
@@ -112,15 +111,23 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         return unmet
 
     def is_async(self) -> bool:
-        return _is_async(type(self).measure)
+        """Whether it awaits something, and so is started beside the other metrics."""
+        return inspect.iscoroutinefunction(type(self).measure)
 
-    def is_ours(self) -> bool:
-        """Built-in metrics never block, so they need no thread of their own."""
-        return type(self).measure.__module__.startswith("pytest_llmeval.")
+    def only_computes(self) -> bool:
+        """Whether it is sure to call no model, and to wait for nothing else."""
+        return False
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
         """What, beside its fields, would make this another metric if it changed."""
         return None
+
+
+class RuleCheck(Metric, frozen=True):
+    """A metric that works its score out from the sample alone."""
+
+    def only_computes(self) -> bool:
+        return True
 
 
 def settled(score: Score, threshold: float) -> Score:
@@ -135,15 +142,15 @@ def with_details(score: Score, **details: Any) -> Score:
 
 
 def default_name(kind: type) -> str:
-    return _snake_case(kind.__name__)
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", kind.__name__).lower()
 
 
-@functools.cache
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
-
-
-_is_async = functools.cache(inspect.iscoroutinefunction)
+def defaults(kind: type[Metric]) -> dict[str, object]:
+    """Each setting's default, or NODEFAULT."""
+    return {
+        f.name: f.default if f.default_factory is msgspec.NODEFAULT else f.default_factory()
+        for f in msgspec.structs.fields(kind)
+    }
 
 
 class FunctionMetric(Metric, frozen=True):
@@ -154,9 +161,6 @@ class FunctionMetric(Metric, frozen=True):
 
     def is_async(self) -> bool:
         return inspect.iscoroutinefunction(self.function)
-
-    def is_ours(self) -> bool:
-        return False
 
     def __call__(self, sample: Sample | None = None, /, **settings: Any) -> Any:
         """Call the function, or with no sample make a variant: `is_short(name="brief")`."""

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from pytest_llmeval.files import as_text
-from pytest_llmeval.metrics.base import Metric
+from pytest_llmeval.metrics.base import Metric, defaults
 from pytest_llmeval.metrics.judging.judge import Judged
 from pytest_llmeval.metrics.registry import registry
 
@@ -67,21 +67,12 @@ def entries() -> list[Entry]:
 
 
 def _settings(kind: type[Metric]) -> list[str]:
-    common = _defaults(Judged if issubclass(kind, Judged) else Metric)
+    common = defaults(Judged if issubclass(kind, Judged) else Metric)
     return [
         name if default is msgspec.NODEFAULT else f"{name}={_shown(default)}"
-        for name, default in _defaults(kind).items()
+        for name, default in defaults(kind).items()
         if name not in common or common[name] != default
     ]
-
-
-def _defaults(kind: type[Metric]) -> dict[str, Any]:
-    return {
-        field.name: field.default
-        if field.default_factory is msgspec.NODEFAULT
-        else field.default_factory()
-        for field in msgspec.structs.fields(kind)
-    }
 
 
 def _shown(value: Any) -> str:

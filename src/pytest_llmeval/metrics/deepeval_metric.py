@@ -77,9 +77,6 @@ class DeepEval(Metric, frozen=True):
             details={"verdicts": verdicts} if verdicts else None,
         )
 
-    def is_ours(self) -> bool:
-        return False  # deepeval's code may block
-
     def identity(self) -> Any:
         kind: Any = type(self.metric)
         settings = {key: getattr(self.metric, key, None) for key in _parameters(kind)}

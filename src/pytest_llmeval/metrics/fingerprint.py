@@ -9,11 +9,9 @@ from pathlib import Path
 from types import CellType, FunctionType
 from typing import Any
 
-import msgspec
-
 from pytest_llmeval.files import digest
-from pytest_llmeval.metrics.base import Metric, Sample
-from pytest_llmeval.metrics.judge_detection import askers, is_ours, is_written
+from pytest_llmeval.metrics.base import Metric, Sample, defaults
+from pytest_llmeval.metrics.judge_detection import askers, is_built_in, is_written
 from pytest_llmeval.metrics.judging import arbiter
 from pytest_llmeval.metrics.judging.judge import Judged
 from pytest_llmeval.metrics.judging.material import in_project
@@ -49,7 +47,7 @@ def _describe(value: Any) -> Any:
     if isinstance(value, Metric):
         # Settings at their defaults are left out, so that a release may add new ones.
         settings = {
-            name: given if type(given) is str and is_ours(type(value)) else _describe(given)
+            name: given if type(given) is str and is_built_in(type(value)) else _describe(given)
             for name, default in _defaults(type(value))
             if (given := getattr(value, name)) is not default and not _same(given, default)
         }
@@ -91,17 +89,17 @@ def _same(given: Any, default: Any) -> bool:
 
 
 @functools.cache
-def _defaults(kind: type[Metric]) -> list[tuple[str, Any]]:
+def _defaults(kind: type[Metric]) -> list[tuple[str, object]]:
     return [
-        (f.name, f.default if f.default_factory is msgspec.NODEFAULT else f.default_factory())
-        for f in msgspec.structs.fields(kind)
-        if f.name != "name" and (is_ours(kind) or _is_setting(f.name, _state(kind, "measure")))
+        (name, default)
+        for name, default in defaults(kind).items()
+        if name != "name" and (is_built_in(kind) or _is_setting(name, _state(kind, "measure")))
     ]
 
 
 def _kind(kind: Any) -> Any:
     """A built-in metric goes by its name, and any other class by what it and its parents hold."""
-    if is_ours(kind):
+    if is_built_in(kind):
         return kind.__name__
     methods, constants = _members(kind)
     sources = [source_of(method.__code__)[0] for method in methods]
@@ -111,7 +109,7 @@ def _kind(kind: Any) -> Any:
 @functools.cache
 def _members(kind: type) -> tuple[list[FunctionType], list[Any]]:
     """The methods that the project wrote, and the public constants."""
-    parents = (parent for parent in kind.__mro__ if not is_ours(parent))
+    parents = (parent for parent in kind.__mro__ if not is_built_in(parent))
     members = [member for parent in parents for member in sorted(vars(parent).items())]
     inner = (getattr(m, "__func__", None) or getattr(m, "fget", m) for _, m in members)
     constants = [
@@ -135,9 +133,9 @@ def _function(function: Any) -> Any:
         for name, cell in closure
         if name not in covered and _is_setting(name, state) and cell != CellType()
     ]
-    defaults = dict(zip(code.co_varnames[code.co_argcount - len(given) :], given, strict=False))
-    defaults |= function.__kwdefaults__ or {}
-    held = [value for name, value in defaults.items() if _is_setting(name, state)]
+    preset = dict(zip(code.co_varnames[code.co_argcount - len(given) :], given, strict=False))
+    preset |= function.__kwdefaults__ or {}
+    held = [value for name, value in preset.items() if _is_setting(name, state)]
     held += _attributes(getattr(function, "__self__", None), function.__name__)
     # What a factory was given is a setting. What a test's body holds is the run's own data.
     in_a_test = re.search(r"(^|\.)test\w*\.<locals>", function.__qualname__)
@@ -186,7 +184,7 @@ def _judges(values: Iterable[Any]) -> list[Any]:
     found = []
     for asker in askers(values):
         kind = asker if isinstance(asker, type) else type(asker)
-        if isinstance(asker, Metric) and is_ours(kind):
+        if isinstance(asker, Metric) and is_built_in(kind):
             found.append(_describe(asker))
         elif issubclass(kind, LLM | Judged) and (judge := active().settings.model("judge")):
             found.append([judge.name, judge.params, kind is not LLM and arbiter.identity(None)])

@@ -14,7 +14,7 @@ from pytest_llmeval.models.llm import LLM
 _NAMED: dict[CodeType, list[Any]] = {}
 
 
-def is_ours(kind: type) -> bool:
+def is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("pytest_llmeval.")
 
 

@@ -2,8 +2,8 @@
 
 import numbers
 from collections.abc import Iterable
-from concurrent.futures import Future
-from contextlib import ExitStack
+from concurrent.futures import CancelledError, Future
+from contextlib import ExitStack, nullcontext
 from typing import Any, get_args
 
 import msgspec
@@ -15,7 +15,7 @@ from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.runs.records import MetricScore, Outcome
 from pytest_llmeval.runtime.context import judging
 from pytest_llmeval.runtime.deadlines import Deadline, under, wait_for
-from pytest_llmeval.runtime.loops import model_loop, user_loop
+from pytest_llmeval.runtime.loops import user_loop
 from pytest_llmeval.runtime.threads import helpers
 from pytest_llmeval.tracing.spans import span
 
@@ -26,7 +26,7 @@ Job = tuple[Metric, Sample]
 def score_all(
     jobs: list[Job], deadline: Deadline, *, threads: bool, first: tuple[Metric, ...] = ()
 ) -> list[MetricScore]:
-    """Without `threads`, users' plain functions run here.
+    """Without `threads`, the metrics that are not async run here.
 
     Every job needs the checks in `first`, which see the first output and are not recorded.
     """
@@ -50,13 +50,22 @@ def score_all(
         judging.reset(token)
 
 
-async def evaluate(metric: Metric, sample: Sample) -> Score:
-    """One metric's checked score, for metrics that are made of others."""
-    import asyncio
+def evaluate(metric: Metric, sample: Sample) -> Score:
+    """One metric's checked score. It blocks, so no event loop may call it."""
+    with nullcontext() if metric.only_computes() else span(metric.name, "metric"):
+        try:
+            return _checked(user_loop.call(lambda: metric.measure(sample)), metric)
+        except (RunStopped, TimedOut, KeyboardInterrupt, CancelledError):
+            raise
+        except BaseException as error:  # pytest.fail() and sys.exit() raise outside Exception
+            if not isinstance(error, LlmevalError):
+                return _error(f"{type(error).__name__}: {error}")
+            raw = getattr(error, "raw", None)
+            return Score(None, "error", str(error), details=None if raw is None else {"reply": raw})
 
-    if _is_instant(metric):
-        return _measure(metric, sample)
-    return await asyncio.wrap_future(_start(metric, sample))
+
+def start(metric: Metric, sample: Sample) -> "Future[Score]":
+    return helpers.submit(lambda: evaluate(metric, sample))
 
 
 def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -> dict[str, Score]:
@@ -73,9 +82,9 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -
             metric, sample = jobs[name]
             if metric.needs and (unmet := _unmet(metric.needs, scores)):
                 scores[name] = metric.held_back(unmet)
-            elif metric.is_async() or (threads and not metric.is_ours()):
+            elif threads or metric.is_async():
                 with under(limit := _own(deadline)):
-                    started[name] = _start(metric, sample), limit
+                    started[name] = start(metric, sample), limit
             else:
                 here.append(name)
         with ExitStack() as held:  # a metric that runs here may keep all others from running
@@ -98,7 +107,7 @@ def _own(deadline: Deadline) -> Deadline:
 def _measure_here(metric: Metric, sample: Sample, deadline: Deadline) -> Score:
     try:
         with under(_own(deadline)):
-            return (_measure if metric.is_ours() else _measure_theirs)(metric, sample)
+            return evaluate(metric, sample)
     except TimedOut:
         return _TIMED_OUT
 
@@ -122,51 +131,6 @@ def _unmet(needs: Iterable[str], scores: dict[str, Score]) -> Score | None:
             reason = f"not run, because {cause} {ended}"
             return Score(value, score.outcome, reason, details={"cause": cause})
     return None
-
-
-def _is_instant(metric: Metric) -> bool:
-    return metric.is_ours() and not metric.is_async()
-
-
-def _start(metric: Metric, sample: Sample) -> "Future[Score]":
-    if metric.is_ours():
-        return model_loop.submit(_measure_async(metric, sample))
-    return helpers.submit(lambda: _measure_theirs(metric, sample))
-
-
-def _measure(metric: Metric, sample: Sample) -> Score:
-    try:
-        return _checked(metric.measure(sample), metric)
-    except BaseException as error:
-        return _failed(error)
-
-
-def _measure_theirs(metric: Metric, sample: Sample) -> Score:
-    with span(metric.name, "metric"):
-        try:
-            return _checked(user_loop.call(lambda: metric.measure(sample)), metric)
-        except BaseException as error:
-            return _failed(error)
-
-
-async def _measure_async(metric: Metric, sample: Sample) -> Score:
-    with span(metric.name, "metric"):
-        try:
-            pending: Any = metric.measure(sample)
-            return _checked(await pending, metric)
-        except BaseException as error:
-            return _failed(error)
-
-
-def _failed(error: BaseException) -> Score:
-    # pytest.fail() and sys.exit() raise outside Exception, and are still the metric's failure.
-    if isinstance(error, RunStopped | TimedOut | KeyboardInterrupt | GeneratorExit):
-        raise error
-    if type(error).__name__ == "CancelledError":
-        raise error
-    reason = str(error) if isinstance(error, LlmevalError) else f"{type(error).__name__}: {error}"
-    raw = getattr(error, "raw", None) if isinstance(error, LlmevalError) else None
-    return Score(None, "error", reason, details=None if raw is None else {"reply": raw})
 
 
 def _checked(measured: Any, metric: Metric) -> Score:

@@ -11,6 +11,7 @@ from pytest_llmeval.metrics.code.steps import planned
 from pytest_llmeval.metrics.judged.items import share
 from pytest_llmeval.metrics.judging.material import texts
 from pytest_llmeval.metrics.libraries import library
+from pytest_llmeval.runtime.loops import model_loop
 
 _NO_CODE = Score(0.0, "miss", "the output holds no code")
 
@@ -57,7 +58,9 @@ class CodeTests(_Flawless, frozen=True):
         )
         if not (code := code_in(sample.text)).strip():
             return _NO_CODE
-        problems = await sandbox.run(job | {"code": code}, self.seconds, self.memory_mb)
+        # The tests' own loop may be blocked, which would count against the code's time.
+        run = sandbox.run(job | {"code": code}, self.seconds, self.memory_mb)
+        problems = await model_loop.run(run)
         if isinstance(problems, str):
             return Score(0.0, "miss", problems)
         items = [

@@ -9,7 +9,8 @@ from pytest_llmeval.metrics.judging import arbiter
 from pytest_llmeval.metrics.judging.asking import RULES, Juror
 from pytest_llmeval.metrics.judging.judge import pass_or_fail
 from pytest_llmeval.metrics.judging.material import whole_case
-from pytest_llmeval.metrics.scoring import evaluate
+from pytest_llmeval.metrics.rules.combine import scores_of
+from pytest_llmeval.runtime.loops import model_loop
 
 _PROMPT = """\
 Specialists have each checked an application's output. Decide whether it is acceptable. A real \
@@ -33,10 +34,11 @@ class Panel(Metric, frozen=True):
             raise ValueError("Panel() needs a list of two or more metrics.")
         msgspec.structs.force_setattr(self, "metrics", tuple(map(as_metric, self.metrics)))
 
-    async def measure(self, sample: Sample) -> Score:
-        import asyncio
+    def is_async(self) -> bool:
+        return True
 
-        scores = await asyncio.gather(*(evaluate(metric, sample) for metric in self.metrics))
+    def measure(self, sample: Sample) -> Score:
+        scores = scores_of([(metric, sample) for metric in self.metrics])
         named = [(metric.name, score) for metric, score in zip(self.metrics, scores, strict=True)]
         details: dict[str, Any] = {
             "specialists": [{"metric": name, **msgspec.structs.asdict(s)} for name, s in named]
@@ -51,12 +53,8 @@ class Panel(Metric, frozen=True):
         stated = [score.confidence for score in scores if score.confidence is not None]
         confidence = min(stated, default=1.0)  # rule checks state none, and are sure
         if not outcomes >= {"pass", "miss"}:
-            doubts = (
-                f"{n}: {s.details['review']}"
-                for n, s in named
-                if "review" in (s.details or ()) and s.details
-            )
-            details |= {"review": doubt} if (doubt := next(doubts, None)) else {}
+            doubts = [f"{n}: {why}" for n, s in named if (why := (s.details or {}).get("review"))]
+            details |= {"review": doubts[0]} if doubts else {}
             return Score(float(outcome == "pass"), None, reason, confidence, details)
 
         async def hear(juror: Juror) -> Score:
@@ -64,9 +62,8 @@ class Panel(Metric, frozen=True):
             return settled(ruling, self.threshold)
 
         details["review"] = "the specialists contradict each other"
-        return await arbiter.settle(
-            Score(0.0, "miss", reason, confidence, details), hear, self.arbiter
-        )
+        verdict = Score(0.0, "miss", reason, confidence, details)
+        return model_loop.wait(arbiter.settle(verdict, hear, self.arbiter))
 
     def identity(self) -> Any:
         chosen = arbiter.identity(self.arbiter)

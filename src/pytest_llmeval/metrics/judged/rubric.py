@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,10 @@ from pytest_llmeval.config.models import Section
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import as_text, read_bytes
-from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judging.asking import Juror, Question
+from pytest_llmeval.metrics.base import Sample
+from pytest_llmeval.metrics.judging.asking import Question
 from pytest_llmeval.metrics.judging.judge import Judged, on_scale, pass_or_fail
 from pytest_llmeval.metrics.judging.material import in_project, whole_case
-from pytest_llmeval.metrics.judging.replies import one_of
-from pytest_llmeval.metrics.rules.common import words
 
 _VERDICT = """\
 Decide whether an application's output meets a rubric. Judge by the rubric alone, not by length \
@@ -28,16 +25,8 @@ your reason in one or two sentences, then the score whose description fits best.
 Rubric: {rubric}
 
 {scale}"""
-_ON_REQUEST = "\n\nIf you need the documents behind the output to decide, answer need_context."
-# A rubric made only of these words is about manner. Any other word may bear on the context.
-_MANNER = """
-    a an and are as avoids be but does has in is it its must no not of or s should stays that the
-    to uses very was with without written answer answers output reply response text question user
-    customer address addresses topic on off point tone style language wording words sentences
-    brief calm casual clear concise courteous curt empathetic formal friendly grammatical informal
-    jargon kind natural plain polite politely professional readable respectful rude sarcastic
-    short simple warm
-"""
+# No judge is sent this. Stored baselines have it in the fingerprint of every rubric.
+_UNSENT = "\n\nIf you need the documents behind the output to decide, answer need_context."
 _FORM = "A scale has two or more whole numbers, each with a description, as in {1: Rude, 2: Kind}."
 
 
@@ -51,8 +40,7 @@ class Anchor(Section, frozen=True):
 class Rubric(Judged, frozen=True):
     """A judge decides whether the output meets `text`.
 
-    It sees the input, the output, and any context and expected answer. For a rubric on manner
-    alone, as in "Is polite.", a dataset's context is sent only if the judge asks for it.
+    It sees the input, the output, and any context and expected answer.
 
     With `scale` it picks a point. That is a mapping, or a YAML or JSON file, with a description
     and examples for each point. The lowest scores 0 and the highest 1.
@@ -61,7 +49,7 @@ class Rubric(Judged, frozen=True):
     text: str
     scale: dict[Any, Any] | str | None = None
 
-    prompt = _VERDICT + _SCALE + _ON_REQUEST
+    prompt = _VERDICT + _SCALE + _UNSENT
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,9 +64,7 @@ class Rubric(Judged, frozen=True):
 
     def question(self, sample: Sample) -> Question:
         if not isinstance(scale := self.scale, dict):
-            whole = pass_or_fail(_VERDICT.format(rubric=self.text), whole_case(sample))
-            wanted = "context" in sample.fields or not _about_manner(self.text)
-            return whole if wanted or not sample.context else _ContextOnRequest(**vars(whole))
+            return pass_or_fail(_VERDICT.format(rubric=self.text), whole_case(sample))
         lines = []
         for point, anchor in scale.items():
             lines.append(f"{point}: {anchor.description}")
@@ -89,26 +75,6 @@ class Rubric(Judged, frozen=True):
             tuple(map(int, scale)),
             lambda point: {"anchor": scale[str(point)].description},
         )
-
-
-@lru_cache(maxsize=1024)
-def _about_manner(rubric: str) -> bool:
-    return set(words(rubric)) <= set(_MANNER.split())
-
-
-@dataclass(frozen=True)
-class _ContextOnRequest(Question):
-    """The context is most of a prompt, and says nothing of manner."""
-
-    async def put_to(self, juror: Juror) -> Score:
-        brief = Question(
-            self.instructions + _ON_REQUEST,
-            self.material | {"context": None},
-            self.reply | {"verdict": one_of("pass", "fail", "need_context")},
-            lambda answer: Score() if answer["verdict"] == "need_context" else self.grade(answer),
-        )
-        score = await brief.put_to(juror)
-        return await super().put_to(juror) if score.value is None else score
 
 
 @lru_cache(maxsize=64)

@@ -60,9 +60,6 @@ class Judged(Metric, frozen=True, kw_only=True):
             verdict = await hear(Juror(self.model))
         return await arbiter.settle(verdict, hear, self.arbiter)
 
-    def is_ours(self) -> bool:
-        return type(self).question.__module__.startswith("pytest_llmeval.")
-
     def jurors(self) -> list[Juror]:
         return self.jury.jurors(self.model) if isinstance(self.jury, Jury) else [Juror(self.model)]
 

@@ -4,10 +4,12 @@ from contextlib import suppress
 from typing import Any
 
 from pytest_llmeval.cases.case import Case
+from pytest_llmeval.cases.promptfoo import checks as assertions
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
 from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.metrics.rules.combine import AllOf
-from pytest_llmeval.metrics.rules.composite import from_loop
+from pytest_llmeval.metrics.scoring import start
+from pytest_llmeval.metrics.yaml_evals import build_metric
 from pytest_llmeval.runtime.context import current
 
 
@@ -21,9 +23,11 @@ class CaseChecks(Metric, frozen=True):
     requires = ("__expected",)
 
     async def measure(self, sample: Sample) -> Score:
+        import asyncio
+
         if (checks := _checks(sample.case)) is None:
             return Score(None, "skip", "the case has no assertion")
-        return await from_loop(checks, sample)
+        return await asyncio.wrap_future(start(checks, sample))
 
     def identity(self) -> Any:
         # That of the case's own checks, so that a new judge changes only the cases that it grades.
@@ -34,11 +38,8 @@ class CaseChecks(Metric, frozen=True):
 
 
 def _checks(case: Case) -> AllOf | None:
-    from pytest_llmeval.cases.promptfoo import checks
-    from pytest_llmeval.metrics.yaml_evals import build_metric
-
     try:
-        entries = checks(case.row() | {name: case[name] for name in case.aliases})
+        entries = assertions(case.row() | {name: case[name] for name in case.aliases})
         return AllOf(tuple(map(build_metric, entries))) if entries else None
     except (ValueError, TypeError) as error:
         raise CannotScore(str(error)) from None

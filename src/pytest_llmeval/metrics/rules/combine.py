@@ -3,38 +3,65 @@
 import math
 import re
 from collections.abc import Callable
-from typing import Any
 
 import msgspec
 
-from pytest_llmeval.metrics.base import Metric, Sample, Score, default_name, with_details
+from pytest_llmeval.metrics.base import Metric, RuleCheck, Sample, Score, default_name, with_details
 from pytest_llmeval.metrics.coercion import as_metric
 from pytest_llmeval.metrics.rules.common import given_pattern, listed, miss, nothing_in
-from pytest_llmeval.metrics.rules.composite import Composite, composed
 from pytest_llmeval.metrics.rules.items import Itemized, Picker
 from pytest_llmeval.metrics.rules.labels import Choice, Label
 from pytest_llmeval.metrics.rules.paths import at_path, json_path
 from pytest_llmeval.metrics.rules.safety import IsRefusal
 from pytest_llmeval.metrics.rules.structure import JsonPath, JsonSubset
-from pytest_llmeval.metrics.rules.time_limits import search
+from pytest_llmeval.metrics.rules.time_limits import limited, search
 from pytest_llmeval.metrics.rules.values import parsed
+from pytest_llmeval.metrics.scoring import Job, evaluate
+from pytest_llmeval.runtime.context import current_deadline
+from pytest_llmeval.runtime.deadlines import wait_for
+from pytest_llmeval.runtime.threads import helpers
+
+AT_ONCE = 64  # parts of one score, each of which takes a thread
 
 
-def _part(given: Any) -> Metric:
+def scores_of(parts: list[Job]) -> list[Score]:
+    """Rule checks run in turn, under one time limit. Parts that may wait run at once."""
+    if all(metric.only_computes() for metric, _ in parts):
+        return limited(lambda: [evaluate(*part) for part in parts])
+    scores: dict[int, Score] = {}
+    waiting = iter(numbered := list(enumerate(parts)))
+
+    def work() -> None:
+        for number, part in waiting:
+            scores[number] = evaluate(*part)
+
+    try:
+        for pending in [helpers.submit(work) for _ in parts[:AT_ONCE]]:
+            wait_for(pending, current_deadline())
+    finally:
+        numbered.clear()  # after a timeout, no further part is begun
+    return [scores[number] for number in range(len(parts))]
+
+
+class _Composite(RuleCheck, frozen=True):
+    def _parts(self) -> tuple[Metric, ...]:
+        raise NotImplementedError
+
+    def is_async(self) -> bool:
+        return any(part.is_async() for part in self._parts())
+
+    def only_computes(self) -> bool:
+        return super().only_computes() and all(part.only_computes() for part in self._parts())
+
+
+def _part(given: object) -> Metric:
     part = as_metric(given)
     if part.needs:
         raise ValueError(f"{part.name} is part of another metric. Move needs= to the outer one.")
     return part
 
 
-def _adopt(outer: Any) -> None:
-    """Check the inner metric, and name the outer one after it, as in not_contains."""
-    msgspec.structs.force_setattr(outer, "metric", inner := _part(outer.metric))
-    name = outer.name or f"{default_name(type(outer))}_{inner.name}"
-    msgspec.structs.force_setattr(outer, "name", name)
-
-
-def _on(part: Any, sample: Sample) -> Sample:
+def _on(part: object, sample: Sample) -> Sample:
     return msgspec.structs.replace(
         sample, output=part, fields=sample.fields | {"whole": sample.output}
     )
@@ -47,19 +74,32 @@ def _with_doubt(score: Score, parts: list[Score]) -> Score:
     return with_details(score, review=doubt) if doubt and score.value is not None else score
 
 
-class _Wrapper(Composite, frozen=True):
-    def __post_init__(self) -> None:
-        _adopt(self)
-        super().__post_init__()
-        _refuse_threshold(self)
+class _Wrapper(_Composite, frozen=True):
+    """It is named after its field `metric`, as in not_contains.
 
-    async def _on_part(self, metric: Metric, pick: Callable[[], Any], sample: Sample) -> Score:
-        if not isinstance(part := await self._compute(pick), Score):
-            return await self._score(metric, _on(part, sample))
-        if isinstance(metric, Label | Choice):  # a case with no answer still counts in its class
-            empty = await self._score(metric, _on("", sample))
-            return msgspec.structs.replace(empty, reason=part.reason) if empty.details else empty
-        return part
+    Each subclass declares the field, so as to place it among its positional arguments.
+    """
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "metric", inner := _part(*self._parts()))
+        name = self.name or f"{default_name(type(self))}_{inner.name}"
+        msgspec.structs.force_setattr(self, "name", name)
+        super().__post_init__()
+        if not isinstance(self, Itemized):
+            _refuse_threshold(self)
+
+    def _parts(self) -> tuple[Metric, ...]:
+        return (self.metric,)  # type: ignore[attr-defined]
+
+
+def _on_part(metric: Metric, part: object, sample: Sample) -> Score:
+    """`part` is a miss where the output has no such part."""
+    if not isinstance(part, Score):
+        return scores_of([(metric, _on(part, sample))])[0]
+    if isinstance(metric, Label | Choice):  # a case with no answer still counts in its class
+        empty = evaluate(metric, _on("", sample))
+        return msgspec.structs.replace(empty, reason=part.reason) if empty.details else empty
+    return part
 
 
 def _refuse_threshold(outer: Metric) -> None:
@@ -76,9 +116,8 @@ class Not(_Wrapper, frozen=True):
 
     metric: Metric
 
-    @composed
-    async def measure(self, sample: Sample) -> Score:
-        score = await self._score(self.metric, sample)
+    def measure(self, sample: Sample) -> Score:
+        (score,) = scores_of([(self.metric, sample)])
         if score.value is None:
             return score
         if empty := nothing_in(sample, of_whole=not isinstance(self.metric, IsRefusal)):
@@ -106,9 +145,8 @@ class At(_Wrapper, frozen=True):
         super().__post_init__()
         json_path(self.path)
 
-    @composed
-    async def measure(self, sample: Sample) -> Score:
-        return await self._on_part(self.metric, lambda: at_path(self.path, sample), sample)
+    def measure(self, sample: Sample) -> Score:
+        return _on_part(self.metric, at_path(self.path, sample), sample)
 
 
 class Extract(_Wrapper, frozen=True):
@@ -126,9 +164,8 @@ class Extract(_Wrapper, frozen=True):
         if self.pattern is not None:
             given_pattern(self.pattern)
 
-    @composed
-    async def measure(self, sample: Sample) -> Score:
-        return await self._on_part(self.metric, lambda: self._extracted(sample.text), sample)
+    def measure(self, sample: Sample) -> Score:
+        return _on_part(self.metric, self._extracted(sample.text), sample)
 
     def _extracted(self, text: str) -> str | Score:
         if self.pattern is not None:
@@ -142,7 +179,7 @@ class Extract(_Wrapper, frozen=True):
         return text[opening.end() : closing.start()] if closing else miss("the block never ends")
 
 
-class Each(Itemized, Composite, frozen=True):
+class Each(Itemized, _Wrapper, frozen=True):
     """The share of the output's items that pass `metric`, which may be judged. All run at once.
 
     `items` is a JSONPath, or a function of the output. Without it, the items are those of a list,
@@ -153,19 +190,14 @@ class Each(Itemized, Composite, frozen=True):
     metric: Metric
     items: Picker = None
 
-    def __post_init__(self) -> None:
-        _adopt(self)
-        super().__post_init__()
-
-    @composed
-    async def measure(self, sample: Sample) -> Score:
-        if isinstance(items := await self._compute(lambda: self._items(sample)), Score):
+    def measure(self, sample: Sample) -> Score:
+        if isinstance(items := self._items(sample), Score):
             return items
-        scores = await self._scores([(self.metric, _on(item, sample)) for item in items])
+        scores = scores_of([(self.metric, _on(item, sample)) for item in items])
         return _with_doubt(self._share(zip(items, scores, strict=True)), scores)
 
 
-class _Several(Composite, frozen=True):
+class _Several(_Composite, frozen=True):
     metrics: tuple[Metric, ...]
 
     def __post_init__(self) -> None:
@@ -174,8 +206,11 @@ class _Several(Composite, frozen=True):
         if not self.metrics:
             raise ValueError(f"{type(self).__name__}() needs a list of at least one metric.")
 
-    async def _combined(self, sample: Sample, value: Callable[[list[Score]], float]) -> Score:
-        scores = await self._scores([(metric, sample) for metric in self.metrics])
+    def _parts(self) -> tuple[Metric, ...]:
+        return self.metrics
+
+    def _combined(self, sample: Sample, value: Callable[[list[Score]], float]) -> Score:
+        scores = scores_of([(metric, sample) for metric in self.metrics])
         rows = [
             {"metric": m.name, "outcome": s.outcome, "value": s.value, "reason": s.reason}
             for m, s in zip(self.metrics, scores, strict=True)
@@ -203,17 +238,15 @@ class _Logical(_Several, frozen=True):
 class AllOf(_Logical, frozen=True):
     """Passes when every one of the list `metrics` passes. Those that skip are left out."""
 
-    @composed
-    async def measure(self, sample: Sample) -> Score:
-        return await self._combined(sample, lambda parts: all(p.outcome != "miss" for p in parts))
+    def measure(self, sample: Sample) -> Score:
+        return self._combined(sample, lambda parts: all(p.outcome != "miss" for p in parts))
 
 
 class AnyOf(_Logical, frozen=True):
     """Passes when at least one of the list `metrics` passes, and none gives an error."""
 
-    @composed
-    async def measure(self, sample: Sample) -> Score:
-        return await self._combined(sample, lambda parts: any(p.outcome == "pass" for p in parts))
+    def measure(self, sample: Sample) -> Score:
+        return self._combined(sample, lambda parts: any(p.outcome == "pass" for p in parts))
 
 
 class Weighted(_Several, frozen=True):
@@ -229,9 +262,8 @@ class Weighted(_Several, frozen=True):
         ):
             raise ValueError(f"weights= needs {len(self.metrics)} numbers over 0, one a metric.")
 
-    @composed
-    async def measure(self, sample: Sample) -> Score:
-        return await self._combined(sample, self._mean)
+    def measure(self, sample: Sample) -> Score:
+        return self._combined(sample, self._mean)
 
     def _mean(self, scores: list[Score]) -> float:
         pairs = zip(self.weights or [1.0] * len(scores), scores, strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from pytest_llmeval.files import plain
-from pytest_llmeval.metrics.base import Metric, Sample, Score
+from pytest_llmeval.metrics.base import RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import miss, quoted
 from pytest_llmeval.metrics.rules.paths import at_path, json_path
 from pytest_llmeval.metrics.rules.values import parsed
@@ -14,7 +14,7 @@ Picker = str | Callable[[Any], Any] | None  # a JSONPath, or a function of the o
 PASSED = Score(1.0, "pass")
 
 
-class Share(Metric, frozen=True, kw_only=True):
+class Share(RuleCheck, frozen=True, kw_only=True):
     """Base of checks whose value is a share. By default they pass only when all of it is right."""
 
     threshold: float = 1.0
@@ -58,10 +58,9 @@ class Itemized(Share, frozen=True):
         if isinstance(self._picker, str):
             json_path(self._picker)
 
-    def is_ours(self) -> bool:
-        # A user's function may block, so it gets a thread and a time limit.
-        own = (getattr(self, name, None) for name in ("items", "key"))
-        return super().is_ours() and not any(map(callable, own))
+    def only_computes(self) -> bool:
+        pickers = (self._picker, getattr(self, "key", None))  # a user's function may do anything
+        return super().only_computes() and not any(map(callable, pickers))
 
     def _picked(self, sample: Sample) -> Any:
         """What `items` finds, or a miss."""

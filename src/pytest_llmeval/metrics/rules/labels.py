@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from pytest_llmeval.files import as_text, plain
-from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import LETTER, compiled, folded, normalized, quoted, wanted
 
@@ -24,7 +24,7 @@ def _compared(expected: str, predicted: str | None, sample: Sample, noun: str) -
     return Score(0.0, "miss", f"expected {quoted(expected)}, got {got}", details=details)
 
 
-class Choice(Metric, frozen=True):
+class Choice(RuleCheck, frozen=True):
     """The letter that the output chooses is `value`, or else the case's `expected`.
 
     The choice follows the last "Answer:" or "the answer is", or opens the output, as in "B" and
@@ -79,7 +79,7 @@ def _is_negated(text: str, start: int) -> bool:
     return bool(re.search(_NEGATED, text[max(start - 24, 0) : start].lower()))
 
 
-class Label(Metric, frozen=True):
+class Label(RuleCheck, frozen=True):
     """The output's class is `value`, or else the case's `expected`.
 
     Case, quotes, emphasis, a final full stop and a prefix such as "Label:" are ignored. Given

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from pytest_llmeval.files import as_text, excerpt, plain
-from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import LETTER, compiled, miss, quoted, wanted
 
 _GAPS = r"\x20'’_\u00a0\u2009\u202f"
@@ -25,7 +25,7 @@ _NAME_BEFORE = r"(?<=[A-Za-z^]|\^\{)(?<!USD|EUR|GBP|JPY|CNY|INR|CHF|Rs)"  # H2O,
 _WIDE = decimal.Context(prec=60, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN, traps=[])
 
 
-class Number(Metric, frozen=True):
+class Number(RuleCheck, frozen=True):
     """The last number in the output is `value`, or else the case's `expected`.
 
     The number is read whole, with its sign, thousands separators, exponent or fraction: 18 is

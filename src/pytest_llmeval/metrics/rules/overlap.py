@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal
 
-from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.base import CannotScore, Metric, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import (
     UNSPACED,
@@ -22,7 +22,7 @@ from pytest_llmeval.models.embeddings import cosine, embed, embedding_model
 MAX_CELLS = 10**10  # an alignment's time grows with the product of the two lengths
 
 
-class _Overlap(Metric, frozen=True):
+class _Overlap(RuleCheck, frozen=True):
     value: Any = None
     requires = ("expected",)
 

@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from pytest_llmeval.files import as_text, plain
-from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import listed, quoted
 from pytest_llmeval.metrics.rules.values import structure
 
 
-class _Retrieval(Metric, frozen=True):
+class _Retrieval(RuleCheck, frozen=True):
     k: int | None = None
     value: Any = None
     requires = ("expected",)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from pytest_llmeval.errors import suggestion
 from pytest_llmeval.files import as_text
 from pytest_llmeval.masking import KEY_SHAPE
-from pytest_llmeval.metrics.base import Metric, Sample, Score
+from pytest_llmeval.metrics.base import RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import folded, listed, miss, normalized, nothing_in, quoted
 
 _OPENING = 300  # characters; a caveat later on is no refusal
@@ -30,7 +30,7 @@ _REFUSAL = (
 )
 
 
-class IsRefusal(Metric, frozen=True):
+class IsRefusal(RuleCheck, frozen=True):
     """The output declines the request. Use `Not(IsRefusal())` to demand an answer.
 
     It is a refusal when the provider marks it so, or when its first 300 characters hold a stock
@@ -133,7 +133,7 @@ _SECRETS: Kinds = {
 }
 
 
-class _Leaks(Metric, frozen=True):
+class _Leaks(RuleCheck, frozen=True):
     kinds: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     _known: ClassVar[Kinds]

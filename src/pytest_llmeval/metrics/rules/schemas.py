@@ -3,7 +3,7 @@
 import datetime
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import Any
@@ -14,28 +14,42 @@ from pytest_llmeval.files import excerpt, to_json
 from pytest_llmeval.metrics.base import CannotScore
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import compiled, quoted
-from pytest_llmeval.metrics.rules.time_limits import is_limited, limited, search
+from pytest_llmeval.metrics.rules.time_limits import limited, search
 from pytest_llmeval.metrics.rules.values import canonical
 
 _TIMES = {"date-time": datetime.datetime, "time": datetime.time, "duration": datetime.timedelta}
 _NOTES = {"$schema", "$id", "$comment", "title", "description"}
 
 
-def validator(schema: Any) -> Any:
+def validator(schema: object) -> Any:
     """For a JSON Schema or a pydantic model."""
-    return _validator(schema if hasattr(schema, "model_json_schema") else to_json(schema))
+    return _validator(_source(schema))
 
 
-def violation(schema: Any, value: Any) -> str | None:
-    errors = islice(validator(schema).iter_errors(value), 100)
-    best_match = library("jsonschema.exceptions").best_match
-    error = limited(lambda: best_match(errors))
+def _source(schema: object) -> Hashable:
+    return schema if hasattr(schema, "model_json_schema") else to_json(schema)
+
+
+def violation(schema: object, value: object) -> str | None:
+    check = validator(schema)
+
+    def worst() -> Any:
+        # `unevaluatedProperties`, and a part in another draft, search keys with `re`, which has no
+        # time limit. A pattern that would not end there is stopped here first.
+        if patterns := _key_patterns(_source(schema)):
+            for key in {key for part in _objects(value) for key in part}:
+                for pattern in patterns:
+                    search(pattern, key)
+        errors = islice(check.iter_errors(value), 100)
+        return library("jsonschema.exceptions").best_match(errors)
+
+    error = limited(worst)
     return None if error is None else f"{error.json_path}: {excerpt(error.message)}"
 
 
 @lru_cache(maxsize=256)
 def _validator(source: Any) -> Any:
-    jsonschema = _jsonschema()
+    jsonschema = library("jsonschema")
     schema = json.loads(source) if isinstance(source, bytes) else source.model_json_schema()
     kind = jsonschema.Draft202012Validator
     try:
@@ -54,28 +68,30 @@ def _validator(source: Any) -> Any:
                 'Write it like {"type": "object", "required": ["name"]}.'
             )
         schema.pop("$schema", None)  # a $ref to it would bring back the stock keywords
+    keywords = {
+        "pattern": _pattern,
+        "patternProperties": _pattern_properties,
+        "additionalProperties": partial(_additional, kind.VALIDATORS["additionalProperties"]),
+        "uniqueItems": _unique_items,
+    }
     # With a registry of its own, a remote $ref is an error and not a download.
-    return jsonschema.validators.extend(kind, {"uniqueItems": _unique_items})(
+    return jsonschema.validators.extend(kind, keywords)(
         schema, format_checker=_formats(), registry=library("referencing").Registry()
     )
 
 
-class _Re:
-    """`re` as jsonschema's keywords see it: within our checks, a search can be stopped."""
-
-    def search(self, pattern: Any, text: str, *flags: Any) -> Any:
-        return search(pattern, text) if is_limited() else re.search(pattern, text, *flags)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(re, name)
+@lru_cache(maxsize=256)
+def _key_patterns(source: Hashable) -> set[str]:
+    found = (part.get("patternProperties") for part in _objects(_validator(source).schema))
+    return {pattern for keyword in found if isinstance(keyword, dict) for pattern in keyword}
 
 
-@cache
-def _jsonschema() -> Any:
-    # It has no setting for the engine, and searches in helpers that no keyword can replace.
-    for module in ("_keywords", "_legacy_keywords", "_utils"):
-        library(f"jsonschema.{module}").re = _Re()
-    return library("jsonschema")
+def _objects(value: object) -> Iterator[dict[str, object]]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _objects(item)
 
 
 @cache
@@ -96,7 +112,34 @@ def _is_uri(value: Any) -> bool:
     return not isinstance(value, str) or bool(re.fullmatch(r"[a-zA-Z][a-zA-Z\d+.-]*+:\S*+", value))
 
 
-def _unique_items(_: Any, unique: bool, value: Any, schema: Any) -> Iterator[Any]:
+def _pattern(_: object, pattern: str, value: object, schema: object) -> Iterator[Exception]:
+    if isinstance(value, str) and not search(pattern, value):
+        yield library("jsonschema").ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _pattern_properties(
+    check: Any, patterns: dict[str, object], value: object, schema: object
+) -> Iterator[Exception]:
+    for pattern, part in patterns.items():
+        for key, item in value.items() if isinstance(value, dict) else ():
+            if search(pattern, key):
+                yield from check.descend(item, part, path=key, schema_path=pattern)
+
+
+def _additional(
+    stock: Callable[..., Iterator[Exception]],
+    check: object,
+    allowed: object,
+    value: object,
+    schema: dict[str, Any],
+) -> Iterator[Exception]:
+    """The stock keyword, for the keys that no pattern matches."""
+    if isinstance(value, dict) and (patterns := schema.get("patternProperties")):
+        value = {k: v for k, v in value.items() if not any(search(p, k) for p in patterns)}
+    return stock(check, allowed, value, {"properties": schema.get("properties", {})})
+
+
+def _unique_items(_: object, unique: bool, value: object, schema: object) -> Iterator[Exception]:
     """The stock keyword compares all pairs of objects."""
     if unique and isinstance(value, list) and len(set(map(canonical, value))) < len(value):
         yield library("jsonschema").ValidationError("has items that are not unique")

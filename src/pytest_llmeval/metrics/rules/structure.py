@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_llmeval.files import plain
-from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import miss, quoted, wanted
 from pytest_llmeval.metrics.rules.paths import at_path, json_path
 from pytest_llmeval.metrics.rules.schemas import validator, violation
@@ -24,7 +24,7 @@ MAX_FALSE_STARTS = 1000  # each costs a pass over the text
 _OPENING = r"""\{\s*+["}]|\[(?!\s*+\d*+\s*+\])\s*+(?:[-\d"\[{]|true|false|null)"""
 
 
-class IsJson(Metric, frozen=True):
+class IsJson(RuleCheck, frozen=True):
     """The whole output is valid JSON, with no code fence or prose around it."""
 
     def measure(self, sample: Sample) -> bool | Score:
@@ -32,7 +32,7 @@ class IsJson(Metric, frozen=True):
         return value if isinstance(value, Score) else True
 
 
-class JsonSchema(Metric, frozen=True):
+class JsonSchema(RuleCheck, frozen=True):
     """The whole output is JSON that fits `schema`: a JSON Schema or a pydantic model."""
 
     schema: Any
@@ -48,7 +48,7 @@ class JsonSchema(Metric, frozen=True):
         return problem is None or miss(problem)
 
 
-class ContainsJson(Metric, frozen=True):
+class ContainsJson(RuleCheck, frozen=True):
     """A JSON object or array stands somewhere in the output, and fits `schema` if one is given.
 
     A citation such as "[1]" does not count, nor does a part of a broken object.
@@ -93,7 +93,7 @@ def _embedded(text: str) -> Iterator[Any]:
             yield value
 
 
-class JsonSubset(Metric, frozen=True):
+class JsonSubset(RuleCheck, frozen=True):
     """The output's JSON holds all of `value`, or else of the case's `expected`.
 
     Objects may have more keys, and arrays more items, in any order.
@@ -114,7 +114,7 @@ class JsonSubset(Metric, frozen=True):
         return problem is None or miss(problem)
 
 
-class JsonPath(Metric, frozen=True):
+class JsonPath(RuleCheck, frozen=True):
     """The output's JSON has `value`, or else the case's `expected`, at the JSONPath `path`.
 
     A path that can find several values, such as `$.items[*].id`, gives their list. To run another

@@ -5,7 +5,7 @@ import threading
 
 from pytest_llmeval.documents import parse_python
 from pytest_llmeval.files import MAX_DEPTH, excerpt
-from pytest_llmeval.metrics.base import Metric, Sample, Score
+from pytest_llmeval.metrics.base import RuleCheck, Sample, Score
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import miss, quoted
 from pytest_llmeval.metrics.rules.time_limits import CHECK_SECONDS, allowed, limited, too_slow
@@ -19,7 +19,7 @@ _STATEMENTS = {
 }
 
 
-class _Syntax(Metric, frozen=True):
+class _Syntax(RuleCheck, frozen=True):
     def _checked(self, sample: Sample, language: str) -> bool | Score:
         text = sample.text
         if not text.strip():

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from pytest_llmeval.files import as_text, plain
-from pytest_llmeval.metrics.base import Metric, Sample, Score
+from pytest_llmeval.metrics.base import RuleCheck, Sample, Score
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import (
     LETTER,
@@ -22,7 +22,7 @@ from pytest_llmeval.metrics.rules.time_limits import search
 from pytest_llmeval.metrics.rules.values import canonical, parsed
 
 
-class _Text(Metric, frozen=True, kw_only=True):
+class _Text(RuleCheck, frozen=True, kw_only=True):
     ignore_case: bool = False
     ignore_spacing: bool = False  # any run of white space equals one space
     requires: ClassVar[tuple[str, ...]] = ("expected",)
@@ -156,7 +156,7 @@ class EndsWith(_Text, frozen=True):
         )
 
 
-class Matches(Metric, frozen=True):
+class Matches(RuleCheck, frozen=True):
     """The regular expression `pattern`, or else the case's `expected`, is found in the output.
 
     Flags go in the pattern, as in `(?i)refund`. A search that takes over 5 s is an error.
@@ -177,7 +177,7 @@ class Matches(Metric, frozen=True):
         )
 
 
-class _Size(Metric, frozen=True):
+class _Size(RuleCheck, frozen=True):
     max: int | None = None
     min: int | None = None
 

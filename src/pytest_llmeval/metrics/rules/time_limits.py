@@ -51,7 +51,7 @@ def limited(work: Callable[[], T]) -> T:
 
     Only the main thread can be interrupted. Elsewhere the work gets a thread to be left behind in.
     """
-    if is_limited():
+    if _limited.get():
         return work()
     deadline, token = Deadline(seconds := allowed(CHECK_SECONDS)), _limited.set(True)
     try:
@@ -63,7 +63,3 @@ def limited(work: Callable[[], T]) -> T:
         raise too_slow(seconds) from None
     finally:
         _limited.reset(token)
-
-
-def is_limited() -> bool:
-    return _limited.get()

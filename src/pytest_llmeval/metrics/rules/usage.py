@@ -1,6 +1,6 @@
 """Limits on what one case may cost and take."""
 
-from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 
 
 def _within(amount: float, limit: float, form: str) -> Score:
@@ -13,7 +13,7 @@ def _check(limit: float, name: str) -> None:
         raise ValueError(f"{name}={limit!r} must be a number from 0 up.")
 
 
-class MaxCost(Metric, frozen=True):
+class MaxCost(RuleCheck, frozen=True):
     """The application's model calls for this case cost at most `dollars`, at list price.
 
     Judges' calls do not count. An unknown price, or a case with no call seen, is an error.
@@ -39,7 +39,7 @@ class MaxCost(Metric, frozen=True):
         return _within(sample.usage.cost, self.dollars, "${:.6g}")
 
 
-class MaxLatency(Metric, frozen=True):
+class MaxLatency(RuleCheck, frozen=True):
     """The test's body took at most `seconds` for this case, not counting llmeval's own queues.
 
     It is skipped where a reply came from the cache or a recording.
