@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats as oracle
 from support.endpoint import last_message, verdict
+from support.in_process import llmeval
 from support.judging import material, reply
 from support.project import REPOSITORY, numbered, shared_path, shared_rows
 
@@ -45,7 +46,7 @@ def pairs(*counted):
 
 def test_nq301_gives_the_published_figures(project):
     arguments = "calibrate", shared_path(NQ301), "--label", "human", "--verdict", "judges.gpt-4"
-    found = json.loads(project.llmeval(*arguments, "--json").exits(0).out)
+    found = json.loads(llmeval(project, *arguments, "--json").exits(0).out)
     assert (found["agreement"], round(found["kappa"], 3)) == (862 / 1019, 0.692)
     assert (found["no_verdict"], round(found["people"][0]["kappa"], 3)) == (3, 0.696)
     for judge, figures in {"text-davinci-003": (848, 0.660), "bem": (815, 0.598)}.items():
@@ -242,43 +243,45 @@ def test_a_judge_must_earn_its_kappa_again_after_a_change(project, endpoint):
     project.policy("gate: {metrics: {rubric: {min_kappa: 0.6}}}")
     use("Is polite.")
     project.pytest().exits(1, "needs a kappa of 0.6 against people, but it has not been calibrated")
-    project.llmeval(*command, "--metric", "test_it::rubric").exits(
+    llmeval(project, *command, "--metric", "test_it::rubric").exits(
         0, "24 of 24", "Wrote calibrations/"
     )
     assert material(endpoint.requests[-1]).keys() == {"input", "output"}  # and not the label
-    project.llmeval("gate").exits(0)
+    llmeval(project, "gate").exits(0)
 
     (stored,) = project.root.glob("calibrations/*.json")
     saved = json.loads(stored.read_bytes())
     stored.write_text(json.dumps(saved | {"created": "2020-01-01T00:00:00Z"}))
-    project.llmeval("gate").exits(0, "days old (calibration_days: 90)")
+    llmeval(project, "gate").exits(0, "days old (calibration_days: 90)")
     stored.write_text(json.dumps(saved | {"test": saved["test"].replace("_it", "_other")}))
-    project.llmeval("gate").exits(1, "it has not been calibrated")
+    llmeval(project, "gate").exits(1, "it has not been calibrated")
     stored.write_text(json.dumps(saved | {"compared": 4}))
-    project.llmeval("gate").exits(1, "measured on 4 labels")
+    llmeval(project, "gate").exits(1, "measured on 4 labels")
     stored.write_text(json.dumps(saved | {"no_verdict": 9}))
-    project.llmeval("gate").exits(1, "no verdict on 9 of 33")
+    llmeval(project, "gate").exits(1, "no verdict on 9 of 33")
 
     project.commit("feature")
     use("Says anything.")
     project.pytest().exits(1, "its judge or rubric has changed")
-    project.llmeval(*command, "--metric", "rubric").exits(0)
+    llmeval(project, *command, "--metric", "rubric").exits(0)
     project.policy("gate: {metrics: {rubric: {floor: 0}}}")
-    project.llmeval("gate", "--base", "main").exits(1, "it has 0.000 on 24", "min_kappa 0.6 → none")
+    llmeval(project, "gate", "--base", "main").exits(
+        1, "it has 0.000 on 24", "min_kappa 0.6 → none"
+    )
 
 
 def test_a_judge_that_cannot_run_stores_nothing(project, endpoint):
     path = project.dataset([{"input": "q", "output": "a", "ok": n % 2} for n in range(2)], "golden")
     command = "calibrate", path, "--label", "ok", "--metric"
-    project.llmeval(*command, "rubrik").exits(2, "Did you mean 'rubric'?")
-    project.llmeval(*command, "rubric: Is kind.", OPENAI_API_KEY=None).exits(2, "is not set")
+    llmeval(project, *command, "rubrik").exits(2, "Did you mean 'rubric'?")
+    llmeval(project, *command, "rubric: Is kind.", OPENAI_API_KEY=None).exits(2, "is not set")
     rated = project.dataset([{"input": "q", "output": "a", "ok": n} for n in (2, 3, 4, 5)], "rated")
-    project.llmeval("calibrate", rated, *command[2:], "answer_relevance").exits(2, "--scale 1-5")
+    llmeval(project, "calibrate", rated, *command[2:], "answer_relevance").exits(2, "--scale 1-5")
     project.eval_of('score("a", Rubric(case.input), Rubric("Is another."))')
-    project.llmeval(*command, "rubric").exits(2, "built outside its test")
+    llmeval(project, *command, "rubric").exits(2, "built outside its test")
     assert not endpoint.requests
     endpoint.judge = lambda request: "I cannot say."
-    project.llmeval(*command, "rubric: Is kind.").exits(2, "holds no verdict")
+    llmeval(project, *command, "rubric: Is kind.").exits(2, "holds no verdict")
     assert not (project.root / "calibrations").exists()
 
 
@@ -307,7 +310,8 @@ def test_a_pairwise_judge_is_run_on_pairs_and_each_threshold_is_fitted_on_its_ow
         for n in range(18)
         for one, other in [("good", "bad")[:: -1 if n % 2 else 1]]
     ]
-    done = project.llmeval(
+    done = llmeval(
+        project,
         "calibrate",
         project.dataset(rows),
         "--label",

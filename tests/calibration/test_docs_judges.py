@@ -6,6 +6,7 @@ import shutil
 
 from support.docs import blocks, commands, follow, save_examples
 from support.endpoint import last_message, verdict
+from support.in_process import llmeval
 from support.project import numbered, shared_path
 from test_review import reviewed
 
@@ -64,16 +65,16 @@ def test_reply(case, score):
 """)
     run, review, *calibrating = commands(CALIBRATION)
     follow(project, run)
-    listed = project.llmeval(*review[1:], "--list").exits(0).out.split("\n[")[1:]
+    listed = llmeval(project, *review[1:], "--list").exits(0).out.split("\n[")[1:]
     typed = ("f\n" if "q1" in shown else "p\n" for shown in listed)
     reviewed(project, "".join(typed), *review[2:]).says("Saved 31 labels")
     for words in calibrating:
-        follow(project, words).exits(0, "30 of 30")
+        llmeval(project, *words[1:]).exits(0, "30 of 30")
     project.policy(blocks(CALIBRATION, "yaml")[0].replace("{min", "{floor: 0.5, min"))
-    project.llmeval("gate").exits(0)
+    llmeval(project, "gate").exits(0)
 
 
 def test_the_shown_calibration_is_what_the_command_prints(project):
     command, *shown = blocks(CALIBRATION, "console")[0].splitlines()
     shutil.copy(shared_path("judges/nq301_answer_correctness.jsonl"), project.root / "nq301.jsonl")
-    follow(project, command.split()[1:]).exits(0, *shown)
+    llmeval(project, *command.split()[2:]).exits(0, *shown)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.endpoint import verdict
+from support.in_process import llmeval
 from support.project import Done, numbered
 from support.runs import TEST, report_of
 
@@ -25,6 +26,10 @@ def tone(sample):
 
 
 def reviewed(project, typed, *arguments):
+    return llmeval(project, "review", "--by", "ann", *arguments, typed=typed).exits(0)
+
+
+def reviewed_apart(project, typed, *arguments):
     command = [Path(sys.executable).with_name("llmeval"), "review", "--by", "ann", *arguments]
     done = subprocess.run(
         command, cwd=project.root, env=project.env, input=typed, text=True, capture_output=True
@@ -47,19 +52,19 @@ def test_a_label_overrides_the_judge_for_that_output_and_needs_accepting(project
         "run `llmeval baseline update` too",
     )
     reviewed(project, "").says("Nothing awaits review")
-    project.llmeval("gate").exits(0, "A person's label decides 2 scores")  # with no new run
+    llmeval(project, "gate").exits(0, "A person's label decides 2 scores")  # with no new run
 
     project.pytest("--llmeval-base", "main").exits(1, "2 labels added: tone on c1, tone on c2")
     assert project.scores(field="outcome") == {"c0": "pass", "c1": "pass", "c2": "miss"}
     assert project.scores(field="reason")["c1"] == "Labelled by ann: brief is fine [masked]"
     assert project.scores(field="details")["c1"]["label"]["judge"]["reason"] == "curt"
-    project.llmeval("gate", "--base", "main", "--accept").exits(0)
+    llmeval(project, "gate", "--base", "main", "--accept").exits(0)
 
     project.commit()
     labels = project.root / "labels.jsonl"
     kept = labels.read_bytes()
     labels.write_bytes(kept.splitlines()[1].replace(b'"value":0.6', b'"value":0.7'))
-    project.llmeval("gate", "--base", "HEAD").exits(
+    llmeval(project, "gate", "--base", "HEAD").exits(
         1, "under its floor", "1 label changed", "1 label removed"
     )
     labels.write_bytes(kept)
@@ -84,12 +89,12 @@ def test_a_sample_is_blind_corrects_the_rate_and_joins_the_golden_set(project, e
     assert "JSON" not in done.out and "secret opinion" not in done.out and "equals" not in done.out
     reviewed(project, "f\nf\n", "--sample", "4").says("[2/2]", "People would pass 25.0%")
     reviewed(project, "f\nf\nf\nf\n", "--again", "--by", "bo").says("Saved 4 labels")
-    project.llmeval("calibrate").exits(0, "0 of 4", "ann and bo 4 75.0%", "People would pass 0.0%")
+    llmeval(project, "calibrate").exits(0, "0 of 4", "ann and bo 4 75.0%", "People would pass 0.0%")
 
     in_the_run = endpoint.requests
     endpoint.judge, endpoint.requests = lambda request: verdict("fail"), []
     project.policy("cache: 'off'")
-    found = json.loads(project.llmeval("calibrate", "--metric", "rubric", "--json").exits(0).out)
+    found = json.loads(llmeval(project, "calibrate", "--metric", "rubric", "--json").exits(0).out)
     assert (found["agreed"], found["source"]) == (4, "labels.jsonl")
     assert [request in in_the_run for request in endpoint.requests] == [True] * 4
 
@@ -106,7 +111,7 @@ def test_a_human_rating_waits_for_a_person_and_waits_again_for_a_new_output(proj
     assert project.scores() == {"c0": 1, "c1": 0.25}
     project.commit("feature")
     project.update(TAIL="!")
-    project.llmeval("gate", "--base", "main").exits(0, "Awaiting review: 2 scores")
+    llmeval(project, "gate", "--base", "main").exits(0, "Awaiting review: 2 scores")
 
 
 def test_two_reviewers_label_at_once_and_xdist_applies_their_labels(project):
@@ -120,13 +125,15 @@ def test_two_reviewers_label_at_once_and_xdist_applies_their_labels(project):
     spread = "-p", "xdist", "-n", "2"
     project.pytest(*spread).exits(1, "hangs on 30 unrated cases", "Awaiting review: 60 scores")
     with ThreadPoolExecutor() as pool:
-        for done in pool.map(lambda name: reviewed(project, "5\n" * 30, "--metric", name), "ab"):
+        for done in pool.map(
+            lambda name: reviewed_apart(project, "5\n" * 30, "--metric", name), "ab"
+        ):
             done.says("Saved 30 labels")
     assert len(read_labels(project.root)) == 60
     # What a person said of an output beside one context does not hold beside another.
     project.pytest(*spread, FOUND="another").exits(0, "decides 58 scores", "review: 2 scores")
     project.policy("gate: {trials: 1, metrics: {a: {floor: 1}}}")
-    project.llmeval("gate").exits(3, "floor of 100.0%, which hangs on 1 unrated case")
+    llmeval(project, "gate").exits(3, "floor of 100.0%, which hangs on 1 unrated case")
 
 
 def test_a_label_holds_only_for_its_own_test_input_and_output():

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 from support.endpoint import Endpoint
-from support.judging import score_each
+from support.in_process import score_each
 from support.project import Project
 
 from pytest_llmeval.metrics.code.checks import code_in

@@ -1,12 +1,16 @@
 """Every judged metric on a pass, a miss and broken replies. The judge's replies are scripted."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from support.endpoint import Endpoint, Http, completion, last_message, verdict
-from support.judging import material, reply, score_each
+from support.in_process import score_each
+from support.judging import material, reply
 from support.project import Project, shared_rows
 
 from pytest_llmeval.metrics.judged.items import locate
@@ -155,7 +159,7 @@ def run(tmp_path_factory):
     endpoint = Endpoint()
     endpoint.judge = judge
     project = Project(tmp_path_factory.mktemp("judged"), endpoint)
-    scores = score_each(project, rows, before="from msgspec.structs import replace")
+    scores = score_each(project, rows, replace=replace)
     endpoint.close()
     for name, score in scores.items():
         score["requests"] = [request for request in endpoint.requests if request["model"] == name]
@@ -290,12 +294,11 @@ def test_a_wrong_year_is_traced_to_its_passage_and_the_knowledge_is_in_the_finge
         }.items()
     }
     project.write("scans/a.pdf", b"%PDF")
-    before = """
-        from pathlib import Path
-        async def search(claim):
-            return [{"text": "Apollo: the Moon in 1969", "source": "wiki"}, "not among the best"]
-    """
-    scores = score_each(project, rows, before)
+
+    async def search(claim):
+        return [{"text": "Apollo: the Moon in 1969", "source": "wiki"}, "not among the best"]
+
+    scores = score_each(project, rows, Path=Path, search=search)
     score = scores["relative"]
     assert (score["outcome"], score["value"]) == ("miss", 0.5)
     wall, moon, tower, zebras = score["details"]["items"]
@@ -317,8 +320,13 @@ def test_a_wrong_year_is_traced_to_its_passage_and_the_knowledge_is_in_the_finge
         and "a.pdf: is not plain text" in scores["pdf"]["reason"]
     )
     assert scores["absolute"]["fingerprint"] == score["fingerprint"]
+    shutil.copytree(project.root / "kb", project.root / "copy")
+    copied = {"it": rows["relative"] | {"metric": 'FactCheck("copy", passages=1)'}}
+    assert score_each(project, copied)["it"]["fingerprint"] == score["fingerprint"]
     project.write("kb/moon.txt", "Apollo 11 landed on the Moon in 1968.")
-    assert score_each(project, rows, before)["relative"]["fingerprint"] != score["fingerprint"]
+    (project.root / "kb").rename(project.root / "edited")  # a folder is read once in a process
+    edited = {"it": rows["relative"] | {"metric": 'FactCheck("edited", passages=1)'}}
+    assert score_each(project, edited)["it"]["fingerprint"] != score["fingerprint"]
 
 
 def test_a_simulated_user_talks_until_it_is_done(project, endpoint):

@@ -6,7 +6,8 @@ import json
 
 import pytest
 from support.endpoint import Endpoint, in_turn
-from support.judging import material, reply, score_each
+from support.in_process import score_each
+from support.judging import material, reply
 from support.project import REPOSITORY, Project, shared_rows
 
 from pytest_llmeval import Jury, Rubric

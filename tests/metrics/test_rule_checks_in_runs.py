@@ -1,6 +1,7 @@
 """The checks that depend on a run: its model calls, usage and clock."""
 
 from support.endpoint import Http, completion, last_message, verdict
+from support.in_process import score_each
 from support.project import numbered
 
 VECTORS = {"cat": [2, 0], "kitten": [3, 1], "car": [0, 1], "dog": [-1, 0], "zero": [0, 0]}
@@ -65,8 +66,8 @@ def test_limits_tool_calls_and_refusals_read_the_reply(project, endpoint):
 def test_each_judges_its_items_at_once(project, endpoint):
     endpoint.latency = 0.3
     endpoint.judge = lambda request: verdict("fail" if "vague" in last_message(request) else "pass")
-    project.dataset(numbered(1))
-    project.eval_of("score({'t': ['a', 'b', 'c', 'vague']}, Each(Rubric('Specific.'), items='t'))")
-    project.pytest().exits(1, "3 of 4 items pass; 'vague'")
-    assert project.scores("each_rubric") == {"c0": 0.75}
+    row = {"output": {"t": ["a", "b", "c", "vague"]}, "metric": "Each(Rubric('Specific.'), 't')"}
+    score = score_each(project, {"it": row})["it"]
+    assert (score["metric"], score["outcome"], score["value"]) == ("each_rubric", "miss", 0.75)
+    assert "3 of 4 items pass; 'vague'" in score["reason"]
     assert endpoint.peak > 1

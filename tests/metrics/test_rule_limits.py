@@ -38,6 +38,12 @@ def test_a_schemas_pattern_is_stopped_wherever_it_stands(schema):
     assert "pattern timed out" in scored(m.JsonSchema(schema), {TEXT: 1}).reason
 
 
+def test_a_keys_pattern_may_use_unicode_classes():
+    schema = {"patternProperties": {r"^\p{L}+$": {"type": "integer"}}, "properties": {"1": {}}}
+    closed = m.JsonSchema(schema | {"additionalProperties": False})
+    check(closed, [{"é": 1, "1": "x"}, "[]"], [{"é": "x"}, {"2": 1}])
+
+
 def test_an_application_that_uses_jsonschema_keeps_its_engine():
     check(m.JsonSchema({"pattern": r"\p{L}"}), ['"é"'], ['"1"'])
     with pytest.raises(re.error):

@@ -1,5 +1,14 @@
+import threading
+from unittest import mock
+
 import pytest
 from support.project import numbered
+from test_rule_checks import check, scored
+
+import pytest_llmeval as m
+from pytest_llmeval.metrics.base import REGISTRY
+from pytest_llmeval.metrics.scoring import score_all
+from pytest_llmeval.runtime.deadlines import Deadline
 
 
 def outcomes(project):
@@ -7,27 +16,31 @@ def outcomes(project):
     return {score["metric"]: score["outcome"] for score in result["scores"]}
 
 
-def test_rule_checks(project):
-    project.dataset([{"input": "x", "expected": "Oslo"}])
-    project.eval_of(
-        r"""
-        schema = {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}}
-        score(" Oslo\n", Equals(name="pass_equals"), Equals("oslo", name="miss_case"))
-        score("In Oslo.", Contains(name="pass_in"), Contains(["In", "Bergen"], name="miss_all"))
-        score("42", Equals(42, name="pass_number"), Contains("", name="error_empty"))
-        score("", Equals("", name="pass_empty"), IsJson(name="miss_empty"))
-        score("Rome", Equals(name="pass_override"), expected="Rome")
-        score("Rome", Contains(name="error_no_expected"), expected=None)
-        score("ORD-12345", Matches(r"ORD-\d{5}", name="pass_regex"), Matches("^1", name="miss_regex"))
-        score('{"n": 1}', IsJson(name="pass_json"), JsonSchema(schema, name="pass_schema"))
-        score('{"n": NaN}', IsJson(name="miss_nan"), JsonSchema(schema, name="miss_no_json"))
-        score({"n": "1"}, JsonSchema(schema, name="miss_type"), Equals({"n": "1"}, name="pass_dict"))
-        """
-    )
-    project.pytest().exits(1)
-    found = outcomes(project)
-    assert len(found) == 18
-    assert found == {name: name.partition("_")[0] for name in found}
+def test_rule_checks():
+    schema = {"type": "object", "required": ["n"], "properties": {"n": {"type": "integer"}}}
+    check(m.Equals(), [" Oslo\n"], expected="Oslo")
+    check(m.Equals("oslo"), misses=[" Oslo\n"])
+    check(m.Contains(), ["In Oslo."], expected="Oslo")
+    check(m.Contains(["In", "Bergen"]), misses=["In Oslo."])
+    check(m.Equals(42), ["42"])
+    check(m.Contains(""), errors=["42"])
+    check(m.Equals(""), [""])
+    check(m.Matches(r"ORD-\d{5}"), ["ORD-12345"])
+    check(m.Matches("^1"), misses=["ORD-12345"])
+    check(m.IsJson(), ['{"n": 1}'], ["", '{"n": NaN}'])
+    check(m.JsonSchema(schema), ['{"n": 1}'], ['{"n": NaN}', {"n": "1"}])
+    check(m.Equals({"n": "1"}), [{"n": "1"}])
+
+
+def test_a_field_given_to_score_stands_in_for_the_cases():
+    case = m.Case(id="c", input="x", expected="Oslo")
+    jobs = [
+        (m.Equals(), m.Sample("Oslo", case)),
+        (m.Equals(), m.Sample("Rome", case, {"expected": "Rome"})),
+        (m.Contains(), m.Sample("Rome", case, {"expected": None})),
+    ]
+    scores = score_all(jobs, Deadline(60), threads=False)
+    assert [score.outcome for score in scores] == ["pass", "pass", "error"]
 
 
 @pytest.mark.parametrize("concurrency", ["1", "4"])
@@ -97,25 +110,25 @@ def test_metrics_run_together_and_see_the_fields(project):
     assert outcomes(project) == {"meets": "pass", "meets_2": "pass"}
 
 
-def test_a_metric_class_is_an_immutable_value(project):
-    project.dataset(numbered(1))
-    project.eval_of(
-        """
-        with pytest.raises(AttributeError):
-            ShorterThan(3).limit = 4
-        assert ShorterThan(3) == ShorterThan(3)
-        score("ab", ShorterThan(3))
-        """,
-        before="""
-        class ShorterThan(Metric):
+def test_a_metric_class_is_an_immutable_value():
+    with mock.patch.dict(REGISTRY):
+
+        class ShorterThan(m.Metric):
             limit: int
 
             def measure(self, sample):
                 return len(sample.text) < self.limit
-        """,
-    )
-    project.pytest().exits(0)
-    assert outcomes(project) == {"shorter_than": "pass"}
+
+    with pytest.raises(AttributeError):
+        ShorterThan(3).limit = 4
+    assert ShorterThan(3) == ShorterThan(3)
+    score = scored(ShorterThan(3), "ab")
+    assert (score.metric, score.outcome) == ("shorter_than", "pass")
+
+
+def test_the_functions_in_a_combination_run_at_once():
+    three = threading.Barrier(3, timeout=30)
+    assert scored(m.Each(lambda sample: three.wait() >= 0), ["a", "b", "c"]).value == 1
 
 
 def test_a_missed_need_is_the_named_cause_and_saves_the_call(project, endpoint):

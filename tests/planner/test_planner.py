@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.endpoint import in_turn, last_message, verdict
+from support.in_process import llmeval
 
 from pytest_llmeval import MaxCost
 from pytest_llmeval.cases.case import Case
@@ -44,7 +45,7 @@ def test_a_wrong_plan_is_asked_for_again_and_the_right_one_is_saved_and_run(proj
     saved = (project.root / "evals/history.eval.yaml").read_text()
     assert "# logic was asked for" in saved and "2 cases: 2 judge calls; about $0.00" in saved
     assert len(endpoint.judge_requests) == 2
-    project.llmeval(*COMMAND).exits(2, "exists already")
+    llmeval(project, *COMMAND).exits(2, "exists already")
     assert len(endpoint.app_requests) == 2
 
 
@@ -55,7 +56,7 @@ def test_a_plan_that_names_an_unknown_metric_is_never_saved(project, endpoint):
     endpoint.app = in_turn(
         "Gladly!", plan_of(sound, ("x", "own:check", "")), plan_of(sound, ("logic", "logik", ""))
     )
-    project.llmeval(*COMMAND, "--run").exits(
+    llmeval(project, *COMMAND, "--run").exits(
         2, "nothing was saved", "no such metric. Did you mean 'logic'?"
     )
     assert len(endpoint.requests) == 3
@@ -68,7 +69,7 @@ def test_the_knowledge_is_the_users_to_name_and_each_request_is_counted(project,
     endpoint.app = lambda request: plan_of(("cost", "fact_check", "os:system"))
     project.write("prompts/long.md", "word " * 800_000 + "{{ input }}")
     project.policy("ci: {evals: [tests/llm]}")
-    done = project.llmeval(*COMMAND, "--knowledge", "facts", "--prompt", "long")
+    done = llmeval(project, *COMMAND, "--knowledge", "facts", "--prompt", "long")
     done.exits(0, "knowledge: facts", "name: cost_fact_check", "Wrote tests/llm/history.eval.yaml")
     done.says("4 judge calls and 2 application calls; about $0.3")
 
@@ -86,7 +87,7 @@ def test_the_knowledge_is_the_users_to_name_and_each_request_is_counted(project,
 def test_a_mistake_is_found_before_a_model_is_called(project, endpoint, arguments, message):
     project.dataset(HISTORY, "history")
     project.write("prompts/ask.md", "{{ question }}")
-    project.llmeval(*COMMAND, *arguments).exits(2, message)
+    llmeval(project, *COMMAND, *arguments).exits(2, message)
     assert not endpoint.requests
 
 

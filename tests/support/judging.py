@@ -1,4 +1,4 @@
-"""Scripted judges, and a way to run many metrics in one pytest process."""
+"""What scripted judges read and say."""
 
 import json
 import re
@@ -14,15 +14,3 @@ def material(request):
 
 def reply(confidence=0.9, **fields):
     return json.dumps(fields | {"confidence": confidence})
-
-
-def score_each(project, rows, before=""):
-    """Score each row's `output` by its `metric`, which is source text. Returns scores by id."""
-    project.dataset([{"id": name, "input": name} | row for name, row in rows.items()])
-    project.eval_of('score(case["output"], eval(case["metric"]))', before=before)
-    done = project.pytest("--llmeval-concurrency=4", "--tb=line")
-    results = {result["case"]: result for result in project.report()["results"]}
-    assert results.keys() == rows.keys() and all(r["scores"] for r in results.values()), done.out
-    return {
-        name: result["scores"][0] | {"trace": result["trace"]} for name, result in results.items()
-    }
