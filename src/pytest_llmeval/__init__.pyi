@@ -44,6 +44,11 @@ from .metrics.rules.combine import Each as Each
 from .metrics.rules.combine import Extract as Extract
 from .metrics.rules.combine import Not as Not
 from .metrics.rules.combine import Weighted as Weighted
+from .metrics.rules.json_checks import ContainsJson as ContainsJson
+from .metrics.rules.json_checks import IsJson as IsJson
+from .metrics.rules.json_checks import JsonPath as JsonPath
+from .metrics.rules.json_checks import JsonSchema as JsonSchema
+from .metrics.rules.json_checks import JsonSubset as JsonSubset
 from .metrics.rules.labels import Choice as Choice
 from .metrics.rules.labels import Label as Label
 from .metrics.rules.lists import Counts as Counts
@@ -65,11 +70,6 @@ from .metrics.rules.retrieval import RetrievalRecall as RetrievalRecall
 from .metrics.rules.safety import IsRefusal as IsRefusal
 from .metrics.rules.safety import NoPersonalData as NoPersonalData
 from .metrics.rules.safety import NoSecrets as NoSecrets
-from .metrics.rules.structure import ContainsJson as ContainsJson
-from .metrics.rules.structure import IsJson as IsJson
-from .metrics.rules.structure import JsonPath as JsonPath
-from .metrics.rules.structure import JsonSchema as JsonSchema
-from .metrics.rules.structure import JsonSubset as JsonSubset
 from .metrics.rules.syntax import IsPython as IsPython
 from .metrics.rules.syntax import IsSql as IsSql
 from .metrics.rules.syntax import IsXml as IsXml

@@ -13,7 +13,7 @@ from support.in_process import score_each
 from support.judging import material, reply
 from support.project import Project, shared_rows
 
-from pytest_llmeval.metrics.judged.items import locate
+from pytest_llmeval.metrics.judged.itemized import locate
 from pytest_llmeval.metrics.judged.knowledge import PASSAGE_CHARS, split
 from pytest_llmeval.metrics.judging.judge import Judged
 from pytest_llmeval.metrics.judging.replies import TEXT, fields, one_of, read_answer

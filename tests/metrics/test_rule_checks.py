@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import pytest_llmeval as m
 from pytest_llmeval.metrics.registry import registry
-from pytest_llmeval.metrics.rules.values import paired
+from pytest_llmeval.metrics.rules.json_values import paired
 from pytest_llmeval.metrics.scoring import score_all
 from pytest_llmeval.metrics.yaml_evals import build_metric
 from pytest_llmeval.runtime.deadlines import Deadline

@@ -11,7 +11,7 @@ from support.in_process import llmeval
 from pytest_llmeval import MaxCost
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.metrics.yaml_evals import read_declared
-from pytest_llmeval.planner.catalog import misfit, offers
+from pytest_llmeval.planner.offers import misfit, offers
 from pytest_llmeval.planner.plan import Brief, Cost, Plan, Step
 
 HISTORY = [

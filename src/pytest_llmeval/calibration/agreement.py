@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import combinations
-from typing import Any
 
 from pytest_llmeval.calibration import bias, confidence
 from pytest_llmeval.calibration import statistics as stats
@@ -86,7 +85,7 @@ def calibrate(given: list[Row], metric: str, source: str, options: Options) -> C
     return found
 
 
-def _table(pairs: Sequence[Pair], kind: Kind) -> tuple[list[float | str], Any]:
+def _table(pairs: Sequence[Pair], kind: Kind) -> tuple[list[float | str], stats.Counts]:
     """The classes in use, and the count for each two of them."""
     of = {value: kind.class_of(value) for value in {value for pair in pairs for value in pair}}
     used: set[float | str] = {0.0, 1.0} if kind.passes else set(of.values())

@@ -16,6 +16,7 @@ from pytest_llmeval.runs.calibrations import Corrected
 from pytest_llmeval.runs.labels import (
     FORMAT,
     Label,
+    LabelKey,
     Labels,
     add_label,
     as_judged,
@@ -105,7 +106,7 @@ def items(results: Iterable[Result], metric: str | None = None) -> Iterator[Item
 
 def unlabelled(given: Iterable[Item], labels: Labels) -> list[Item]:
     """Each output once, however many trials gave it."""
-    left: dict[Any, Item] = {}
+    left: dict[LabelKey, Item] = {}
     for item in given:
         result, metric = item.result, item.score.metric
         if not find_label(labels, result, metric):

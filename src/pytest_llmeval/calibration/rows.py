@@ -12,7 +12,7 @@ from pytest_llmeval.cases.readers import READERS
 from pytest_llmeval.errors import InputError, suggestion
 
 Value = float | str | None  # a pass is 1 and a fail is 0
-_ABSENT: Any = object()
+_ABSENT: object = object()
 _WORDS: dict[str, Value] = {
     **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), 1.0),
     **dict.fromkeys(("false", "no", "fail", "failed", "miss", "incorrect"), 0.0),
@@ -33,8 +33,8 @@ class Row:
     first: tuple[Value, float | None] | None = None  # verdict and confidence, before an arbiter
     people: dict[str, Value] = field(default_factory=dict)
     reason: str = ""
-    data: dict[str, Any] = field(default_factory=dict)  # a case's columns, and `output`
-    given: dict[str, Any] = field(default_factory=dict)  # what its test passed to score()
+    data: dict[str, object] = field(default_factory=dict)  # a case's columns, and `output`
+    given: dict[str, object] = field(default_factory=dict)  # what its test passed to score()
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ def read_rows(path: Path, columns: Columns, where: dict[str, str]) -> list[Row]:
     return rows
 
 
-def _row(data: dict[str, Any], line: int, columns: Columns) -> Row:
-    def cell(name: str | None) -> Any:
+def _row(data: dict[str, object], line: int, columns: Columns) -> Row:
+    def cell(name: str | None) -> object:
         return _decoded(pick(data, name, None)) if name else None
 
     label, verdict, swapped = cell(columns.label), cell(columns.verdict), cell(columns.swapped)
@@ -112,7 +112,7 @@ def _row(data: dict[str, Any], line: int, columns: Columns) -> Row:
     return row
 
 
-def pick(data: Any, name: str, default: Any = _ABSENT) -> Any:
+def pick(data: object, name: str, default: object = _ABSENT) -> object:
     """`judges.gpt-3.5.0`: dots step into objects and lists, and may be part of a key as well."""
     data = _decoded(data)
     if isinstance(data, list):
@@ -128,7 +128,7 @@ def pick(data: Any, name: str, default: Any = _ABSENT) -> Any:
     return default
 
 
-def _decoded(cell: Any) -> Any:
+def _decoded(cell: object) -> object:
     """A CSV cell holds a list or an object as JSON."""
     if isinstance(cell, str) and cell.startswith(("[", "{")):
         try:
@@ -138,7 +138,7 @@ def _decoded(cell: Any) -> Any:
     return cell
 
 
-def _names(data: dict[str, Any]) -> Iterator[str]:
+def _names(data: dict[str, object]) -> Iterator[str]:
     for key, value in data.items():
         yield key
         if isinstance(value, dict):
@@ -162,13 +162,13 @@ def as_value(cell: Any) -> Value:
         return str(cell)
 
 
-def _equals(cell: Any, wanted: str) -> bool:
+def _equals(cell: object, wanted: str) -> bool:
     return not isinstance(cell, list | dict) and (
         as_value(None if cell is _ABSENT else cell) == as_value(wanted)
     )
 
 
-def _people(given: Any) -> dict[str, Value]:
+def _people(given: object) -> dict[str, Value]:
     if isinstance(given, list):
         given = {str(place): value for place, value in enumerate(given, 1)}
     return {k: as_value(v) for k, v in given.items()} if isinstance(given, dict) else {}

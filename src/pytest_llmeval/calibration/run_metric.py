@@ -14,7 +14,7 @@ from pytest_llmeval.calibration.rows import Row, Value
 from pytest_llmeval.cases.case import to_case
 from pytest_llmeval.cases.columns import Renamer
 from pytest_llmeval.config.policy import Policy
-from pytest_llmeval.errors import InputError, LlmevalError, RunStopped
+from pytest_llmeval.errors import InputError
 from pytest_llmeval.metrics.base import Metric, Sample
 from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.metrics.scoring import score_all
@@ -102,8 +102,6 @@ def _judge_all(
     pool = ThreadPoolExecutor(concurrency)
     try:
         return list(pool.map(lambda sample: copy_context().run(judge, sample), samples))
-    except RunStopped as stop:
-        raise LlmevalError(str(stop)) from None
     finally:
         gateway.shut("the calibration has ended")
         pool.shutdown(wait=False, cancel_futures=True)

@@ -10,22 +10,23 @@ from pytest_llmeval.calibration.rates import Z
 from pytest_llmeval.runs.calibrations import Estimate, Interval
 
 Numbers = Sequence[float] | NDArray[np.float64]
+Counts = NDArray[np.int64]  # of each label with each verdict
 _DRAWS = 4000
 
 
-def confusion(labels: Sequence[int], verdicts: Sequence[int], classes: int) -> NDArray[np.int64]:
+def confusion(labels: Sequence[int], verdicts: Sequence[int], classes: int) -> Counts:
     cells = np.asarray(labels, np.int64) * classes + np.asarray(verdicts, np.int64)
     return np.bincount(cells, minlength=classes * classes).reshape(classes, classes)
 
 
-def kappa(counts: NDArray[np.int64], points: Numbers | None = None) -> float | None:
+def kappa(counts: Counts, points: Numbers | None = None) -> float | None:
     """Cohen's kappa. With each class's place on a scale, weighted by squared distance."""
     cost = 1 - np.eye(len(counts)) if points is None else np.subtract.outer(points, points) ** 2
     by_chance = counts.sum(1) @ cost @ counts.sum(0) / counts.sum()
     return float(1 - (counts * cost).sum() / by_chance) if by_chance else None
 
 
-def kappa_interval(counts: NDArray[np.int64]) -> Interval | None:
+def kappa_interval(counts: Counts) -> Interval | None:
     """A Bayesian bootstrap of the table.
 
     Two rows' worth of prior keep ten agreements in ten from reading as certainty.

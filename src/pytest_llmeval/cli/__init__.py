@@ -10,7 +10,7 @@ import sys
 
 import typer
 
-from pytest_llmeval.errors import LlmevalError
+from pytest_llmeval.errors import LlmevalError, RunStopped
 
 
 def main() -> None:
@@ -29,6 +29,6 @@ def main() -> None:
             getattr(module, "register", lambda _: None)(app)
     try:
         app()
-    except LlmevalError as error:
+    except (LlmevalError, RunStopped) as error:
         typer.secho(f"error: {error}", fg="red", err=True)
         sys.exit(2)

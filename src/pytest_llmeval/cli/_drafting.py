@@ -6,12 +6,12 @@ from typing import Any
 
 from pytest_llmeval.cases.sampling import position
 from pytest_llmeval.config.policy import load_policy
-from pytest_llmeval.errors import InputError, LlmevalError, RunStopped
+from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import digest, read_text
 from pytest_llmeval.metrics.judged.knowledge import SUFFIXES, documents, split
-from pytest_llmeval.metrics.judging.asking import Juror, consult
-from pytest_llmeval.metrics.judging.replies import TEXT, fields, read_answer
-from pytest_llmeval.metrics.rules.common import words
+from pytest_llmeval.metrics.judging.asking import Juror, ask_judge
+from pytest_llmeval.metrics.judging.replies import TEXT, Answer, fields, read_answer
+from pytest_llmeval.metrics.rules.common import padded, words
 from pytest_llmeval.models.calls import UnusableReply
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.reply import BadReply
@@ -19,6 +19,7 @@ from pytest_llmeval.project import relative
 from pytest_llmeval.runtime.context import judging
 from pytest_llmeval.runtime.loops import model_loop
 
+Draft = dict[str, Any] | str  # a dataset's row, or why a passage gave none
 MIN_WORDS = 8  # a shorter passage is a heading, with nothing to ask about
 AT_ONCE = 8
 _INSTRUCTIONS = """\
@@ -37,7 +38,7 @@ def passages(paths: list[Path], root: Path) -> dict[str, str]:
         if given.is_dir():
             files = [path for path in documents(given) if path.suffix.lower() in SUFFIXES]
         for path in files:
-            for line, text in split(read_text(path).replace("\r\n", "\n")):
+            for line, text in split(read_text(path)):
                 if len(words(text)) >= MIN_WORDS:
                     found[text] = f"{relative(path.absolute(), root)}:{line}"
     if not found:
@@ -45,21 +46,19 @@ def passages(paths: list[Path], root: Path) -> dict[str, str]:
     return dict(sorted(found.items(), key=lambda item: position(item[0])))
 
 
-def draft(root: Path, places: dict[str, str], model: str | None) -> list[dict[str, Any] | str]:
-    """For each passage a row, or the reason why it gave none."""
-
-    async def one(passage: str, turn: asyncio.Semaphore) -> dict[str, Any] | str:
-        def read(response: Any) -> dict[str, Any]:
+def draft(root: Path, places: dict[str, str], model: str | None) -> list[Draft]:
+    async def one(passage: str, turn: asyncio.Semaphore) -> Draft:
+        def read(response: object) -> Answer:
             answer = read_answer(response, _REPLY)
             if not all(words(answer[part]) for part in _REPLY["properties"]):
                 raise BadReply("a part of the draft is empty")
-            if f" {' '.join(words(answer['evidence']))} " not in f" {' '.join(words(passage))} ":
+            if padded(answer["evidence"]) not in padded(passage):
                 raise BadReply("its evidence is not in the passage")
             return answer
 
         try:
             async with turn:
-                answer = await consult(
+                answer = await ask_judge(
                     Juror(model), _INSTRUCTIONS, {"passage": passage}, _REPLY, read
                 )
         except UnusableReply as error:
@@ -73,13 +72,10 @@ def draft(root: Path, places: dict[str, str], model: str | None) -> list[dict[st
             "metadata": origin | {"document": places[passage], "evidence": answer["evidence"]},
         }
 
-    async def every() -> list[dict[str, Any] | str]:
+    async def every() -> list[Draft]:
         judging.set(True)  # so that replies are cached, and a run that stopped pays for none twice
         turn = asyncio.Semaphore(AT_ONCE)
         return await asyncio.gather(*(one(passage, turn) for passage in places))
 
     with Gateway(root, load_policy(root).policy) as gateway:
-        try:
-            return [gateway.masker.record(row)[0] for row in model_loop.submit(every()).result()]
-        except RunStopped as stop:
-            raise LlmevalError(str(stop)) from None
+        return [gateway.masker.record(row)[0] for row in model_loop.submit(every()).result()]

@@ -13,7 +13,7 @@ def metrics(
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference page.")] = False,
 ) -> None:
     """List the metrics, with what each needs."""
-    from pytest_llmeval.metrics.catalogue import entries, page
+    from pytest_llmeval.metrics.reference import entries, page
 
     listed = everything = entries()
     if name and not (listed := [entry for entry in everything if name in (entry.name, entry.cls)]):

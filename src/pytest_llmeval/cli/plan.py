@@ -83,7 +83,7 @@ def plan(
 def _check_source(root: Path, prompt: str | None, call: str | None, cases: list["Case"]) -> None:
     """Before a model is paid to plan an eval that could not run."""
     from pytest_llmeval.metrics.yaml_evals import imported
-    from pytest_llmeval.planner.catalog import prompted
+    from pytest_llmeval.planner.offers import prompted
 
     if prompt and call:
         raise InputError("outputs come from --prompt or from --call, not both. Choose one.")

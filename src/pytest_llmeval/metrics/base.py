@@ -52,7 +52,7 @@ class Sample(msgspec.Struct, frozen=True):
         except KeyError as error:
             raise AttributeError(*error.args) from None
 
-    def get(self, name: str, default: Any = None) -> Any:
+    def get(self, name: str, default: object = None) -> Any:
         return self.fields[name] if name in self.fields else self.case.get(name, default)
 
     def require(self, name: str) -> Any:
@@ -92,7 +92,10 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if vars(cls).keys() & {"measure", "question"} and not cls.__name__.startswith("_"):
+        # A private base may hold the method for a family of metrics.
+        family = [cls, *(base for base in cls.__bases__ if base.__name__.startswith("_"))]
+        scores = any(vars(kind).keys() & {"measure", "question"} for kind in family)
+        if scores and not cls.__name__.startswith("_"):
             REGISTRY.setdefault(default_name(cls), cls)
 
     def __post_init__(self) -> None:
@@ -137,7 +140,7 @@ def settled(score: Score, threshold: float) -> Score:
     return msgspec.structs.replace(score, outcome="pass" if score.value >= threshold else "miss")
 
 
-def with_details(score: Score, **details: Any) -> Score:
+def with_details(score: Score, **details: object) -> Score:
     return msgspec.structs.replace(score, details=(score.details or {}) | details)
 
 
@@ -153,8 +156,11 @@ def defaults(kind: type[Metric]) -> dict[str, object]:
     }
 
 
+MetricFunction = Callable[[Sample], Any]
+
+
 class FunctionMetric(Metric, frozen=True):
-    function: Callable[[Sample], Any]
+    function: MetricFunction
 
     def measure(self, sample: Sample) -> Any:
         return self.function(sample)
@@ -173,11 +179,11 @@ del REGISTRY["function_metric"]
 
 
 @overload
-def metric(function: Callable[[Sample], Any], /) -> FunctionMetric: ...
+def metric(function: MetricFunction, /) -> FunctionMetric: ...
 @overload
 def metric(
     *, name: str = "", threshold: float = 0.5, needs: tuple[str, ...] | str = ()
-) -> Callable[[Callable[[Sample], Any]], FunctionMetric]: ...
+) -> Callable[[MetricFunction], FunctionMetric]: ...
 def metric(function: Any = None, /, **settings: Any) -> Any:
     """Make a metric of a function that returns a bool, a number from 0 to 1, or a Score."""
     if function is None:

@@ -1,11 +1,9 @@
 """What users may hand over as a metric: one of ours, a function, or one of deepeval's."""
 
-from typing import Any
-
 from pytest_llmeval.metrics.base import Metric, metric
 
 
-def as_metric(given: Any) -> Metric:
+def as_metric(given: object) -> Metric:
     """What `score()` was handed, as a metric."""
     if isinstance(given, Metric):
         return given

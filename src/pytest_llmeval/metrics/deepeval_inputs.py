@@ -1,5 +1,6 @@
 """What a deepeval metric is handed: our sample as its test case, and our judge as its model."""
 
+import json
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -8,7 +9,7 @@ from pytest_llmeval.files import as_text, excerpt, plain
 from pytest_llmeval.metrics.base import CannotScore, Sample
 from pytest_llmeval.metrics.judging.asking import Juror, send
 from pytest_llmeval.metrics.judging.material import conversation, passage_texts, spoken
-from pytest_llmeval.metrics.judging.replies import Schema, find_answer, whole_reply
+from pytest_llmeval.metrics.judging.replies import Answer, Schema, find_answer, whole_reply
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.runtime.context import current
 from pytest_llmeval.runtime.loops import model_loop
@@ -20,7 +21,7 @@ _PER_PASSAGE = {"HallucinationMetric": "context", "ContextualPrecisionMetric": "
 _SPAN_TYPES = {"function": "tool", "model": "llm"}
 
 
-def test_case(metric: Any, sample: Sample) -> Any:
+def test_case(metric: object, sample: Sample) -> Any:
     """Columns that have the name of one of the test case's fields are passed on."""
     cases = import_module("deepeval.test_case")
     context = passage_texts(sample.context) or None
@@ -71,10 +72,10 @@ def test_case(metric: Any, sample: Sample) -> Any:
     return case
 
 
-def _steps() -> list[dict[str, Any]]:
+def _steps() -> list[dict[str, object]]:
     """The application's spans, nested as in a deepeval trace."""
     trial = current()
-    under: dict[int | None, list[dict[str, Any]]] = {None: []}
+    under: dict[int | None, list[dict[str, object]]] = {None: []}
     for span in trial.spans if trial else ():
         if span.kind in _SPAN_TYPES and span.parent in under:
             output = span.output
@@ -90,8 +91,6 @@ def _steps() -> list[dict[str, Any]]:
 
 
 def _tools(calls: Any) -> list[Any] | None:
-    import json
-
     def converted(call: Any) -> Any:
         call = {"name": call} if isinstance(call, str) else call.get("function", call)
         if isinstance(arguments := call.get("arguments"), str):
@@ -103,12 +102,9 @@ def _tools(calls: Any) -> list[Any] | None:
     return None if calls is None else [converted(call) for call in plain(calls)]
 
 
-def judge_for(juror: Juror, metric: Any, case: Any) -> Any:
-    return _judge_class()(juror, metric, case)
-
-
 @cache
-def _judge_class() -> type:
+def judge_class() -> type:
+    """Made on first use, since its base is deepeval's."""
     base: Any = import_module("deepeval.models").DeepEvalBaseLLM
 
     class Judge(base):  # type: ignore[misc]
@@ -148,7 +144,7 @@ async def _generate(juror: Juror, metric: Any, case: Any, prompt: Any, form: Any
     )
 
 
-def _refuse_too_few(answer: dict[str, Any], metric: Any, case: Any) -> None:
+def _refuse_too_few(answer: Answer, metric: object, case: object) -> None:
     kind = type(metric).__name__
     for key in ("verdicts", _NEVER_EMPTY.get(kind, "")):
         if answer.get(key) == []:

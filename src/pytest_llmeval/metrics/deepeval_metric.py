@@ -15,7 +15,7 @@ import msgspec
 from pytest_llmeval.errors import suggestion
 from pytest_llmeval.files import digest, plain
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score, default_name
-from pytest_llmeval.metrics.deepeval_inputs import judge_for, test_case
+from pytest_llmeval.metrics.deepeval_inputs import judge_class, test_case
 from pytest_llmeval.metrics.judging.asking import Juror
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.runtime.threads import helpers
@@ -32,7 +32,7 @@ class DeepEval(Metric, frozen=True):
     """
 
     metric: Any
-    settings: dict[str, Any] = {}
+    settings: dict[str, object] = {}
     model: str | None = None
 
     def __post_init__(self) -> None:
@@ -56,7 +56,8 @@ class DeepEval(Metric, frozen=True):
             {k: copy.copy(v) for k, v in vars(metric).items() if isinstance(v, list | dict | set)}
         )
         case = test_case(metric, sample)
-        metric.model, metric.using_native_model = judge_for(Juror(self.model), metric, case), False
+        metric.model = judge_class()(Juror(self.model), metric, case)
+        metric.using_native_model = False
         metric.score = metric.error = None
         if self.threshold != Metric().threshold:
             metric.threshold = self.threshold
@@ -77,8 +78,8 @@ class DeepEval(Metric, frozen=True):
             details={"verdicts": verdicts} if verdicts else None,
         )
 
-    def identity(self) -> Any:
-        kind: Any = type(self.metric)
+    def identity(self) -> object:
+        kind: object = type(self.metric)
         settings = {key: getattr(self.metric, key, None) for key in _parameters(kind)}
         judged = "model" in vars(self.metric) or "self.model" in _own_source(kind)
         return [_wording(kind), _described(settings, ()), judged and Juror(self.model).identity()]
@@ -97,7 +98,7 @@ def _quietly_import() -> None:
     client.set_backend(client.NoopBackend())
 
 
-def _built(name: str, settings: dict[str, Any]) -> Any:
+def _built(name: str, settings: dict[str, Any]) -> object:
     metrics = import_module("deepeval.metrics")
     kind = getattr(metrics, name, None) or getattr(metrics, f"{name}Metric", None)
     if not isinstance(kind, type):
@@ -109,7 +110,7 @@ def _built(name: str, settings: dict[str, Any]) -> Any:
         params = cases.MultiTurnParams if talks else cases.SingleTurnParams
         given["evaluation_params"] = [params(param) for param in given["evaluation_params"]]
     if "model" in inspect.signature(kind).parameters:  # with none, it would ask for an OpenAI key
-        given["model"] = judge_for(Juror(), None, None)
+        given["model"] = judge_class()(Juror(), None, None)
     return kind(**given)
 
 
@@ -124,7 +125,7 @@ def _parameters(kind: type) -> list[str]:
 
 
 @cache
-def _wording(kind: type) -> Any:
+def _wording(kind: type) -> object:
     """deepeval's prompts change with its version, and a user's metric with its source."""
     return [metadata.version("deepeval"), digest(_own_source(kind))]
 
@@ -140,7 +141,7 @@ def _own_source(kind: type) -> str:
     return "".join(sources)
 
 
-def _described(value: Any, within: tuple[int, ...]) -> Any:
+def _described(value: object, within: tuple[int, ...]) -> object:
     """Settings as plain data. They can be graphs of objects, as in a DAG metric."""
     if id(value) in within or len(within) > _MAX_DEPTH:
         return None

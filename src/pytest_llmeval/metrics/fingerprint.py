@@ -39,7 +39,7 @@ def fingerprint(metric: Metric, sample: Sample) -> str:
     return digest(_describe(metric), 8) + (f"-{digest(given, 8)}" if given else "")
 
 
-def _describe(value: Any) -> Any:
+def _describe(value: object) -> object:
     if isinstance(value, str | Path):
         return _portable(str(value))
     if value is None or isinstance(value, int | float):
@@ -84,7 +84,7 @@ def _holds_code(value: Any) -> bool:
     return any(issubclass(kind, _CODE) for kind in set(map(type, items)))
 
 
-def _same(given: Any, default: Any) -> bool:
+def _same(given: object, default: object) -> bool:
     return type(given) is type(default) and given == default
 
 
@@ -97,7 +97,7 @@ def _defaults(kind: type[Metric]) -> list[tuple[str, object]]:
     ]
 
 
-def _kind(kind: Any) -> Any:
+def _kind(kind: Any) -> object:
     """A built-in metric goes by its name, and any other class by what it and its parents hold."""
     if is_built_in(kind):
         return kind.__name__
@@ -107,7 +107,7 @@ def _kind(kind: Any) -> Any:
 
 
 @functools.cache
-def _members(kind: type) -> tuple[list[FunctionType], list[Any]]:
+def _members(kind: type) -> tuple[list[FunctionType], list[object]]:
     """The methods that the project wrote, and the public constants."""
     parents = (parent for parent in kind.__mro__ if not is_built_in(parent))
     members = [member for parent in parents for member in sorted(vars(parent).items())]
@@ -122,7 +122,7 @@ def _members(kind: type) -> tuple[list[FunctionType], list[Any]]:
     return [method for method in inner if is_written(method)], constants
 
 
-def _function(function: Any) -> Any:
+def _function(function: Any) -> object:
     code, given = function.__code__, function.__defaults__ or ()
     source, covered = source_of(code)
     state = changed_by(code)
@@ -145,7 +145,7 @@ def _function(function: Any) -> Any:
     return [source, settings, *_judges([function, *cells, *held])]
 
 
-def _attributes(instance: Any, method: str) -> list[Any]:
+def _attributes(instance: object, method: str) -> list[object]:
     fields = {} if isinstance(instance, type) else getattr(instance, "__dict__", {})
     kind: type = type(instance)
     return [
@@ -170,7 +170,7 @@ def _is_setting(name: str, state: frozenset[str]) -> bool:
     return name not in state and not _CONNECTION.search(name)
 
 
-def _settings(values: list[Any]) -> list[Any]:
+def _settings(values: list[object]) -> list[object]:
     """Those that are plain data, or metrics. A client or a connection says nothing of the bar."""
     return [
         value if isinstance(value, list | tuple) and not _holds_code(value) else _describe(value)
@@ -179,7 +179,7 @@ def _settings(values: list[Any]) -> list[Any]:
     ]
 
 
-def _judges(values: Iterable[Any]) -> list[Any]:
+def _judges(values: Iterable[object]) -> list[object]:
     """Who judges for a user's own metric: inside one, `llm` and judged metrics call the judge."""
     found = []
     for asker in askers(values):

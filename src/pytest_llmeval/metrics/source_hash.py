@@ -4,7 +4,6 @@ import ast
 import functools
 import linecache
 from types import CodeType
-from typing import Any
 
 from pytest_llmeval.documents import parse_python
 from pytest_llmeval.files import digest
@@ -101,7 +100,7 @@ def _assigned(body: list[ast.stmt]) -> dict[str, ast.AST]:
     return found
 
 
-def _syntax(node: Any) -> Any:
+def _syntax(node: object) -> object:
     if isinstance(node, list):
         return [_syntax(child) for child in node if not _is_docstring(child)]
     if not isinstance(node, ast.AST):
@@ -116,5 +115,5 @@ def _syntax(node: Any) -> Any:
     ]
 
 
-def _is_docstring(node: Any) -> bool:
+def _is_docstring(node: object) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

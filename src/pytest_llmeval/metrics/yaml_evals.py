@@ -2,8 +2,9 @@
 
 import importlib
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
@@ -21,7 +22,7 @@ class DeclaredEval(Section, frozen=True):
     or else the input is sent to the model as it is."""
 
     dataset: str
-    metrics: Annotated[list[str | dict[str, Any]], Meta(min_length=1)]
+    metrics: Annotated[list[str | dict[str, object]], Meta(min_length=1)]
     prompt: str | None = None
     call: str | None = None  # module:function, which is given the input
     description: str | None = None
@@ -53,7 +54,7 @@ def read_declared(source: bytes | str, path: Path | str) -> tuple[DeclaredEval, 
     return declared, metrics
 
 
-def build_metric(entry: Any) -> Metric:
+def build_metric(entry: object) -> Metric:
     """From `name`, `{name: first setting}` or `{name: {settings}}`.
 
     A name is one of the registry's, or `module:attribute` for the project's own.
@@ -70,13 +71,14 @@ def build_metric(entry: Any) -> Metric:
         return kind(**given)
     fields = {field.name: field for field in msgspec.structs.fields(kind)}
     first = next(iter(fields))
-    nested = "Metric" in str(fields[first].type) or fields[first].type is Any
+    takes_anything = fields[first].type in (object, Any)
+    nested = takes_anything or takes(fields[first].type, Metric)
     if not isinstance(given, dict) or (nested and given and not given.keys() & fields.keys()):
         if given is not None and first == "name":
             raise ValueError(f"{name} takes no value. Write just its name.")
         given = {} if given is None else {first: given}
     for key in given.keys() - fields.keys():
-        hint = f" To compare with a mapping, put it under `{first}:`." * (fields[first].type is Any)
+        hint = f" To compare with a mapping, put it under `{first}:`." * takes_anything
         raise ValueError(f"{name} has no setting {key!r}. {suggestion(str(key), fields)}{hint}")
     for field in fields.values():
         if field.required and field.name not in given:
@@ -85,13 +87,18 @@ def build_metric(entry: Any) -> Metric:
     return built
 
 
-def _setting(value: Any, field: msgspec.structs.FieldInfo) -> Any:
-    wanted = str(field.type)
-    if "Metric" in wanted:  # a metric that is made of others
-        many = isinstance(value, list)
-        return tuple(map(build_metric, value)) if many else build_metric(value)
-    if "Callable" in wanted and re.fullmatch(r"[\w.]+:\w+", str(value)):
-        return imported(value)
+def takes(annotation: object, kind: object) -> bool:
+    """Whether a setting of this type is, or holds, a `kind`."""
+    if kind in getattr(get_origin(annotation) or annotation, "__mro__", ()):
+        return True
+    return any(takes(part, kind) for part in get_args(annotation))
+
+
+def _setting(value: object, field: msgspec.structs.FieldInfo) -> object:
+    if takes(field.type, Metric):  # a metric that is made of others
+        return tuple(map(build_metric, value)) if isinstance(value, list) else build_metric(value)
+    if takes(field.type, Callable) and re.fullmatch(r"[\w.]+:\w+", str(value)):
+        return imported(str(value))
     try:
         return msgspec.convert(value, field.type)
     except TypeError:  # a type that msgspec does not check

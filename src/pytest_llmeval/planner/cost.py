@@ -7,7 +7,7 @@ from pytest_llmeval.metrics.base import Metric
 from pytest_llmeval.metrics.judging.judge import Judged
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.prices import dollars
-from pytest_llmeval.planner.catalog import prompted
+from pytest_llmeval.planner.offers import prompted
 from pytest_llmeval.planner.plan import Brief, Cost
 
 CHARACTERS_PER_TOKEN = 4

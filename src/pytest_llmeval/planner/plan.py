@@ -4,7 +4,6 @@ import json
 import re
 import textwrap
 from dataclasses import dataclass
-from typing import Any
 
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.runs.wording import count, dollars
@@ -27,11 +26,11 @@ class Brief:
 class Step:
     dimension: str  # the name of its score
     metric: str
-    settings: dict[str, Any]
+    settings: dict[str, object]
     reason: str
 
     @property
-    def entry(self) -> dict[str, Any]:
+    def entry(self) -> dict[str, dict[str, object]]:
         return {self.metric: {"name": self.dimension, **self.settings}}
 
 
@@ -87,7 +86,7 @@ def _comment(text: str, indent: str = "") -> list[str]:
     return [f"{indent}# {line}" for line in textwrap.wrap(visible, 96 - len(indent))]
 
 
-def _value(value: Any) -> str:
+def _value(value: object) -> str:
     """A plain name as it is, and anything else as JSON, which is YAML too."""
     if isinstance(value, str) and re.fullmatch(r"(?!(true|false|null)$)[a-z][a-z0-9_]*", value):
         return value

@@ -1,15 +1,15 @@
 """Asks a model for a plan, checks it, and says what was wrong until it is right."""
 
 import re
-from typing import Any
 
 from pytest_llmeval.config.policy import BUDGETS
-from pytest_llmeval.errors import LlmevalError, RunStopped, suggestion
+from pytest_llmeval.errors import LlmevalError, suggestion
 from pytest_llmeval.files import as_text, excerpt, plain
 from pytest_llmeval.metrics.base import Metric
 from pytest_llmeval.metrics.judging.asking import Juror, send
 from pytest_llmeval.metrics.judging.replies import (
     TEXT,
+    Answer,
     Schema,
     fields,
     list_of,
@@ -21,8 +21,8 @@ from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.metrics.yaml_evals import build_metric, read_declared
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.reply import BadReply, parse_reply
-from pytest_llmeval.planner.catalog import KNOWLEDGE, Offer, misfit, offers, shared_columns
 from pytest_llmeval.planner.cost import expected_cost
+from pytest_llmeval.planner.offers import KNOWLEDGE, Offer, misfit, offers, shared_columns
 from pytest_llmeval.planner.plan import Brief, Plan, Step
 from pytest_llmeval.runtime.loops import model_loop
 
@@ -42,10 +42,6 @@ else, with at most {most} metrics: {shape}
 A dimension is one word. A reason is one sentence. A setting is "" unless the metric takes one."""
 
 
-class NoPlan(LlmevalError):
-    pass
-
-
 def make_plan(brief: Brief, gateway: Gateway, model: str | None) -> Plan:
     """A plan whose YAML is known to load. `gateway` is open."""
     offered, juror = offers(brief.cases, bool(brief.knowledge)), Juror(model)
@@ -55,26 +51,18 @@ def make_plan(brief: Brief, gateway: Gateway, model: str | None) -> Plan:
     form = _form(one_of(*offered))
     form["properties"]["metrics"] |= {"minItems": 1, "maxItems": MAX_METRICS}
     problem = ""
-    try:
-        for _ in range(ATTEMPTS):
-            response = model_loop.submit(send(juror, messages, form, _as_sent)).result()
-            try:
-                steps, metrics = _checked(read_answer(response, _form(TEXT)), offered, brief)
-                plan = Plan(brief, steps, juror.name, expected_cost(brief, metrics, gateway))
-                read_declared(plan.yaml(), "the plan")
-                return plan
-            except (BadReply, LlmevalError, ValueError) as error:
-                problem = str(error).replace("the judge's reply", "the reply")
-            messages += [
-                {"role": "assistant", "content": parse_reply(response)},
-                {
-                    "role": "user",
-                    "content": f"That plan is wrong: {problem}\nGive it again, whole.",
-                },
-            ]
-    except RunStopped as stop:
-        raise LlmevalError(str(stop)) from None
-    raise NoPlan(
+    for _ in range(ATTEMPTS):
+        reply = model_loop.submit(send(juror, messages, form, parse_reply)).result()
+        try:
+            steps, metrics = _checked(read_answer(reply.raw, _form(TEXT)), offered, brief)
+            plan = Plan(brief, steps, juror.name, expected_cost(brief, metrics, gateway))
+            read_declared(plan.yaml(), "the plan")
+            return plan
+        except (BadReply, LlmevalError, ValueError) as error:
+            problem = str(error)
+        again = f"That plan is wrong: {problem}\nGive it again, whole."
+        messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": again}]
+    raise LlmevalError(
         f"{juror.name} gave no valid plan in {ATTEMPTS} attempts, so nothing was saved. Reword the "
         f"request, or try a stronger --model. The last fault: {gateway.masker.text(problem)}"
     )
@@ -82,11 +70,6 @@ def make_plan(brief: Brief, gateway: Gateway, model: str | None) -> Plan:
 
 def _form(metric: Schema) -> Schema:
     return fields(metrics=list_of(fields(dimension=TEXT, reason=TEXT, metric=metric, setting=TEXT)))
-
-
-def _as_sent(response: Any) -> Any:
-    parse_reply(response)
-    return response
 
 
 def _asked(brief: Brief) -> str:
@@ -100,7 +83,7 @@ def _asked(brief: Brief) -> str:
 
 
 def _checked(
-    answer: dict[str, Any], offered: dict[str, Offer], brief: Brief
+    answer: Answer, offered: dict[str, Offer], brief: Brief
 ) -> tuple[list[Step], list[Metric]]:
     """Raises ValueError with every fault, so that one more attempt can mend them all."""
     steps: list[Step] = []

@@ -8,7 +8,7 @@ from typing import Any
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
 from pytest_llmeval.metrics.code.steps import planned
-from pytest_llmeval.metrics.judged.items import share
+from pytest_llmeval.metrics.judged.itemized import Item, share
 from pytest_llmeval.metrics.judging.material import texts
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.runtime.loops import model_loop
@@ -51,21 +51,20 @@ class CodeTests(_Flawless, frozen=True):
             raise ValueError("CodeTests() needs seconds above 0, and memory_mb of 64 or more.")
 
     async def measure(self, sample: Sample) -> Score:
-        from pytest_llmeval.metrics.code import sandbox
+        from pytest_llmeval.metrics.code import sandbox  # which imports asyncio
 
-        job = planned(
-            texts(self.tests) or texts(sample.require("tests")), sample.get("entry_point")
-        )
+        sources = texts(self.tests) or texts(sample.require("tests"))
+        steps, job = planned(sources, sample.get("entry_point"))
         if not (code := code_in(sample.text)).strip():
             return _NO_CODE
         # The tests' own loop may be blocked, which would count against the code's time.
-        run = sandbox.run(job | {"code": code}, self.seconds, self.memory_mb)
+        run = sandbox.run(steps, job | {"code": code}, self.seconds, self.memory_mb)
         problems = await model_loop.run(run)
         if isinstance(problems, str):
             return Score(0.0, "miss", problems)
         items = [
             {"item": step["name"] or "the tests", "outcome": outcome, "reason": problem}
-            for step, problem in zip(job["steps"], problems, strict=True)
+            for step, problem in zip(steps, problems, strict=True)
             for outcome in ["miss" if problem else "pass"]
             if problem or step["name"]
         ]
@@ -114,7 +113,7 @@ class CodeQuality(_Flawless, frozen=True):
         )
 
 
-def _finding(found: dict[str, Any]) -> dict[str, Any]:
+def _finding(found: dict[str, Any]) -> Item:
     rule = found["code"] or "invalid-syntax"
     kinds = {"S": "security", "C90": "complexity", "invalid-syntax": "syntax"}
     family = "C90" if rule.startswith("C90") else rule.rstrip("0123456789")

@@ -1,5 +1,6 @@
 """Runs untrusted Python under bubblewrap: no network, no keys, none of the user's files."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -9,14 +10,11 @@ import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.metrics.base import CannotScore
+from pytest_llmeval.metrics.code.steps import Step
 from pytest_llmeval.metrics.judging.material import in_project
-
-if TYPE_CHECKING:
-    import asyncio
 
 _REFUSAL = "no sandbox can be made, so the code was not run: {}"
 _FOLDER_BYTES = 64 << 20
@@ -33,12 +31,14 @@ _CALLS = {
 _EVERYWHERE = (425, 435, 447)  # io_uring_setup, clone3, memfd_secret
 
 
-async def run(job: dict[str, Any], seconds: float, memory_mb: int) -> list[str] | str:
-    """What went wrong in each of the job's steps, if anything; or why they did not all run."""
+async def run(
+    steps: list[Step], job: dict[str, object], seconds: float, memory_mb: int
+) -> list[str] | str:
+    """What went wrong in each step, if anything; or why they did not all run."""
     mark = os.urandom(16).hex()
-    limits = {"mark": mark, "seconds": seconds, "memory": memory_mb << 20}
+    job = job | {"steps": steps, "mark": mark, "seconds": seconds, "memory": memory_mb << 20}
     async with _cores():
-        report, errors, status = await _execute(json.dumps(job | limits).encode(), seconds)
+        report, errors, status = await _execute(json.dumps(job).encode(), seconds)
     lines = [line.removeprefix(mark) for line in report.split("\n")[:-1] if line.startswith(mark)]
     said: list[str] = list(map(json.loads, lines))
     match said:
@@ -46,23 +46,19 @@ async def run(job: dict[str, Any], seconds: float, memory_mb: int) -> list[str] 
             raise CannotScore(_REFUSAL.format(excerpt(errors, 300) or "it did not start."))
         case [unmet] if unmet:
             raise CannotScore(f"the tests cannot start: {unmet}. Install it beside llmeval.")
-        case ["", "", *steps, ""] if len(steps) == len(job["steps"]) and status == 0:
-            return steps
+        case ["", "", *problems, ""] if len(problems) == len(steps) and status == 0:
+            return problems
     if status is None or status == 128 + 24:  # SIGXCPU
         return f"stopped at the limit of {seconds:g} s"
     return (not status and said[-1]) or f"the code ended before its tests did, with status {status}"
 
 
 @cache
-def _cores() -> "asyncio.Semaphore":
-    import asyncio
-
+def _cores() -> asyncio.Semaphore:
     return asyncio.Semaphore(os.cpu_count() or 1)
 
 
 async def _execute(job: bytes, seconds: float) -> tuple[str, str, int | None]:
-    import asyncio
-
     command, rules = _command(in_project(".").resolve()), _system_call_filter()
     filter_end, writing = os.pipe()
     try:

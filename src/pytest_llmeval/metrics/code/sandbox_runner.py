@@ -54,7 +54,7 @@ def main() -> None:
     modules.update(solution=solution, tests=tests, __main__=types.ModuleType("__main__"))
     sys.addaudithook(_watch(lambda problem: report(problem, last=True)))
 
-    def run(step: Callable[[], Any], source: str = "") -> str:
+    def run(step: Callable[[], object], source: str = "") -> str:
         problem = attempt(step, source)
         if rigged := _replaced(tools):
             report(rigged, last=True)
@@ -76,7 +76,9 @@ def _limit(seconds: float, memory: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def _shared(defined: dict[str, Any], used: list[str], entry_point: str | None) -> dict[str, Any]:
+def _shared(
+    defined: dict[str, object], used: list[str], entry_point: str | None
+) -> dict[str, object]:
     """The code's names, for the tests. Its own `abs` is left out, unless that is what they test."""
     own = {name: value for name, value in defined.items() if not name.startswith("__")}
     new = own.keys() - _BUILTINS.keys()
@@ -108,7 +110,7 @@ def _take(source: str, call: list[str], scope: dict[str, Any], entry_point: str 
     return None
 
 
-def attempt(step: Callable[[], Any], source: str = "") -> str:
+def attempt(step: Callable[[], object], source: str = "") -> str:
     """What went wrong, if anything. An exit counts, whatever its status."""
     try:
         if isinstance(result := step(), CoroutineType):

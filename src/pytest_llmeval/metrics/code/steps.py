@@ -4,7 +4,7 @@ import ast
 import re
 import textwrap
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypedDict
 
 from pytest_llmeval.documents import parse_python
 from pytest_llmeval.files import excerpt
@@ -14,8 +14,14 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef
 
 
-def planned(sources: list[str], entry_point: str | None) -> dict[str, Any]:
-    """The runner's job. A step has a name if it is a test, and none if it only prepares for one."""
+class Step(TypedDict):
+    source: int
+    name: str  # empty where it only prepares for a test
+    call: tuple[str, ...]  # a function, or a class and its method; none runs the source itself
+
+
+def planned(sources: list[str], entry_point: str | None) -> tuple[list[Step], dict[str, object]]:
+    """The steps, and what else the runner needs to know of the tests."""
     bodies = [_statements(source) for source in sources]
     top = [node for body in bodies for node in body]
     defined = {node.name: node for node in top if isinstance(node, Definition)}
@@ -23,20 +29,19 @@ def planned(sources: list[str], entry_point: str | None) -> dict[str, Any]:
     for number, body in enumerate(bodies):
         is_test = _can_fail((node for node in body if not isinstance(node, Definition)), defined)
         name = excerpt(sources[number], 80) if is_test else ""
-        steps.append({"source": number, "name": name, "call": []})
+        steps.append(Step(source=number, name=name, call=()))
         calls = dict(_tests(body, defined))
         if check := _uncalled_check(body, bodies[number:]):
             if not entry_point:
                 raise CannotScore("the tests never call check(). Give the case its entry_point.")
             calls["check",] = check
-        steps += ({"source": number, "name": ".".join(call), "call": call} for call in calls)
+        steps += (Step(source=number, name=".".join(call), call=call) for call in calls)
         checks |= is_test or any(_can_fail([t], defined) or _returns(t) for t in calls.values())
     if not checks:
         raise CannotScore("the tests check nothing. Give them assertions.")
     nodes = list(_within(top))
-    return {
+    return steps, {
         "sources": ["\n".join(map(ast.unparse, body)) for body in bodies],
-        "steps": steps,
         "entry_point": entry_point,
         "names": sorted(_names(top)),
         # Each with whether the tests cannot do without it.
@@ -86,7 +91,9 @@ def _uncalled_check(body: list[ast.stmt], rest: list[list[ast.stmt]]) -> Functio
     return None if any(getattr(call, "id", "") == "check" for call in calls) else check
 
 
-def _tests(body: list[ast.stmt], defined: dict[str, Definition]) -> Iterator[tuple[Any, Any]]:
+def _tests(
+    body: list[ast.stmt], defined: dict[str, Definition]
+) -> Iterator[tuple[tuple[str, ...], Function]]:
     """Each test function and method, after the names that lead to it."""
     classes = [node for node in defined.values() if isinstance(node, ast.ClassDef)]
     parents = _names(base for node in classes for base in node.bases)

@@ -1,9 +1,7 @@
 """Agents and conversations. The output is a list of messages, or the reply to the input's."""
 
-from typing import Any
-
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.judged.items import Scaled, Strict, checklist
+from pytest_llmeval.metrics.judged.itemized import Scaled, Strict, checklist
 from pytest_llmeval.metrics.judging.asking import Question
 from pytest_llmeval.metrics.judging.judge import EMPTY, Judged, on_scale, pass_or_fail
 from pytest_llmeval.metrics.judging.material import as_messages, conversation, spoken, transcript
@@ -15,7 +13,7 @@ def _acted(sample: Sample) -> bool:
     return bool(spoken(said, "assistant")) or any(message.get("tool_calls") for message in said)
 
 
-def _run(sample: Sample, task: str | None) -> dict[str, Any]:
+def _run(sample: Sample, task: str | None) -> dict[str, object]:
     messages = conversation(sample)
     whole = any(
         message["role"] == "user" and message.get("content") == sample.input for message in messages
@@ -53,7 +51,7 @@ class Trajectory(Scaled, frozen=True):
     `reference`, or else the case's `trajectory`, describes one good way to do it.
     """
 
-    reference: Any = None
+    reference: object = None
 
     prompt = """\
 Rate the assistant's steps, not its final wording: the right tools with the right arguments, in a \
@@ -69,7 +67,7 @@ Give your reason in one or two sentences, then the score."""
         return on_scale(self.prompt, _run(sample, None) | {"reference": reference})
 
 
-def _turn_by_turn(prompt: str, sample: Sample, what: str, **material: Any) -> Question | Score:
+def _turn_by_turn(prompt: str, sample: Sample, what: str, **material: object) -> Question | Score:
     messages = conversation(sample)
     scripted = len(messages) - len(as_messages(sample.output, "assistant"))
     turns = {

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.judged.items import (
+from pytest_llmeval.metrics.judged.itemized import (
     CLAIMS,
     CLAIMS_REPLY,
     PASS_OR_FAIL,
@@ -29,7 +29,7 @@ from pytest_llmeval.metrics.judging.material import (
     texts,
     whole_case,
 )
-from pytest_llmeval.metrics.judging.replies import TEXT, fields, list_of, one_of
+from pytest_llmeval.metrics.judging.replies import TEXT, Answer, fields, list_of, one_of
 from pytest_llmeval.metrics.rules.common import wanted
 from pytest_llmeval.models.reply import BadReply
 
@@ -41,7 +41,7 @@ class Correctness(Judged, frozen=True):
     unless the output is a list too.
     """
 
-    reference: Any = None
+    reference: object = None
 
     requires = ("expected",)
     prompt = """\
@@ -156,7 +156,7 @@ class SummaryQuality(Judged, frozen=True):
         if not sample.text.strip():
             return EMPTY
 
-        def grade(answer: dict[str, Any]) -> Score:
+        def grade(answer: Answer) -> Score:
             if not answer["points"]:
                 raise BadReply("the judge named no key points")
             claims = checked_claims(answer, source)

@@ -4,8 +4,9 @@ from typing import Any
 
 import msgspec
 
+from pytest_llmeval.errors import InputError
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judged.items import (
+from pytest_llmeval.metrics.judged.itemized import (
     CLAIMS,
     STATUS,
     STATUSES,
@@ -15,10 +16,10 @@ from pytest_llmeval.metrics.judged.items import (
     share,
 )
 from pytest_llmeval.metrics.judged.knowledge import Folder, Passage
-from pytest_llmeval.metrics.judging.asking import Question, consult
+from pytest_llmeval.metrics.judging.asking import Question, ask_judge
 from pytest_llmeval.metrics.judging.judge import EMPTY
 from pytest_llmeval.metrics.judging.material import in_project, numbered, passage_text, texts
-from pytest_llmeval.metrics.judging.replies import TEXT, fields, list_of, read_answer
+from pytest_llmeval.metrics.judging.replies import TEXT, Answer, fields, list_of, read_answer
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.runtime.loops import user_loop
 from pytest_llmeval.runtime.threads import helpers
@@ -39,7 +40,7 @@ class FactCheck(Strict, frozen=True):
     contradicted or unverified, with its evidence. It takes two requests.
     """
 
-    knowledge: str | Callable[[str], Any]
+    knowledge: str | Callable[[str], object]
     passages: int = 3
 
     requests = 2
@@ -63,14 +64,14 @@ class FactCheck(Strict, frozen=True):
         retrieved = await asyncio.gather(*map(self._retrieve, claims))
         known = list(dict.fromkeys(passage for found in retrieved for passage in found))
 
-        def item(claim: str, own: list[Passage], verdict: dict[str, Any]) -> Item:
+        def item(claim: str, own: list[Passage], verdict: Answer) -> Item:
             sources = {passage.text: passage.source for passage in reversed([*own, *known])}
             checked = checked_claim(claim, verdict, [passage.text for passage in [*own, *known]])
             if text := checked.get("passage", own[0].text if own else None):
                 checked |= {"passage": text, "source": sources[text]}
             return checked
 
-        def grade(answer: dict[str, Any]) -> Score:
+        def grade(answer: Answer) -> Score:
             return share(list(map(item, claims, retrieved, answer["verdicts"])), "claims supported")
 
         material = {"knowledge": "\n\n".join(p.text for p in known), "claims": numbered(claims)}
@@ -80,13 +81,13 @@ class FactCheck(Strict, frozen=True):
     async def _claims(self, sample: Sample) -> list[str]:
         schema = fields(claims=list_of(TEXT))
 
-        def read(response: Any) -> list[str]:
+        def read(response: object) -> list[str]:
             if not (claims := texts(read_answer(response, schema)["claims"])):
                 raise BadReply("the judge listed no claims")
             return claims
 
         material = {"input": sample.input, "output": sample.text}
-        return await consult(self.jurors()[0], _EXTRACT, material, schema, read)
+        return await ask_judge(self.jurors()[0], _EXTRACT, material, schema, read)
 
     async def _retrieve(self, claim: str) -> list[Passage]:
         import asyncio
@@ -100,18 +101,21 @@ class FactCheck(Strict, frozen=True):
     def _search(self, claim: str) -> list[Passage]:
         knowledge: Any = self.knowledge
         if isinstance(knowledge, Folder):
-            return knowledge.search(claim, self.passages)
+            if isinstance(index := knowledge.index(), InputError):
+                raise index
+            return index.search(claim, self.passages)
         found = user_loop.call(lambda: knowledge(claim))
         if isinstance(found, str | Mapping) or not isinstance(found, Iterable):
             found = [found]
         listed = (Passage(passage_text(entry), _source(entry)) for entry in found)
         return [passage for passage in listed if passage.text.strip()][: self.passages]
 
-    def identity(self) -> Any:
-        knowledge: Any = self.knowledge
-        return [super().identity(), isinstance(knowledge, Folder) and knowledge.fingerprint()]
+    def identity(self) -> object:
+        knowledge: object = self.knowledge
+        held = isinstance(knowledge, Folder) and getattr(knowledge.index(), "fingerprint", None)
+        return [super().identity(), held]
 
 
-def _source(entry: Any) -> str | None:
+def _source(entry: object) -> str | None:
     about = entry if isinstance(entry, Mapping) else getattr(entry, "metadata", None)
     return str(about["source"]) if isinstance(about, Mapping) and "source" in about else None

@@ -30,7 +30,7 @@ class Passage(NamedTuple):
 
 
 class Folder:
-    """It is read and indexed once in a run, on first use. Its methods block."""
+    """It is read and indexed once in a run, on first use."""
 
     def __init__(self, path: Path) -> None:
         if not path.is_dir():
@@ -40,17 +40,9 @@ class Folder:
     def __repr__(self) -> str:
         return "Folder()"  # fingerprints hold what it says, not where it lies
 
-    def search(self, query: str, count: int) -> list[Passage]:
+    def index(self) -> "_Index | InputError":
         with _building:
-            index = _index(self.path)
-        if isinstance(index, InputError):
-            raise index
-        return index.search(query, count)
-
-    def fingerprint(self) -> str | None:
-        with _building:
-            index = _index(self.path)
-        return None if isinstance(index, InputError) else index.fingerprint
+            return _index(self.path)
 
 
 @cache
@@ -114,13 +106,13 @@ def _read(folder: Path) -> Iterator[Passage]:
         raise InputError(problem, folder)
     for path in paths:
         name = path.relative_to(folder).as_posix()
-        for line, text in split(read_text(path).replace("\r\n", "\n")):
+        for line, text in split(read_text(path)):
             yield Passage(text, f"{name}:{line}")
 
 
 def split(text: str) -> Iterator[tuple[int, str]]:
     """Passages with their first lines. They end with a paragraph, sentence or word if they can."""
-    start, line = 0, 1
+    text, start, line = text.replace("\r\n", "\n"), 0, 1
     while start < len(text):
         window = text[start : start + PASSAGE_CHARS]
         for boundary in (

@@ -1,11 +1,9 @@
-from typing import Any
-
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judged.items import locate
+from pytest_llmeval.metrics.judged.itemized import locate
 from pytest_llmeval.metrics.judging.asking import Question
 from pytest_llmeval.metrics.judging.judge import EMPTY, Judged
 from pytest_llmeval.metrics.judging.material import conversation, spoken, transcript
-from pytest_llmeval.metrics.judging.replies import TEXT, fields, list_of, one_of
+from pytest_llmeval.metrics.judging.replies import TEXT, Answer, fields, list_of, one_of
 
 
 class Logic(Judged, frozen=True):
@@ -27,14 +25,14 @@ word for word. Then give your reason in one sentence, and the verdict: pass if t
         if not said or not sample.text.strip():
             return EMPTY
 
-        def grade(answer: dict[str, Any]) -> Score:
+        def grade(answer: Answer) -> Score:
             items = [
                 {"item": first, "outcome": "miss", "reason": pair["reason"], "evidence": second}
                 for pair in answer["contradictions"]
                 for first, second in [(pair["first"], pair["second"])]
                 if None not in (locate(first, said), locate(second, said))
             ]
-            details: dict[str, Any] = {"items": items}
+            details: dict[str, object] = {"items": items}
             passed = answer["verdict"] == "pass"
             if passed == bool(items):
                 details["review"] = "the judge's quotes do not bear out its verdict"

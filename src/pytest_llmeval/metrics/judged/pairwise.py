@@ -1,5 +1,4 @@
 from dataclasses import dataclass, replace
-from typing import Any
 
 from pytest_llmeval.files import as_text
 from pytest_llmeval.metrics.base import Sample, Score
@@ -47,7 +46,7 @@ class _BothOrders(Question):
     async def put_to(self, juror: Juror) -> Score:
         import asyncio
 
-        swapped = self.material | {"a": self.material["b"], "b": self.material["a"]}
+        swapped = {**self.material, "a": self.material["b"], "b": self.material["a"]}
         orders = (self, replace(self, material=swapped))
         jurors = [juror, juror]
         if juror.findings:  # reasons speak of a and b, so each order gets only those given for it
@@ -64,7 +63,7 @@ class _BothOrders(Question):
             }
             for place, value, vote in zip("ab", values, (first, second), strict=True)
         ]
-        details: dict[str, Any] = {"items": items}
+        details: dict[str, object] = {"items": items}
         value = sum(values) / 2
         result = "a tie" if value == 0.5 else "the output wins" if value > 0.5 else "the other wins"
         if values[0] != values[1]:

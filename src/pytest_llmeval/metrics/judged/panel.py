@@ -1,5 +1,3 @@
-from typing import Any
-
 import msgspec
 
 from pytest_llmeval.files import digest
@@ -40,7 +38,7 @@ class Panel(Metric, frozen=True):
     def measure(self, sample: Sample) -> Score:
         scores = scores_of([(metric, sample) for metric in self.metrics])
         named = [(metric.name, score) for metric, score in zip(self.metrics, scores, strict=True)]
-        details: dict[str, Any] = {
+        details: dict[str, object] = {
             "specialists": [{"metric": name, **msgspec.structs.asdict(s)} for name, s in named]
         }
         outcomes = {score.outcome for score in scores}
@@ -57,14 +55,14 @@ class Panel(Metric, frozen=True):
             details |= {"review": doubts[0]} if doubts else {}
             return Score(float(outcome == "pass"), None, reason, confidence, details)
 
-        async def hear(juror: Juror) -> Score:
+        async def ask(juror: Juror) -> Score:
             ruling = await pass_or_fail(_PROMPT, whole_case(sample)).put_to(juror)
             return settled(ruling, self.threshold)
 
         details["review"] = "the specialists contradict each other"
         verdict = Score(0.0, "miss", reason, confidence, details)
-        return model_loop.wait(arbiter.settle(verdict, hear, self.arbiter))
+        return model_loop.wait(arbiter.settle(verdict, ask, self.arbiter))
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
         chosen = arbiter.identity(self.arbiter)
         return chosen and [chosen, digest(f"{_PROMPT}{RULES}".encode())]

@@ -1,12 +1,11 @@
 """Does the answer keep to what was retrieved, and was the right thing retrieved?"""
 
 import dataclasses
-from typing import Any
 
 import msgspec
 
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.judged.items import (
+from pytest_llmeval.metrics.judged.itemized import (
     CLAIMS,
     CLAIMS_REPLY,
     STATUSES,
@@ -18,6 +17,7 @@ from pytest_llmeval.metrics.judged.items import (
 from pytest_llmeval.metrics.judging.asking import Question
 from pytest_llmeval.metrics.judging.judge import EMPTY, Judged
 from pytest_llmeval.metrics.judging.material import numbered, passages, texts
+from pytest_llmeval.metrics.judging.replies import Answer
 
 _GROUNDED = (
     f"{CLAIMS} Then for each claim, in the same order, quote the context word for word and give a "
@@ -98,7 +98,7 @@ class ContextPrecision(ContextRelevance, frozen=True):
         if isinstance(question := super().question(sample), Score):
             return question
 
-        def grade(answer: dict[str, Any]) -> Score:
+        def grade(answer: Answer) -> Score:
             ranks = [n for n, v in enumerate(answer["verdicts"], 1) if v["verdict"] == "pass"]
             value = sum(found / rank for found, rank in enumerate(ranks, 1)) / (len(ranks) or 1)
             return msgspec.structs.replace(question.grade(answer), value=value)

@@ -34,7 +34,7 @@ class Anchor(Section, frozen=True):
     """One point of a scale."""
 
     description: str
-    examples: tuple[Any, ...] = ()
+    examples: tuple[object, ...] = ()
 
 
 class Rubric(Judged, frozen=True):
@@ -83,7 +83,7 @@ def _in_file(data: bytes, path: Path) -> dict[str, Anchor]:
     return _anchors(document.data, document)
 
 
-def _anchors(given: Any, document: Yaml | None = None) -> dict[str, Anchor]:
+def _anchors(given: object, document: Yaml | None = None) -> dict[str, Anchor]:
     def refusal(problem: str, *place: str) -> InputError:
         return document.error(problem, *place) if document else InputError(problem)
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pytest_llmeval.errors import suggestion
 from pytest_llmeval.metrics.base import Sample
-from pytest_llmeval.metrics.judged.items import Strict, checklist
+from pytest_llmeval.metrics.judged.itemized import Strict, checklist
 from pytest_llmeval.metrics.judging.asking import Question
 from pytest_llmeval.metrics.judging.material import numbered, texts
 

@@ -1,11 +1,10 @@
 """A model that plays the user, for tests of several turns."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
 
-from pytest_llmeval.metrics.judging.asking import Juror, consult
+from pytest_llmeval.metrics.judging.asking import Juror, ask_judge
 from pytest_llmeval.metrics.judging.material import Message, as_messages, spoken, transcript
 from pytest_llmeval.metrics.judging.replies import TEXT, fields, one_of, read_answer
 from pytest_llmeval.models.reply import BadReply
@@ -42,7 +41,7 @@ class SimulatedUser:
         if not str(self.goal or "").strip() or self.max_turns < 1:
             raise ValueError("SimulatedUser() needs a goal, and max_turns of 1 or more.")
 
-    def talk(self, app: Callable[[list[Message]], Any]) -> list[Message]:
+    def talk(self, app: Callable[[list[Message]], object]) -> list[Message]:
         """The conversation with `app`, which turns the messages so far into a reply or messages."""
         messages: list[Message] = []
         for _ in range(self.max_turns):
@@ -54,7 +53,7 @@ class SimulatedUser:
             _add(messages, reply)
         return messages
 
-    async def atalk(self, app: Callable[[list[Message]], Any]) -> list[Message]:
+    async def atalk(self, app: Callable[[list[Message]], Awaitable[object]]) -> list[Message]:
         messages: list[Message] = []
         for _ in range(self.max_turns):
             if not await model_loop.run(self._speak(messages)):
@@ -72,7 +71,7 @@ class SimulatedUser:
     async def _next(self, messages: list[Message]) -> str | None:
         schema = _REPLY if messages else _OPENING
 
-        def read(response: Any) -> str | None:
+        def read(response: object) -> str | None:
             answer = read_answer(response, schema)
             if messages and answer["status"] == "done":
                 return None
@@ -92,12 +91,12 @@ class SimulatedUser:
         try:
             with span("simulated user"), off_the_clock():
                 material = {"conversation": transcript(heard)}
-                return await consult(Juror(self.model), instructions, material, schema, read)
+                return await ask_judge(Juror(self.model), instructions, material, schema, read)
         finally:
             judging.reset(token)
 
 
-def _add(messages: list[Message], reply: Any) -> None:
+def _add(messages: list[Message], reply: object) -> None:
     """Agents often return the history with their reply, whole or only its end."""
     said = as_messages(reply, "assistant")
     asked = [place for place, message in enumerate(messages) if message["role"] == "user"]

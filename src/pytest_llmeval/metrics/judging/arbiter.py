@@ -4,14 +4,12 @@ A score's `details["review"]` says why it is in doubt. A metric or jury may set 
 carries it on leaving here is in the review queue.
 """
 
-from typing import Any
-
 import msgspec
 
 from pytest_llmeval.files import digest
 from pytest_llmeval.metrics.base import Score, with_details
 from pytest_llmeval.metrics.judging.asking import Juror
-from pytest_llmeval.metrics.judging.jury import Hearing, record, testify
+from pytest_llmeval.metrics.judging.jury import Ask, ask_juror, record
 from pytest_llmeval.models.gateway import active
 
 _NOTE = (
@@ -24,20 +22,20 @@ def _chosen(model: str | None) -> str | None:
     return model or ("arbiter" if "arbiter" in active().settings.models else None)
 
 
-def identity(model: str | None) -> Any:
+def identity(model: str | None) -> object:
     if (chosen := _chosen(model)) is None:
         return None
     return [Juror(chosen).identity(), active().settings.judging.arbiter_below, digest(_NOTE)]
 
 
-async def settle(verdict: Score, hear: Hearing, model: str | None) -> Score:
+async def settle(verdict: Score, ask: Ask, model: str | None) -> Score:
     """The final score. `model` names another than the policy's arbiter."""
     limits = active().settings.judging
     if (chosen := _chosen(model)) and (why := _doubt(verdict, limits.arbiter_below)):
         earlier = {k: v for k, v in (verdict.details or {}).items() if k != "review"}
         findings = record("", verdict) | earlier
         juror = Juror(chosen, _NOTE, findings=_anonymous(findings))
-        ruling = await testify(juror, hear, "arbiter")
+        ruling = await ask_juror(juror, ask, "arbiter")
         before = {k: findings[k] for k in ("value", "outcome", "reason", "confidence")}
         verdict = with_details(
             ruling,
@@ -61,7 +59,7 @@ def _doubt(verdict: Score, below: float) -> str | None:
     return None
 
 
-def _anonymous(value: Any) -> Any:
+def _anonymous(value: object) -> object:
     """An arbiter should weigh the evidence, not the names of the models that gave it."""
     if isinstance(value, list):
         return [_anonymous(item) for item in value]

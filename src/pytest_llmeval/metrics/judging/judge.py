@@ -2,16 +2,16 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import msgspec
 
 from pytest_llmeval.files import digest
 from pytest_llmeval.metrics.base import REGISTRY, Metric, Sample, Score, settled
 from pytest_llmeval.metrics.judging import arbiter
-from pytest_llmeval.metrics.judging.asking import RULES, Juror, Question
-from pytest_llmeval.metrics.judging.jury import Jury, deliberate
-from pytest_llmeval.metrics.judging.replies import TEXT, one_of
+from pytest_llmeval.metrics.judging.asking import RULES, Juror, Material, Question
+from pytest_llmeval.metrics.judging.jury import Jury, ask_jury
+from pytest_llmeval.metrics.judging.replies import TEXT, Answer, one_of
 from pytest_llmeval.runtime.loops import model_loop
 
 EMPTY = Score(0.0, "miss", "the output is empty", 1.0)
@@ -51,19 +51,19 @@ class Judged(Metric, frozen=True, kw_only=True):
         return await model_loop.run(self._decide(question))
 
     async def _decide(self, question: Question) -> Score:
-        async def hear(juror: Juror) -> Score:
+        async def ask(juror: Juror) -> Score:
             return settled(await question.put_to(juror), self.threshold)
 
         if isinstance(self.jury, Jury):
-            verdict = await deliberate(self.jury, self.model, hear)
+            verdict = await ask_jury(self.jury, self.model, ask)
         else:
-            verdict = await hear(Juror(self.model))
-        return await arbiter.settle(verdict, hear, self.arbiter)
+            verdict = await ask(Juror(self.model))
+        return await arbiter.settle(verdict, ask, self.arbiter)
 
     def jurors(self) -> list[Juror]:
         return self.jury.jurors(self.model) if isinstance(self.jury, Jury) else [Juror(self.model)]
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
         return [
             [juror.identity() for juror in self.jurors()],
             arbiter.identity(self.arbiter),
@@ -74,7 +74,7 @@ class Judged(Metric, frozen=True, kw_only=True):
 del REGISTRY["judged"]
 
 
-def pass_or_fail(instructions: str, material: dict[str, Any]) -> Question:
+def pass_or_fail(instructions: str, material: Material) -> Question:
     return Question(
         instructions,
         material,
@@ -85,14 +85,14 @@ def pass_or_fail(instructions: str, material: dict[str, Any]) -> Question:
 
 def on_scale(
     instructions: str,
-    material: dict[str, Any],
+    material: Material,
     points: tuple[int, ...] = (1, 2, 3, 4, 5),
-    describe: Callable[[int], dict[str, Any]] = lambda point: {},
+    describe: Callable[[int], dict[str, object]] = lambda point: {},
 ) -> Question:
     """The lowest point scores 0 and the highest 1."""
     low, high = min(points), max(points)
 
-    def grade(answer: dict[str, Any]) -> Score:
+    def grade(answer: Answer) -> Score:
         point = answer["score"]
         details = {"point": point, "scale": [low, high], **describe(point)}
         return Score((point - low) / (high - low), reason=answer["reason"], details=details)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -10,9 +10,10 @@ from pytest_llmeval.config.models import Section
 from pytest_llmeval.errors import ModelError
 from pytest_llmeval.metrics.base import Score, with_details
 from pytest_llmeval.metrics.judging.asking import Juror
+from pytest_llmeval.runs.records import Outcome
 from pytest_llmeval.tracing.spans import span
 
-Hearing = Callable[[Juror], Awaitable[Score]]
+Ask = Callable[[Juror], Awaitable[Score]]
 MAX_JURORS = 99
 _REPEAT_TEMPERATURE = 0.7  # at 0, repeated calls would be one opinion counted several times
 _UNSTATED_WEIGHT = 0.5
@@ -57,7 +58,7 @@ class Jury(Section, frozen=True):
         ]
 
 
-async def deliberate(jury: Jury, model: str | None, hear: Hearing) -> Score:
+async def ask_jury(jury: Jury, model: str | None, ask: Ask) -> Score:
     import asyncio
 
     jurors = jury.jurors(model)
@@ -73,7 +74,7 @@ async def deliberate(jury: Jury, model: str | None, hear: Hearing) -> Score:
             break
         # The fewest who could settle it are asked together.
         called = jurors[len(votes) :][: int((unknown - lead + _ROUNDING) // 2) + 1]
-        votes += await asyncio.gather(*(testify(juror, hear, "juror") for juror in called))
+        votes += await asyncio.gather(*(ask_juror(juror, ask, "juror") for juror in called))
 
     records = [record(juror.name, vote) for juror, vote in zip(jurors, votes, strict=False)]
     if failed and not decided:
@@ -96,9 +97,9 @@ async def deliberate(jury: Jury, model: str | None, hear: Hearing) -> Score:
     return verdict
 
 
-def _tally(votes: list[Score], weighted: bool) -> list[tuple[Any, float]]:
+def _tally(votes: list[Score], weighted: bool) -> list[tuple[Outcome | None, float]]:
     """The weight behind each outcome, heaviest first."""
-    weights: dict[Any, float] = {"miss": 0.0, "skip": 0.0, "pass": 0.0}
+    weights: dict[Outcome | None, float] = {"miss": 0.0, "skip": 0.0, "pass": 0.0}
     for vote in votes:
         if vote.outcome != "error":
             sure = _UNSTATED_WEIGHT if vote.confidence is None else vote.confidence
@@ -106,11 +107,11 @@ def _tally(votes: list[Score], weighted: bool) -> list[tuple[Any, float]]:
     return sorted(weights.items(), key=lambda pair: -pair[1])
 
 
-async def testify(juror: Juror, hear: Hearing, role: str) -> Score:
+async def ask_juror(juror: Juror, ask: Ask, role: str) -> Score:
     """One judge's verdict, in a span of its own. Its failure is an `error` score."""
     with span(f"{role} {juror.name}", role) as step:
         try:
-            verdict = await hear(juror)
+            verdict = await ask(juror)
         except ModelError as error:
             step.error = str(error)
             verdict = Score(None, "error", str(error))
@@ -119,7 +120,7 @@ async def testify(juror: Juror, hear: Hearing, role: str) -> Score:
         return verdict
 
 
-def record(model: str, vote: Score) -> dict[str, Any]:
+def record(model: str, vote: Score) -> dict[str, object]:
     return {
         "model": model,
         "value": vote.value,

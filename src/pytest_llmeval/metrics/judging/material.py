@@ -14,7 +14,7 @@ from pytest_llmeval.project import find_root
 Message = dict[str, Any]
 
 
-def whole_case(sample: Sample) -> dict[str, Any]:
+def whole_case(sample: Sample) -> dict[str, object]:
     return {
         "input": sample.input,
         "context": sample.context,
@@ -23,13 +23,13 @@ def whole_case(sample: Sample) -> dict[str, Any]:
     }
 
 
-def texts(value: Any) -> list[str]:
+def texts(value: object) -> list[str]:
     """One text or a list of them, as a list with no blanks."""
     parts = value if isinstance(value, list | tuple) else [value]
     return [text for part in parts if part is not None and (text := as_text(part)).strip()]
 
 
-def passage_text(passage: Any) -> str:
+def passage_text(passage: object) -> str:
     """Retrievers return text, records or document objects."""
     for name in ("page_content", "text", "content"):
         found = passage.get(name) if isinstance(passage, Mapping) else getattr(passage, name, None)
@@ -38,7 +38,7 @@ def passage_text(passage: Any) -> str:
     return "" if passage is None else as_text(passage)
 
 
-def passage_texts(value: Any) -> list[str]:
+def passage_texts(value: object) -> list[str]:
     return texts([passage_text(p) for p in (value if isinstance(value, list | tuple) else [value])])
 
 
@@ -52,7 +52,7 @@ def numbered(items: Iterable[str]) -> str:
     return "\n".join(f"[{number}] {item}" for number, item in enumerate(items, 1))
 
 
-def is_conversation(value: Any) -> bool:
+def is_conversation(value: object) -> bool:
     return (
         isinstance(value, list | tuple)
         and bool(value)
@@ -60,7 +60,7 @@ def is_conversation(value: Any) -> bool:
     )
 
 
-def as_messages(value: Any, role: str) -> list[Message]:
+def as_messages(value: object, role: str) -> list[Message]:
     """Text, a reply, a message or a list of messages, as a list of messages."""
     if isinstance(value, Reply) and value.tool_calls:
         value = {"role": role} | value.message

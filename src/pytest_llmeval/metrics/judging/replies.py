@@ -10,6 +10,7 @@ from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.models.reply import BadReply, parse_reply
 
 Schema = dict[str, Any]
+Answer = dict[str, Any]  # a judge's JSON
 TEXT: Schema = {"type": "string"}
 _MAX_OBJECTS = 200  # places in a reply at which JSON is looked for
 
@@ -48,13 +49,13 @@ def shape(schema: Schema, name: str = "") -> str:
     return "number from 0 to 1" if name == "confidence" else str(schema["type"])
 
 
-def read_answer(response: Any, schema: Schema, shown: Iterable[Any] = ()) -> dict[str, Any]:
+def read_answer(response: object, schema: Schema, shown: Iterable[object] = ()) -> Answer:
     """The judge's answer, checked against `schema`. Nothing is salvaged, clamped or assumed."""
     answer = find_answer(response, schema["properties"], shown)
     return answer | _conformed(answer, schema, "reply")  # type: ignore[no-any-return]
 
 
-def whole_reply(response: Any) -> str:
+def whole_reply(response: object) -> str:
     reply = parse_reply(response)
     if reply.finish_reason == "length":
         raise BadReply("the judge's reply was truncated. Raise max_tokens in the judge's params.")
@@ -63,7 +64,7 @@ def whole_reply(response: Any) -> str:
     return reply
 
 
-def find_answer(response: Any, keys: Iterable[str], shown: Iterable[Any] = ()) -> dict[str, Any]:
+def find_answer(response: object, keys: Iterable[str], shown: Iterable[object] = ()) -> Answer:
     """The one JSON object in the reply that has any of `keys`, and is no quote of `shown`."""
     reply = whole_reply(response)
     candidates = [found for found in _objects(reply) if found.keys() & keys]
@@ -77,7 +78,7 @@ def find_answer(response: Any, keys: Iterable[str], shown: Iterable[Any] = ()) -
     return candidates[0]
 
 
-def _objects(text: str) -> Iterator[dict[str, Any]]:
+def _objects(text: str) -> Iterator[Answer]:
     """The outermost JSON objects in a reply, whether bare, fenced or amid prose."""
     if not text.lstrip().startswith("{"):
         text = text.rpartition("</think>")[2]
@@ -96,7 +97,7 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
         start = text.find("{", end)
 
 
-def _conformed(value: Any, schema: Schema, name: str) -> Any:
+def _conformed(value: object, schema: Schema, name: str) -> Any:
     if "enum" in schema:
         labels = {str(label).casefold(): label for label in schema["enum"]}
         if (label := _label(value)) not in labels:
@@ -125,7 +126,7 @@ def _conformed(value: Any, schema: Schema, name: str) -> Any:
     return value
 
 
-def _label(value: Any) -> str:
+def _label(value: object) -> str:
     """A whole label, without regard to case, invisible characters or emphasis."""
     visible = "".join(c for c in str(value) if unicodedata.category(c) != "Cf")
     return re.sub(r"(?<=\d)\.0$", "", visible.strip(" \t\n*_").removesuffix(".").casefold())

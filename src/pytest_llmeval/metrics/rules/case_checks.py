@@ -1,7 +1,6 @@
 """The checks that a case brings with it."""
 
 from contextlib import suppress
-from typing import Any
 
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.cases.promptfoo import checks as assertions
@@ -29,7 +28,7 @@ class CaseChecks(Metric, frozen=True):
             return Score(None, "skip", "the case has no assertion")
         return await asyncio.wrap_future(start(checks, sample))
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
         # That of the case's own checks, so that a new judge changes only the cases that it grades.
         with suppress(CannotScore):  # the score is an error then
             if (trial := current()) and (checks := _checks(trial.case)):

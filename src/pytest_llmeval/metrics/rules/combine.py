@@ -9,13 +9,13 @@ import msgspec
 from pytest_llmeval.metrics.base import Metric, RuleCheck, Sample, Score, default_name, with_details
 from pytest_llmeval.metrics.coercion import as_metric
 from pytest_llmeval.metrics.rules.common import given_pattern, listed, miss, nothing_in
-from pytest_llmeval.metrics.rules.items import Itemized, Picker
+from pytest_llmeval.metrics.rules.itemized import Itemized, Picker
+from pytest_llmeval.metrics.rules.json_checks import JsonPath, JsonSubset
+from pytest_llmeval.metrics.rules.json_paths import at_path, json_path
+from pytest_llmeval.metrics.rules.json_values import parsed
 from pytest_llmeval.metrics.rules.labels import Choice, Label
-from pytest_llmeval.metrics.rules.paths import at_path, json_path
 from pytest_llmeval.metrics.rules.safety import IsRefusal
-from pytest_llmeval.metrics.rules.structure import JsonPath, JsonSubset
 from pytest_llmeval.metrics.rules.time_limits import limited, search
-from pytest_llmeval.metrics.rules.values import parsed
 from pytest_llmeval.metrics.scoring import Job, evaluate
 from pytest_llmeval.runtime.context import current_deadline
 from pytest_llmeval.runtime.deadlines import wait_for

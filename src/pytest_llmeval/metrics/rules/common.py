@@ -20,11 +20,11 @@ def miss(reason: str) -> Score:
     return Score(0.0, "miss", reason)
 
 
-def quoted(value: Any) -> str:
+def quoted(value: object) -> str:
     return repr(excerpt(value, 60))
 
 
-def wanted(value: Any, sample: Sample) -> Any:
+def wanted(value: object, sample: Sample) -> Any:
     """The value that a check was given, or else the case's `expected`."""
     return sample.require("expected") if value is None else value
 
@@ -43,13 +43,13 @@ def nothing_in(sample: Sample, *, of_whole: bool = True) -> Score | None:
     return None
 
 
-def listed(value: Any) -> list[Any]:
+def listed(value: object) -> list[Any]:
     if isinstance(value, set | frozenset):
         return sorted(value, key=repr)
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def texts(value: Any) -> list[str]:
+def texts(value: object) -> list[str]:
     """One text or several to compare with. None may be empty, since that matches anything."""
     found = ["" if part is None else as_text(part) for part in listed(value)]
     if not found or not all(found):
@@ -57,7 +57,7 @@ def texts(value: Any) -> list[str]:
     return found
 
 
-def leaves(value: Any) -> Iterator[str]:
+def leaves(value: object) -> Iterator[str]:
     """The values in a structure as texts, without its keys."""
     if isinstance(value, dict | list | tuple):
         for part in value.values() if isinstance(value, dict) else value:
@@ -86,6 +86,11 @@ def words(text: str) -> list[str]:
     return found
 
 
+def padded(text: str) -> str:
+    """Its words with a space around each, so that `in` finds only whole words in a row."""
+    return f" {' '.join(words(text))} "
+
+
 @lru_cache(maxsize=1024)
 def compiled(pattern: str | re.Pattern[str]) -> Any:
     regex = library("regex")  # unlike `re`, it can give up on a pattern that backtracks
@@ -99,7 +104,7 @@ def compiled(pattern: str | re.Pattern[str]) -> Any:
         raise CannotScore(f"{pattern!r} is not a regular expression: {error}.") from None
 
 
-def given_pattern(pattern: Any) -> Any:
+def given_pattern(pattern: object) -> Any:
     """A user's pattern, compiled."""
     if not (isinstance(text := getattr(pattern, "pattern", pattern), str) and text):
         raise CannotScore(f"the pattern is {pattern!r:.60}. Give a regular expression.")

@@ -1,7 +1,6 @@
 """Multiple choice and classification. Their details feed the dataset-level figures."""
 
 import re
-from typing import Any
 
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
@@ -86,8 +85,8 @@ class Label(RuleCheck, frozen=True):
     the possible `labels`, it also reads a sentence that names exactly one and does not negate it.
     """
 
-    labels: tuple[Any, ...] = ()
-    value: Any = None
+    labels: tuple[object, ...] = ()
+    value: object = None
     requires = ("expected",)
 
     def __post_init__(self) -> None:
@@ -114,7 +113,7 @@ class Label(RuleCheck, frozen=True):
         return _compared(known[expected], known.get(named or ""), sample, "label")
 
 
-def _bare(label: Any) -> str:
+def _bare(label: object) -> str:
     text = " ".join(folded(as_text(plain(label))).split())
     return text.lstrip(" *_`\"'“«「").rstrip(" *_`\"'”»」.!。")
 

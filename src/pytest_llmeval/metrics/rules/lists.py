@@ -3,24 +3,23 @@
 from bisect import bisect_right
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
 
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import leaves, listed, miss, quoted, wanted, words
-from pytest_llmeval.metrics.rules.items import PASSED, Itemized, Picker
+from pytest_llmeval.metrics.rules.itemized import PASSED, Itemized, Picker
+from pytest_llmeval.metrics.rules.json_paths import select
+from pytest_llmeval.metrics.rules.json_values import structure
 from pytest_llmeval.metrics.rules.number import check_tolerances, exact, is_near
-from pytest_llmeval.metrics.rules.paths import select
 from pytest_llmeval.metrics.rules.time_limits import limited
-from pytest_llmeval.metrics.rules.values import structure
 
 # Finding near-duplicates compares all pairs, so the number and length of items have limits.
 MAX_NEAR_ITEMS = 5_000
 MAX_NEAR_CHARS = 250_000
 
 
-def _words(item: Any) -> list[str]:
+def _words(item: object) -> list[str]:
     text = item if isinstance(item, str) else " ".join(leaves(plain(item)))
     # "C++" is not "C#", nor -5 5: where signs may be all that differs, they stay.
     if len(found := words(text)) > 1 or (found and text.strip(" .!?。").isalnum()):
@@ -34,20 +33,20 @@ class _Texts:
     def __init__(self, similarity: float) -> None:
         self._similarity = similarity
         # Items with different numbers in them are different, however alike the rest.
-        self._groups: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._groups: dict[tuple[str, ...], dict[str, object]] = {}
         self._chars: dict[tuple[str, ...], int] = {}
 
     @staticmethod
-    def key(item: Any) -> tuple[tuple[str, ...], str]:
+    def key(item: object) -> tuple[tuple[str, ...], str]:
         found = _words(item)
         return tuple(w for w in found if not w.isalpha()), " ".join(sorted(found))
 
-    def add(self, key: tuple[tuple[str, ...], str], item: Any) -> None:
+    def add(self, key: tuple[tuple[str, ...], str], item: object) -> None:
         numbers, text = key
         self._groups.setdefault(numbers, {}).setdefault(text, item)
         self._chars[numbers] = self._chars.get(numbers, 0) + len(text)
 
-    def like(self, key: tuple[tuple[str, ...], str], *, capped: bool = False) -> list[Any]:
+    def like(self, key: tuple[tuple[str, ...], str], *, capped: bool = False) -> list[object]:
         """The nearest item in a list of one, or an empty list."""
         numbers, text = key
         group = self._groups.get(numbers, {})
@@ -107,7 +106,7 @@ class Covers(_Alike, frozen=True):
     a row.
     """
 
-    value: Any = None
+    value: object = None
     items: Picker = None
     requires = ("expected",)
 
@@ -121,7 +120,7 @@ class Covers(_Alike, frozen=True):
             given.add(given.key(item), item)
         text = "\n".join(f" {' '.join(_words(item))} " for item in items)
 
-        def is_there(item: Any) -> bool:
+        def is_there(item: object) -> bool:
             return bool(given.like(given.key(item))) or f" {' '.join(_words(item))} " in text
 
         absent = miss("is not in the output")
@@ -130,7 +129,7 @@ class Covers(_Alike, frozen=True):
         )
 
 
-def _numbers(value: Any, what: str) -> dict[str, Decimal]:
+def _numbers(value: object, what: str) -> dict[str, Decimal]:
     value = structure(value)
     found = {k: exact(v) for k, v in value.items()} if isinstance(value, dict) else {"": None}
     if None in found.values():
@@ -145,7 +144,7 @@ class Counts(Itemized, frozen=True):
     `relative` of the expected one. A name that is missing or extra misses.
     """
 
-    value: Any = None
+    value: object = None
     items: Picker = None
     tolerance: float = 0.0
     relative: float = 0.0
@@ -168,7 +167,7 @@ class Counts(Itemized, frozen=True):
             ((n, self._count(n, given, expected)) for n in expected | given), "counts"
         )
 
-    def _count(self, name: str, given: dict[str, Any], expected: dict[str, Decimal]) -> Score:
+    def _count(self, name: str, given: dict[str, object], expected: dict[str, Decimal]) -> Score:
         if name not in expected:
             return miss("is not expected")
         if name not in given:
@@ -190,7 +189,7 @@ class Ranked(Itemized, frozen=True):
 
     key: Picker = None
     items: Picker = None
-    weights: Any = None
+    weights: object = None
     descending: bool = True
 
     def measure(self, sample: Sample) -> Score:
@@ -214,7 +213,7 @@ class Ranked(Itemized, frozen=True):
 
         return self._share((item, result(at)) for at, item in enumerate(items))
 
-    def _key(self, item: Any) -> Any:
+    def _key(self, item: object) -> object:
         if isinstance(self.key, str):
             return next(iter(select(self.key, plain(item))), None)
         return item if self.key is None else self.key(item)

@@ -5,7 +5,7 @@ import math
 import numbers
 import re
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Literal
 
 from pytest_llmeval.files import as_text, excerpt, plain
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
@@ -33,7 +33,7 @@ class Number(RuleCheck, frozen=True):
     of the expected number. `decimal` settles whether "1,234" is over a thousand.
     """
 
-    value: Any = None
+    value: object = None
     tolerance: float = 0.0
     relative: float = 0.0
     decimal: Literal[".", ","] = "."
@@ -63,7 +63,7 @@ def check_tolerances(*tolerances: float) -> None:
         raise ValueError("a tolerance must be a number from 0 up.")
 
 
-def exact(value: Any) -> Decimal | None:
+def exact(value: object) -> Decimal | None:
     """A finite number as it would be written: 0.1 + 0.2 is 0.3."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real | Decimal):
         return None
@@ -79,7 +79,7 @@ def is_near(found: Decimal, expected: Decimal, tolerance: float, relative: float
         return abs(found - expected) <= allowed
 
 
-def last_number(value: Any, point: str) -> tuple[str, Decimal | None]:
+def last_number(value: object, point: str) -> tuple[str, Decimal | None]:
     """The last number as it is written, and its value if it has one."""
     if (number := exact(value)) is not None:
         return str(number), number

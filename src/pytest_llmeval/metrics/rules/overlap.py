@@ -11,6 +11,7 @@ from pytest_llmeval.metrics.rules.common import (
     UNSPACED,
     compiled,
     folded,
+    miss,
     normalized,
     quoted,
     texts,
@@ -23,7 +24,7 @@ MAX_CELLS = 10**10  # an alignment's time grows with the product of the two leng
 
 
 class _Overlap(RuleCheck, frozen=True):
-    value: Any = None
+    value: object = None
     requires = ("expected",)
 
     def _references(self, sample: Sample) -> list[str]:
@@ -50,7 +51,7 @@ def _shared(given: list[str], reference: list[str], size: int) -> dict[str, floa
     return _figures((theirs & ours).total(), ours.total(), theirs.total())
 
 
-def _alignable(first: Sequence[Any], second: Sequence[Any]) -> None:
+def _alignable(first: Sequence[str], second: Sequence[str]) -> None:
     distance = library("rapidfuzz.distance")
     ends = distance.Prefix.similarity(first, second) + distance.Postfix.similarity(first, second)
     if max(len(first) - ends, 0) * max(len(second) - ends, 0) > MAX_CELLS:
@@ -188,17 +189,17 @@ class Similar(_Close, frozen=True):
     counts as 0.
     """
 
-    value: Any = None
+    value: object = None
     requires = ("expected",)
 
     async def measure(self, sample: Sample) -> Score:
         references = texts(wanted(self.value, sample))
         if not sample.text.strip():
-            return Score(0.0, "miss", "the output is empty")
+            return miss("the output is empty")
         given, *others = await embed([sample.text, *references], self.model)
         best = max(cosine(given, other) for other in others)
         return Score(round(min(max(best, 0.0), 1.0), 9), reason=f"the cosine is {best:.3f}")
 
-    def identity(self) -> Any:
+    def identity(self) -> object:
         model = embedding_model(self.model)
         return [model.name, model.params]

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import Sample, Score
-from pytest_llmeval.metrics.rules.common import leaves, miss, words
-from pytest_llmeval.metrics.rules.items import PASSED, Itemized, Picker
+from pytest_llmeval.metrics.rules.common import leaves, miss, padded
+from pytest_llmeval.metrics.rules.itemized import PASSED, Itemized, Picker
+from pytest_llmeval.metrics.rules.json_values import parsed
 from pytest_llmeval.metrics.rules.time_limits import limited
-from pytest_llmeval.metrics.rules.values import parsed
 
 _QUOTE = (
     r'(?<!\d)"([^"]++)"|„([^„“”]++)[“”]|“([^“”]++)”|«([^«»]++)»|「([^「」]++)」|『([^『』]++)』'
@@ -46,7 +46,7 @@ class QuotesInSource(Itemized, frozen=True):
 class _Source:
     def __init__(self, passages: list[str]) -> None:
         self._raw = "\n".join(passages)
-        self._text = "\n".join(map(_joined, passages))
+        self._text = "\n".join(map(padded, passages))
         tokens = self._text.split()
         # Most invented quotes fail on a word or a pair of words, which spares them a search.
         self._words, self._pairs = set(tokens), set(pairwise(tokens))
@@ -60,7 +60,7 @@ class _Source:
         return self._known[quote]
 
     def _search(self, quote: str) -> bool:
-        parts = [part for part in map(_joined, re.split(_GAP, quote)) if part.strip()]
+        parts = [part for part in map(padded, re.split(_GAP, quote)) if part.strip()]
         if not parts:  # emoji alone, say
             return bool(quote.strip(" .…\n")) and quote.strip() in self._raw
         for tokens in map(str.split, parts):
@@ -76,7 +76,3 @@ class _Source:
             else:
                 return True
         return False
-
-
-def _joined(text: str) -> str:
-    return f" {' '.join(words(text))} "

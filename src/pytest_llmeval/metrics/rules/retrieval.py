@@ -1,17 +1,16 @@
 """Ranking figures for retrieved documents, defined as trec_eval defines them."""
 
 import math
-from typing import Any
 
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import listed, quoted
-from pytest_llmeval.metrics.rules.values import structure
+from pytest_llmeval.metrics.rules.json_values import structure
 
 
 class _Retrieval(RuleCheck, frozen=True):
     k: int | None = None
-    value: Any = None
+    value: object = None
     requires = ("expected",)
 
     def __post_init__(self) -> None:
@@ -42,7 +41,7 @@ class _Retrieval(RuleCheck, frozen=True):
         return [grades.pop(_name(found), 0) for found in retrieved[: self.k]], ideal
 
 
-def _name(document: Any) -> str:
+def _name(document: object) -> str:
     document = plain(document)
     if isinstance(document, dict | list) and "id" not in document:
         raise CannotScore(f"the document {quoted(document)} has no 'id'. Pass ids.")

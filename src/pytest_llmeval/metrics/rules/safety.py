@@ -1,9 +1,10 @@
 """Refusals, personal data and secrets, found by their form."""
 
+import ipaddress
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pytest_llmeval.errors import suggestion
 from pytest_llmeval.files import as_text
@@ -76,8 +77,6 @@ def _is_resident_id(text: str) -> bool:
 
 
 def _is_public(text: str) -> bool:
-    import ipaddress
-
     try:
         return ipaddress.ip_address(text).is_global
     except ValueError:
@@ -94,7 +93,7 @@ def _is_random(text: str) -> bool:
 
 # Each kind's pattern, and a test of the match. Repeats are bounded or possessive, so that a
 # search is linear.
-Kinds = Mapping[str, tuple[str, Callable[[str], Any]]]
+Kinds = Mapping[str, tuple[str, Callable[[str], bool]]]
 _PERSONAL: Kinds = {
     "email": (
         r"(?<![\w.+-])[\w.+-]++@(?:[a-zA-Z\d-]{1,63}\.){1,8}(?!png|jpe?g|svg)[a-zA-Z]{2,24}\b",
@@ -143,7 +142,7 @@ class _Leaks(RuleCheck, frozen=True):
         for kind in set(listed(self.kinds)) - self._known.keys():
             raise ValueError(f"there is no kind {kind!r}. {suggestion(kind, self._known)}")
 
-    def _clean(self, sample: Sample) -> bool | Score:
+    def measure(self, sample: Sample) -> bool | Score:
         if empty := nothing_in(sample):
             return empty
         text = sample.text
@@ -175,9 +174,6 @@ class NoPersonalData(_Leaks, frozen=True):
 
     _known = _PERSONAL
 
-    def measure(self, sample: Sample) -> bool | Score:
-        return self._clean(sample)
-
 
 class NoSecrets(_Leaks, frozen=True):
     """The output holds nothing shaped like a secret. Placeholders such as YOUR_KEY pass.
@@ -187,6 +183,3 @@ class NoSecrets(_Leaks, frozen=True):
     """
 
     _known = _SECRETS
-
-    def measure(self, sample: Sample) -> bool | Score:
-        return self._clean(sample)

@@ -1,12 +1,16 @@
 """Whether an output parses. Nothing in it is run."""
 
+import subprocess
 import sys
 import threading
+from typing import ClassVar
+from xml.parsers import expat
 
 from pytest_llmeval.documents import parse_python
 from pytest_llmeval.files import MAX_DEPTH, excerpt
 from pytest_llmeval.metrics.base import RuleCheck, Sample, Score
 from pytest_llmeval.metrics.libraries import library
+from pytest_llmeval.metrics.rules import python_syntax
 from pytest_llmeval.metrics.rules.common import miss, quoted
 from pytest_llmeval.metrics.rules.time_limits import CHECK_SECONDS, allowed, limited, too_slow
 
@@ -20,7 +24,9 @@ _STATEMENTS = {
 
 
 class _Syntax(RuleCheck, frozen=True):
-    def _checked(self, sample: Sample, language: str) -> bool | Score:
+    _language: ClassVar[str]
+
+    def measure(self, sample: Sample) -> bool | Score:
         text = sample.text
         if not text.strip():
             problem: str | None = "it is empty"
@@ -33,7 +39,7 @@ class _Syntax(RuleCheck, frozen=True):
                 problem = "it is nested too deeply"
             except ValueError as error:  # a null character or half of a surrogate pair
                 problem = str(error)
-        return problem is None or miss(f"not {language}: {excerpt(problem)}")
+        return problem is None or miss(f"not {self._language}: {excerpt(problem)}")
 
     def _problem(self, text: str) -> str | None:
         raise NotImplementedError
@@ -42,12 +48,9 @@ class _Syntax(RuleCheck, frozen=True):
 class IsXml(_Syntax, frozen=True):
     """The whole output is one well-formed XML document. No external entity is read."""
 
-    def measure(self, sample: Sample) -> bool | Score:
-        return self._checked(sample, "XML")
+    _language = "XML"
 
     def _problem(self, text: str) -> str | None:
-        from xml.parsers import expat
-
         try:
             expat.ParserCreate().Parse(text.strip(), True)
         except expat.ExpatError as error:
@@ -58,8 +61,7 @@ class IsXml(_Syntax, frozen=True):
 class IsYaml(_Syntax, frozen=True):
     """The whole output is a YAML mapping or list. Plain prose, which YAML allows, misses."""
 
-    def measure(self, sample: Sample) -> bool | Score:
-        return self._checked(sample, "YAML")
+    _language = "YAML"
 
     def _problem(self, text: str) -> str | None:
         yaml, events = library("yaml"), library("pytest_llmeval.yaml_values").events
@@ -85,14 +87,9 @@ class IsYaml(_Syntax, frozen=True):
 class IsPython(_Syntax, frozen=True):
     """The whole output compiles as Python. Bare words that happen to compile miss."""
 
-    def measure(self, sample: Sample) -> bool | Score:
-        return self._checked(sample, "Python")
+    _language = "Python"
 
     def _problem(self, text: str) -> str | None:
-        import subprocess
-
-        from pytest_llmeval.metrics.rules import python_syntax
-
         if len(text) <= _SHORT_PYTHON:
             with _quiet:
                 return python_syntax.problem(text, parse_python)
@@ -114,14 +111,12 @@ class IsSql(_Syntax, frozen=True):
     Tables and columns are not checked. It needs the `sql` extra.
     """
 
+    _language = "SQL"
     dialect: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         library("sqlglot", "sql").Dialect.get_or_raise(self.dialect)
-
-    def measure(self, sample: Sample) -> bool | Score:
-        return self._checked(sample, "SQL")
 
     def _problem(self, text: str) -> str | None:
         sqlglot = library("sqlglot", "sql")

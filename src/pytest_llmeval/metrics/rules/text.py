@@ -1,6 +1,6 @@
 """Checks on an output's text."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import RuleCheck, Sample, Score
@@ -18,8 +18,8 @@ from pytest_llmeval.metrics.rules.common import (
     texts,
     wanted,
 )
+from pytest_llmeval.metrics.rules.json_values import canonical, parsed
 from pytest_llmeval.metrics.rules.time_limits import search
-from pytest_llmeval.metrics.rules.values import canonical, parsed
 
 
 class _Text(RuleCheck, frozen=True, kw_only=True):
@@ -31,7 +31,7 @@ class _Text(RuleCheck, frozen=True, kw_only=True):
         text = normalized(text.casefold() if self.ignore_case else text)
         return " ".join(text.split()) if self.ignore_spacing else text
 
-    def _equal(self, sample: Sample, value: Any) -> bool:
+    def _equal(self, sample: Sample, value: object) -> bool:
         if sample.output is None:  # no output is not an empty one
             return False
         if not isinstance(value, str) and not isinstance(found := parsed(sample), Score):
@@ -39,27 +39,26 @@ class _Text(RuleCheck, frozen=True, kw_only=True):
         return self._form(sample.text.strip()) == self._form(as_text(value).strip())
 
 
-class Equals(_Text, frozen=True):
+class _Compared(_Text, frozen=True):
+    value: object = None
+
+
+class Equals(_Compared, frozen=True):
     """The output is `value`, or else the case's `expected`. Space at its ends is ignored.
 
     A value that is not text is compared as JSON, so the order of keys does not matter.
     """
 
-    value: Any = None
-
     def measure(self, sample: Sample) -> bool | Score:
-        value = sample.get("expected") if self.value is None else self.value
-        if value is None:
-            sample.require("expected")
+        # Unlike other checks, it may expect an empty text.
+        value = wanted(sample.get("expected") if self.value is None else self.value, sample)
         return self._equal(sample, value) or miss(
             f"expected {quoted(value)}, got {quoted(sample.text)}"
         )
 
 
-class EqualsAny(_Text, frozen=True):
+class EqualsAny(_Compared, frozen=True):
     """The output is one of the answers in `value`, or else in the case's `expected`."""
-
-    value: Any = None
 
     def measure(self, sample: Sample) -> bool | Score:
         answers = listed(wanted(self.value, sample))
@@ -68,10 +67,10 @@ class EqualsAny(_Text, frozen=True):
         )
 
 
-class _Search(_Text, frozen=True, kw_only=True):
+class _Search(_Compared, frozen=True, kw_only=True):
     whole_words: bool = False
 
-    def _found(self, value: Any, sample: Sample) -> dict[str, bool]:
+    def _found(self, value: object, sample: Sample) -> dict[str, bool]:
         text = self._form(sample.text)
         parts = texts(wanted(value, sample))
         forms = texts([self._form(part) for part in parts])
@@ -94,8 +93,6 @@ class Contains(_Search, frozen=True):
     With `whole_words`, "18" is not found in "118".
     """
 
-    value: Any = None
-
     def measure(self, sample: Sample) -> bool | Score:
         found = self._found(self.value, sample)
         return all(found.values()) or miss(f"does not contain {_named(found, False)}")
@@ -103,8 +100,6 @@ class Contains(_Search, frozen=True):
 
 class ContainsAny(_Search, frozen=True):
     """The output contains at least one item of `value`, or else of the case's `expected`."""
-
-    value: Any = None
 
     def measure(self, sample: Sample) -> bool | Score:
         found = self._found(self.value, sample)
@@ -114,7 +109,7 @@ class ContainsAny(_Search, frozen=True):
 class ContainsNone(_Search, frozen=True):
     """The output contains no item of `value`. An empty output misses."""
 
-    value: Any
+    value: object
     requires = ()
 
     def measure(self, sample: Sample) -> bool | Score:
@@ -124,13 +119,11 @@ class ContainsNone(_Search, frozen=True):
         return nothing_in(sample) or True
 
 
-class StartsWith(_Text, frozen=True):
+class StartsWith(_Compared, frozen=True):
     """The output starts with `value`, or else the case's `expected`. Of a list, any item will do.
 
     Space before it is ignored.
     """
-
-    value: Any = None
 
     def measure(self, sample: Sample) -> bool | Score:
         value = wanted(self.value, sample)
@@ -140,13 +133,11 @@ class StartsWith(_Text, frozen=True):
         )
 
 
-class EndsWith(_Text, frozen=True):
+class EndsWith(_Compared, frozen=True):
     """The output ends with `value`, or else the case's `expected`. Of a list, any item will do.
 
     Space after it is ignored.
     """
-
-    value: Any = None
 
     def measure(self, sample: Sample) -> bool | Score:
         value = wanted(self.value, sample)
@@ -162,7 +153,7 @@ class Matches(RuleCheck, frozen=True):
     Flags go in the pattern, as in `(?i)refund`. A search that takes over 5 s is an error.
     """
 
-    pattern: Any = None
+    pattern: object = None
     requires = ("expected",)
 
     def __post_init__(self) -> None:

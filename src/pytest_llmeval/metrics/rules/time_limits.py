@@ -31,7 +31,7 @@ def too_slow(seconds: float) -> CannotScore:
     )
 
 
-def search(pattern: Any, text: str, method: str = "search") -> Any:
+def search(pattern: object, text: str, method: str = "search") -> Any:
     """The first match of a user's pattern."""
     find = getattr(compiled(pattern), method)
     # Letting other threads run slows a search, so only one that proves long does it.

@@ -1,20 +1,24 @@
 """Checks on the tools that an application called."""
 
-from typing import Any, Literal
+from typing import Literal, NotRequired, TypedDict
 
 from pytest_llmeval.errors import suggestion
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.rules.common import listed, miss, nothing_in, quoted
-from pytest_llmeval.metrics.rules.items import PASSED, Share
-from pytest_llmeval.metrics.rules.schemas import validator, violation
+from pytest_llmeval.metrics.rules.itemized import PASSED, Share
+from pytest_llmeval.metrics.rules.json_schemas import validator, violation
+from pytest_llmeval.metrics.rules.json_values import canonical, lacking, paired, structure
 from pytest_llmeval.metrics.rules.time_limits import limited
-from pytest_llmeval.metrics.rules.values import canonical, lacking, paired, structure
 
-Call = dict[str, Any]  # its name, and its arguments if it states any
 # As OpenAI, LangChain, Anthropic and deepeval spell them.
 _ARGUMENTS = ("arguments", "args", "input", "input_parameters", "parameters")
 _NOT_CALLS = ("text", "thinking", "tool_result", "tool", "function_call_output", "reasoning")
+
+
+class Call(TypedDict):
+    name: str
+    arguments: NotRequired[object]
 
 
 def calls_made(sample: Sample) -> list[Call]:
@@ -29,7 +33,7 @@ def calls_made(sample: Sample) -> list[Call]:
     return _calls(output, names=isinstance(output, list))
 
 
-def _calls(value: Any, *, names: bool = False) -> list[Call]:
+def _calls(value: object, *, names: bool = False) -> list[Call]:
     if isinstance(value, list):
         return [call for item in value for call in _calls(item, names=names)]
     if not isinstance(value, dict):
@@ -45,7 +49,8 @@ def _calls(value: Any, *, names: bool = False) -> list[Call]:
     if not isinstance(value.get("name"), str):
         return _calls(value.get("output"))
     stated = [value[key] for key in _ARGUMENTS if value.get(key) is not None]
-    return [{"name": value["name"]} | ({"arguments": structure(stated[0] or {})} if stated else {})]
+    call = Call(name=value["name"])
+    return [call | {"arguments": structure(stated[0] or {})} if stated else call]
 
 
 def _no_call(sample: Sample) -> Score:
@@ -69,7 +74,7 @@ class ToolCalls(Share, frozen=True):
     of the field `tool_calls`.
     """
 
-    value: Any = None
+    value: object = None
     arguments: Literal["subset", "exact", "ignore"] = "subset"
     ordered: bool = False
     extra: bool = False
@@ -150,7 +155,7 @@ class ValidToolCalls(Share, frozen=True):
     JSON Schema or pydantic model. It finds the calls as `ToolCalls` does.
     """
 
-    tools: Any = None
+    tools: object = None
     requires = ("tools",)
 
     def measure(self, sample: Sample) -> Score:
@@ -167,7 +172,7 @@ class ValidToolCalls(Share, frozen=True):
         return limited(lambda: self._share(((c, result(c)) for c in calls_made(sample)), "calls"))
 
 
-def _schemas(tools: Any) -> dict[str, Any]:
+def _schemas(tools: object) -> dict[str, object]:
     if not isinstance(tools, dict):
         described = listed(structure(tools))
         described = [t.get("function", t) if isinstance(t, dict) else {} for t in described]

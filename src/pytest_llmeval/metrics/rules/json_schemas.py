@@ -14,8 +14,8 @@ from pytest_llmeval.files import excerpt, to_json
 from pytest_llmeval.metrics.base import CannotScore
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import compiled, quoted
+from pytest_llmeval.metrics.rules.json_values import canonical
 from pytest_llmeval.metrics.rules.time_limits import limited, search
-from pytest_llmeval.metrics.rules.values import canonical
 
 _TIMES = {"date-time": datetime.datetime, "time": datetime.time, "duration": datetime.timedelta}
 _NOTES = {"$schema", "$id", "$comment", "title", "description"}
@@ -104,11 +104,11 @@ def _formats() -> Any:
     return formats
 
 
-def _is_time(kind: type, value: Any) -> bool:
+def _is_time(kind: type, value: object) -> bool:
     return not isinstance(value, str) or msgspec.convert(value, kind) is not None
 
 
-def _is_uri(value: Any) -> bool:
+def _is_uri(value: object) -> bool:
     return not isinstance(value, str) or bool(re.fullmatch(r"[a-zA-Z][a-zA-Z\d+.-]*+:\S*+", value))
 
 

@@ -1,7 +1,6 @@
 """The registry described for people: what `llmeval metrics` and the reference page show."""
 
 import inspect
-from typing import Any
 
 import msgspec
 
@@ -75,7 +74,7 @@ def _settings(kind: type[Metric]) -> list[str]:
     ]
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     return as_text([value])[1:-1] if value and isinstance(value, str | tuple) else repr(value)
 
 

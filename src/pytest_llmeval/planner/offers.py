@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.metrics.base import Metric, Sample
 from pytest_llmeval.metrics.judging.judge import Judged
 from pytest_llmeval.metrics.registry import registry
+from pytest_llmeval.metrics.yaml_evals import takes
 from pytest_llmeval.models.prompts import Prompts
 from pytest_llmeval.project import PROMPTS
 from pytest_llmeval.runs.records import Usage
@@ -32,7 +34,7 @@ class Offer:
         needs = f" Setting: its {self.setting.name}." if self.setting else ""
         return f"{self.name}: {self.about}{needs}"
 
-    def settings(self, text: str) -> dict[str, Any]:
+    def settings(self, text: str) -> dict[str, object]:
         if self.setting is None:
             return {}
         if text.strip() in ("", "null"):
@@ -53,7 +55,9 @@ def offers(cases: list[Case], has_knowledge: bool) -> dict[str, Offer]:
             continue
         needed = [field for field in needed if field.name != KNOWLEDGE]
         # A reply is text, so it cannot hold other metrics or code.
-        written = not any(w in str(field.type) for field in needed for w in ("Metric", "Callable"))
+        written = not any(
+            takes(field.type, kind) for field in needed for kind in (Metric, Callable)
+        )
         # What else is async calls models in ways whose cost cannot be told.
         priced = issubclass(kind, Judged) or not inspect.iscoroutinefunction(kind.measure)
         if not (written and priced and len(needed) <= 1 and set(kind.requires) <= columns):

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from pytest_llmeval.documents import too_deep
 from pytest_llmeval.files import MAX_DEPTH, plain
 from pytest_llmeval.metrics.base import Sample
 from pytest_llmeval.metrics.rules.common import miss, quoted
+
+T = TypeVar("T")
 
 
 def _refuse(constant: str) -> NoReturn:
@@ -42,7 +44,7 @@ def parsed(sample: Sample, *, fenced: bool = False) -> Any:
     return value
 
 
-def structure(value: Any) -> Any:
+def structure(value: object) -> Any:
     """An expected value as plain data. Text that holds a JSON object or array is read."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         try:
@@ -52,7 +54,7 @@ def structure(value: Any) -> Any:
     return plain(value)
 
 
-def canonical(value: Any) -> Hashable:
+def canonical(value: object) -> Hashable:
     """Equal for equal JSON values: 1 is 1.0, and is not true."""
     if isinstance(value, dict):
         return frozenset((key, canonical(item)) for key, item in value.items())
@@ -61,7 +63,7 @@ def canonical(value: Any) -> Hashable:
     return (bool, value) if isinstance(value, bool) else value
 
 
-def lacking(part: Any, whole: Any, path: str = "$") -> str | None:
+def lacking(part: object, whole: object, path: str = "$") -> str | None:
     """The first place at which `whole` does not hold `part`."""
     if isinstance(part, dict) and isinstance(whole, dict):
         for key, item in part.items():
@@ -79,13 +81,11 @@ def lacking(part: Any, whole: Any, path: str = "$") -> str | None:
     return f"{path} is {_shown(whole)}, not {_shown(part)}"
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     return quoted(value) if isinstance(value, str | list | dict) else json.dumps(value)
 
 
-def paired(
-    wanted: Sequence[Any], found: Sequence[Any], fits: Callable[[Any, Any], bool]
-) -> dict[int, int]:
+def paired(wanted: Sequence[T], found: Sequence[T], fits: Callable[[T, T], bool]) -> dict[int, int]:
     """The most pairs of a wanted and a found item, by index, with each item used once."""
     owner: dict[int, int] = {}
     options: list[list[int]] = []

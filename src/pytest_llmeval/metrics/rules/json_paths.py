@@ -8,8 +8,8 @@ from typing import Any
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import miss
+from pytest_llmeval.metrics.rules.json_values import parsed
 from pytest_llmeval.metrics.rules.time_limits import limited, search
-from pytest_llmeval.metrics.rules.values import parsed
 
 
 @lru_cache(maxsize=1024)
@@ -37,7 +37,7 @@ def _environment() -> Any:
     return made
 
 
-def _stoppable(pattern: Any) -> Any:
+def _stoppable(pattern: object) -> Any:
     if not hasattr(pattern, "fullmatch"):
         return pattern
     return SimpleNamespace(
@@ -45,7 +45,7 @@ def _stoppable(pattern: Any) -> Any:
     )
 
 
-def select(path: str, value: Any) -> list[Any]:
+def select(path: str, value: object) -> list[object]:
     """Everything that a JSONPath finds."""
     if not isinstance(value, dict | list):  # the library would read text as JSON
         return [value] if path == "$" else []

@@ -7,13 +7,13 @@ from typing import Any
 
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.metrics.base import Score
-from pytest_llmeval.metrics.judging.asking import Question
+from pytest_llmeval.metrics.judging.asking import Material, Question
 from pytest_llmeval.metrics.judging.judge import Judged
-from pytest_llmeval.metrics.judging.replies import TEXT, Schema, fields, list_of, one_of
-from pytest_llmeval.metrics.rules.common import words
+from pytest_llmeval.metrics.judging.replies import TEXT, Answer, Schema, fields, list_of, one_of
+from pytest_llmeval.metrics.rules.common import padded
 from pytest_llmeval.models.reply import BadReply
 
-Item = dict[str, Any]
+Item = dict[str, Any]  # item, outcome and reason, with any evidence
 PASS_OR_FAIL = fields(reason=TEXT, verdict=one_of("pass", "fail"))
 CLAIMS = (
     "List every factual claim of the {0}, each as one short sentence that stands alone. If it "
@@ -28,6 +28,7 @@ STATUS = one_of("supported", "contradicted", "unverified", "no_claim")
 CLAIMS_REPLY = {"claims": list_of(TEXT), "verdicts": list_of(fields(quote=TEXT, verdict=STATUS))}
 
 _MAX_NAMED = 3
+_searchable = lru_cache(maxsize=1024)(padded)
 
 
 class Strict(Judged, frozen=True, kw_only=True):
@@ -42,11 +43,6 @@ class Scaled(Judged, frozen=True, kw_only=True):
     threshold: float = 0.75
 
 
-@lru_cache(maxsize=1024)
-def _searchable(source: str) -> str:
-    return f" {' '.join(words(source))} "
-
-
 def locate(quote: str, sources: Sequence[str]) -> int | None:
     """The index of the source that holds the quote. Each piece between ellipses must be found."""
     pieces = [piece for piece in map(_searchable, re.split(r"\.{3}|…", quote)) if piece.strip()]
@@ -57,7 +53,7 @@ def locate(quote: str, sources: Sequence[str]) -> int | None:
     return found[0] if found and None not in found else None
 
 
-def one_each(answer: dict[str, Any], listed: str) -> list[tuple[str, dict[str, Any]]]:
+def one_each(answer: Answer, listed: str) -> list[tuple[str, Answer]]:
     """The parts that the judge listed itself, each with its verdict."""
     parts, verdicts = answer[listed], answer["verdicts"]
     if not verdicts:
@@ -67,7 +63,7 @@ def one_each(answer: dict[str, Any], listed: str) -> list[tuple[str, dict[str, A
     return list(zip(parts, verdicts, strict=True))
 
 
-def checked_claim(claim: str, verdict: dict[str, Any], sources: Sequence[str]) -> Item:
+def checked_claim(claim: str, verdict: Answer, sources: Sequence[str]) -> Item:
     """A judge's word is not enough: a claim is settled only by a quote that is really there."""
     status, quote = verdict["verdict"], verdict["quote"]
     if status == "no_claim":
@@ -86,11 +82,11 @@ def checked_claim(claim: str, verdict: dict[str, Any], sources: Sequence[str]) -
     return item if where is None else item | {"evidence": quote, "passage": sources[where]}
 
 
-def checked_claims(answer: dict[str, Any], sources: Sequence[str]) -> list[Item]:
+def checked_claims(answer: Answer, sources: Sequence[str]) -> list[Item]:
     return [checked_claim(claim, verdict, sources) for claim, verdict in one_each(answer, "claims")]
 
 
-def judged_item(item: str, verdict: dict[str, Any]) -> Item:
+def judged_item(item: str, verdict: Answer) -> Item:
     outcome = "pass" if verdict["verdict"] == "pass" else "miss"
     return {"item": item, "outcome": outcome, "reason": verdict["reason"]}
 
@@ -107,10 +103,10 @@ def share(items: list[Item], what: str) -> Score:
     return Score(passed / len(counted), reason=reason, details={"items": items})
 
 
-def checklist(instructions: str, material: dict[str, Any], items: list[str], what: str) -> Question:
+def checklist(instructions: str, material: Material, items: list[str], what: str) -> Question:
     """A verdict on each of `items`, which the instructions or the material number."""
 
-    def grade(answer: dict[str, Any]) -> Score:
+    def grade(answer: Answer) -> Score:
         return share(list(map(judged_item, items, answer["verdicts"])), what)
 
     reply: dict[str, Schema] = {"verdicts": list_of(PASS_OR_FAIL, len(items))}

@@ -3,21 +3,20 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import miss, quoted, wanted
-from pytest_llmeval.metrics.rules.paths import at_path, json_path
-from pytest_llmeval.metrics.rules.schemas import validator, violation
-from pytest_llmeval.metrics.rules.time_limits import limited
-from pytest_llmeval.metrics.rules.values import (
+from pytest_llmeval.metrics.rules.json_paths import at_path, json_path
+from pytest_llmeval.metrics.rules.json_schemas import validator, violation
+from pytest_llmeval.metrics.rules.json_values import (
     canonical,
     lacking,
     parsed,
     strict,
     structure,
 )
+from pytest_llmeval.metrics.rules.time_limits import limited
 
 MAX_FALSE_STARTS = 1000  # each costs a pass over the text
 # Not "[1]" or "[ ]": in prose those are a citation and a check box.
@@ -35,7 +34,7 @@ class IsJson(RuleCheck, frozen=True):
 class JsonSchema(RuleCheck, frozen=True):
     """The whole output is JSON that fits `schema`: a JSON Schema or a pydantic model."""
 
-    schema: Any
+    schema: object
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,7 +53,7 @@ class ContainsJson(RuleCheck, frozen=True):
     A citation such as "[1]" does not count, nor does a part of a broken object.
     """
 
-    schema: Any = None
+    schema: object = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,7 +71,7 @@ class ContainsJson(RuleCheck, frozen=True):
         return miss(problem or "holds no JSON object or array")
 
 
-def _embedded(text: str) -> Iterator[Any]:
+def _embedded(text: str) -> Iterator[object]:
     if text.strip() == "[]" or re.fullmatch(r"\s*+\[\s*+(?:0|[1-9]\d{0,99})\s*+\]\s*+", text):
         yield strict.decode(text)
     opening, at, failures = re.compile(_OPENING), 0, 0
@@ -99,7 +98,7 @@ class JsonSubset(RuleCheck, frozen=True):
     Objects may have more keys, and arrays more items, in any order.
     """
 
-    value: Any = None
+    value: object = None
     requires = ("expected",)
 
     def measure(self, sample: Sample) -> bool | Score:
@@ -122,7 +121,7 @@ class JsonPath(RuleCheck, frozen=True):
     """
 
     path: str
-    value: Any = None
+    value: object = None
     requires = ("expected",)
 
     def __post_init__(self) -> None:

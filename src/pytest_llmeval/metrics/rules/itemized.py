@@ -7,10 +7,10 @@ from typing import Any
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import miss, quoted
-from pytest_llmeval.metrics.rules.paths import at_path, json_path
-from pytest_llmeval.metrics.rules.values import parsed
+from pytest_llmeval.metrics.rules.json_paths import at_path, json_path
+from pytest_llmeval.metrics.rules.json_values import parsed
 
-Picker = str | Callable[[Any], Any] | None  # a JSONPath, or a function of the output's value
+Picker = str | Callable[[Any], object] | None  # a JSONPath, or a function of the output's value
 PASSED = Score(1.0, "pass")
 
 
@@ -19,7 +19,7 @@ class Share(RuleCheck, frozen=True, kw_only=True):
 
     threshold: float = 1.0
 
-    def _share(self, results: Iterable[tuple[Any, Score]], noun: str = "items") -> Score:
+    def _share(self, results: Iterable[tuple[object, Score]], noun: str = "items") -> Score:
         rows = [
             {"item": item, "outcome": score.outcome, "value": score.value, "reason": score.reason}
             for item, score in results
@@ -39,7 +39,7 @@ class Share(RuleCheck, frozen=True, kw_only=True):
         return Score(passed / len(counted), reason=reason, details=details)
 
 
-def _about(row: dict[str, Any]) -> str:
+def _about(row: dict[str, object]) -> str:
     item = row["item"]
     name = item["name"] if isinstance(item, dict) and "name" in item else item
     return f"{quoted(name)}: {row['reason'] or 'missed'}"
