@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable
-from typing import Any, ClassVar, overload
+from typing import Any, ClassVar, TypeVar, overload
 
 import msgspec
 
@@ -11,7 +11,9 @@ from pytest_llmeval.cases.case import Case
 from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.files import as_text
 from pytest_llmeval.runs.records import Outcome, Usage
+from pytest_llmeval.runtime.loops import Loop, model_loop, user_loop
 
+F = TypeVar("F")
 REGISTRY: dict[str, type["Metric"]] = {}
 
 
@@ -131,6 +133,19 @@ class RuleCheck(Metric, frozen=True):
 
     def only_computes(self) -> bool:
         return True
+
+
+def never_blocks(method: F) -> F:
+    """Marks a method whose coroutine may run on the loop of model calls.
+
+    Any other runs on the tests' loop, where it can use their async clients, and they can block it.
+    """
+    vars(method)["never_blocks"] = True
+    return method
+
+
+def loop_for(method: object) -> Loop:
+    return model_loop if hasattr(method, "never_blocks") else user_loop
 
 
 def settled(score: Score, threshold: float) -> Score:

@@ -1,5 +1,6 @@
 """Runs a trial's metrics together. Whatever goes wrong in one becomes its `error` score."""
 
+import inspect
 import numbers
 from collections.abc import Iterable
 from concurrent.futures import CancelledError, Future
@@ -10,7 +11,7 @@ import msgspec
 
 from pytest_llmeval.errors import LlmevalError, RunStopped, TimedOut, suggestion
 from pytest_llmeval.files import plain
-from pytest_llmeval.metrics.base import Metric, Sample, Score
+from pytest_llmeval.metrics.base import Metric, Sample, Score, loop_for
 from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.runs.records import MetricScore, Outcome
 from pytest_llmeval.runtime.context import judging
@@ -54,7 +55,12 @@ def evaluate(metric: Metric, sample: Sample) -> Score:
     """One metric's checked score. It blocks, so no event loop may call it."""
     with nullcontext() if metric.only_computes() else span(metric.name, "metric"):
         try:
-            return _checked(user_loop.call(lambda: metric.measure(sample)), metric)
+            measured = metric.measure(sample)
+            if inspect.iscoroutine(pending := measured):
+                # Only the tests' loop is replaced when a coroutine times out on it.
+                loop = loop_for(metric.measure)
+                measured = loop.call(lambda: pending) if loop is user_loop else loop.wait(pending)
+            return _checked(measured, metric)
         except (RunStopped, TimedOut, KeyboardInterrupt, CancelledError):
             raise
         except BaseException as error:  # pytest.fail() and sys.exit() raise outside Exception

@@ -22,7 +22,7 @@ class DeclaredEval(Section, frozen=True):
     or else the input is sent to the model as it is."""
 
     dataset: str
-    metrics: Annotated[list[str | dict[str, object]], Meta(min_length=1)]
+    metrics: Annotated[list[str | dict[str, Any]], Meta(min_length=1)]
     prompt: str | None = None
     call: str | None = None  # module:function, which is given the input
     description: str | None = None

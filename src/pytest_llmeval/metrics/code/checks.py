@@ -6,12 +6,11 @@ import textwrap
 from typing import Any
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score, never_blocks
 from pytest_llmeval.metrics.code.steps import planned
 from pytest_llmeval.metrics.judged.itemized import Item, share
 from pytest_llmeval.metrics.judging.material import texts
 from pytest_llmeval.metrics.libraries import library
-from pytest_llmeval.runtime.loops import model_loop
 
 _NO_CODE = Score(0.0, "miss", "the output holds no code")
 
@@ -50,6 +49,7 @@ class CodeTests(_Flawless, frozen=True):
         if not self.seconds > 0 or self.memory_mb < 64:
             raise ValueError("CodeTests() needs seconds above 0, and memory_mb of 64 or more.")
 
+    @never_blocks
     async def measure(self, sample: Sample) -> Score:
         from pytest_llmeval.metrics.code import sandbox  # which imports asyncio
 
@@ -57,9 +57,7 @@ class CodeTests(_Flawless, frozen=True):
         steps, job = planned(sources, sample.get("entry_point"))
         if not (code := code_in(sample.text)).strip():
             return _NO_CODE
-        # The tests' own loop may be blocked, which would count against the code's time.
-        run = sandbox.run(steps, job | {"code": code}, self.seconds, self.memory_mb)
-        problems = await model_loop.run(run)
+        problems = await sandbox.run(steps, job | {"code": code}, self.seconds, self.memory_mb)
         if isinstance(problems, str):
             return Score(0.0, "miss", problems)
         items = [
@@ -82,6 +80,7 @@ class CodeQuality(_Flawless, frozen=True):
     ignore: tuple[str, ...] | str = ("S101",)
     max_complexity: int = 10
 
+    @never_blocks
     async def measure(self, sample: Sample) -> Score:
         import asyncio
 

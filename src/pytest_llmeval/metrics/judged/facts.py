@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.metrics.base import Sample, Score
+from pytest_llmeval.metrics.base import Sample, Score, never_blocks
 from pytest_llmeval.metrics.judged.itemized import (
     CLAIMS,
     STATUS,
@@ -55,6 +55,7 @@ class FactCheck(Strict, frozen=True):
         if self.passages < 1:
             raise ValueError(f"passages={self.passages!r} must be 1 or more.")
 
+    @never_blocks
     async def question(self, sample: Sample) -> Question | Score:
         import asyncio
 

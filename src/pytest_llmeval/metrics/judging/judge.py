@@ -1,19 +1,27 @@
 """The one mechanism behind judged metrics: a question, put to a judge or jury, then an arbiter."""
 
-import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import ClassVar
 
 import msgspec
 
 from pytest_llmeval.files import digest
-from pytest_llmeval.metrics.base import REGISTRY, Metric, Sample, Score, settled
+from pytest_llmeval.metrics.base import (
+    REGISTRY,
+    Metric,
+    Sample,
+    Score,
+    loop_for,
+    never_blocks,
+    settled,
+)
 from pytest_llmeval.metrics.judging import arbiter
 from pytest_llmeval.metrics.judging.asking import RULES, Juror, Material, Question
 from pytest_llmeval.metrics.judging.jury import Jury, ask_jury
 from pytest_llmeval.metrics.judging.replies import TEXT, Answer, one_of
 from pytest_llmeval.runtime.loops import model_loop
 
+Asked = Coroutine[None, None, Question | Score]
 EMPTY = Score(0.0, "miss", "the output is empty", 1.0)
 
 
@@ -38,14 +46,20 @@ class Judged(Metric, frozen=True, kw_only=True):
         elif not isinstance(self.jury, Jury | None):
             raise ValueError('jury takes a Jury or a list of models, as in jury=["a", "b", "c"].')
 
-    def question(self, sample: Sample) -> Question | Score | Awaitable[Question | Score]:
+    def question(self, sample: Sample) -> Question | Score | Asked:
         """Plain or async. A Score settles the matter without a call."""
         raise NotImplementedError
 
-    async def measure(self, sample: Sample) -> Score:
-        question = self.question(sample)
-        if inspect.isawaitable(question):
-            question = await question
+    def is_async(self) -> bool:
+        return True
+
+    @never_blocks
+    def measure(self, sample: Sample) -> Awaitable[Score]:
+        return self._answer(self.question(sample))  # a plain `question` may block, so it runs here
+
+    async def _answer(self, question: Question | Score | Asked) -> Score:
+        if isinstance(question, Coroutine):
+            question = await loop_for(self.question).run(question)
         if isinstance(question, Score):
             return question
         return await model_loop.run(self._decide(question))

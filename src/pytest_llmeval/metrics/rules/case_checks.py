@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.cases.promptfoo import checks as assertions
-from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score
+from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score, never_blocks
 from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.metrics.rules.combine import AllOf
 from pytest_llmeval.metrics.scoring import start
@@ -21,6 +21,7 @@ class CaseChecks(Metric, frozen=True):
 
     requires = ("__expected",)
 
+    @never_blocks
     async def measure(self, sample: Sample) -> Score:
         import asyncio
 

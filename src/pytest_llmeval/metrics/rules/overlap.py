@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal
 
-from pytest_llmeval.metrics.base import CannotScore, Metric, RuleCheck, Sample, Score
+from pytest_llmeval.metrics.base import CannotScore, Metric, RuleCheck, Sample, Score, never_blocks
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import (
     UNSPACED,
@@ -192,6 +192,7 @@ class Similar(_Close, frozen=True):
     value: object = None
     requires = ("expected",)
 
+    @never_blocks
     async def measure(self, sample: Sample) -> Score:
         references = texts(wanted(self.value, sample))
         if not sample.text.strip():
