@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from pytest_llmeval.cli._history import Project, Url, opened
-from pytest_llmeval.cli.output import print_json, print_lines
+from pytest_llmeval.cli.output import print_json, print_lines, say
 from pytest_llmeval.cli.selecting import Json, MetricName
 from pytest_llmeval.errors import InputError, suggestion
 
@@ -221,12 +221,6 @@ def restore(file: Path, url: Url = None, project: Project = None) -> None:
         contents, notes = backup.restore(history, file)
         for line in (f"Restored {contents_line(contents)}.", *notes):
             say(line)
-
-
-def say(text: str) -> None:
-    from pytest_llmeval.views.terminal import inert
-
-    typer.echo(inert(text))
 
 
 def register(parent: typer.Typer) -> None:

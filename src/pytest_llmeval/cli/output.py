@@ -18,8 +18,16 @@ def width() -> int:
 
 
 def print_lines(lines: Iterable[tuple[str, str]]) -> None:
+    """They hold users' and models' text, which must not act on the terminal."""
+    from pytest_llmeval.views.terminal import inert
+
     for text, colour in lines:
-        typer.secho(text, bold=colour == "bold", fg=colour if colour not in ("", "bold") else None)
+        fg = colour if colour not in ("", "bold") else None
+        typer.secho(inert(text), bold=colour == "bold", fg=fg)
+
+
+def say(text: str) -> None:
+    print_lines([(text, "")])
 
 
 def print_json(value: object) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.runs.calibrations import Calibration, Corrected, Estimate, Interval, Threshold
 from pytest_llmeval.runs.wording import count, dollars, percent
-from pytest_llmeval.views.terminal import Line, inert, table, wrapped
+from pytest_llmeval.views.terminal import Line, table, wrapped
 
 
 def calibration_lines(found: Calibration, width: int) -> list[Line]:
@@ -20,7 +20,7 @@ def calibration_lines(found: Calibration, width: int) -> list[Line]:
         notes.append(f"Judges: {count(usage.calls, 'call')} ({usage.cached:,} cached), {paid}.")
     lines += [("", "")] if notes else []
     lines += (line for note in notes for line in wrapped(note, width))
-    return [(inert(text), colour) for text, colour in lines]
+    return lines
 
 
 def _shares(interval: Interval | None) -> str:

@@ -73,7 +73,7 @@ def comparison_lines(compared: RunComparison, width: int = 100) -> list[terminal
     lines.append(("", ""))
     for note in (_legend(compared), *compared.notes):
         lines += terminal.wrapped(note, width)
-    return [(terminal.inert(text), colour) for text, colour in lines]
+    return lines
 
 
 def _legend(compared: RunComparison) -> str:

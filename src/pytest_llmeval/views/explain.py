@@ -10,7 +10,7 @@ from pytest_llmeval.runs.report import Report, short_name
 from pytest_llmeval.runs.wording import count, percent
 from pytest_llmeval.views import verdict_rows
 from pytest_llmeval.views.search import COLOURS
-from pytest_llmeval.views.terminal import Line, conclusion, inert
+from pytest_llmeval.views.terminal import Line, conclusion
 from pytest_llmeval.views.trace import trace_lines
 from pytest_llmeval.views.values import value_lines
 
@@ -31,7 +31,7 @@ def explain_lines(report: Report, found: list[Evidence], width: int, full: bool)
     lines, most = list(conclusion(report.gate, width)), None if full else SHOWN_CHARACTERS
     for evidence in found:
         lines += _Case(report, evidence, width, most).lines()
-    return [(inert(text), colour) for text, colour in lines]
+    return lines
 
 
 @dataclass(frozen=True)

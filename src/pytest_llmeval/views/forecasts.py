@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def advice_lines(advice: list["Advice"], width: int) -> Iterator[Line]:
     for item in advice:
         size = f"{count(item.cases, 'case')}, {count(item.trials, 'trial')}"
-        yield inert(f"{label(item.test, item.metric)}: {percent(item.mean)} ({size})"), "bold"
+        yield f"{label(item.test, item.metric)}: {percent(item.mean)} ({size})", "bold"
         facts = [
             f"smallest drop it can detect: about {points(item.detectable_drop)}",
             f"suggested floor: {item.suggested_floor:g}",
@@ -29,7 +29,7 @@ def advice_lines(advice: list["Advice"], width: int) -> Iterator[Line]:
             for sign, rates in (("@", item.pass_at_k), ("^", item.pass_hat_k)):
                 facts.append(", ".join(f"pass{sign}{k} {r:.3f}" for k, r in enumerate(rates, 1)))
         for fact in facts:
-            yield from ((inert(text), colour) for text, colour in wrapped(fact, width, "  "))
+            yield from wrapped(fact, width, "  ")
 
 
 def estimate_lines(estimates: list[Estimate], trials: int | None, most: int) -> Iterator[Line]:

@@ -7,7 +7,7 @@ from pytest_llmeval.files import excerpt
 from pytest_llmeval.runs.report import short_name
 from pytest_llmeval.runs.wording import amount, count, label, percent
 from pytest_llmeval.views.tables import aligned, without_empty_columns
-from pytest_llmeval.views.terminal import Line, inert
+from pytest_llmeval.views.terminal import Line
 
 if TYPE_CHECKING:
     from pytest_llmeval.history.backup import Contents
@@ -19,10 +19,8 @@ if TYPE_CHECKING:
 def _table(header: str, rows: Iterable[list[str]], none: str) -> list[Line]:
     if not (body := list(rows)):
         return [(none, "")]
-    lines = [
-        inert(line).rstrip() for line in aligned(without_empty_columns([header.split(), *body]))
-    ]
-    return [(line, "" if n else "bold") for n, line in enumerate(lines)]
+    lines = aligned(without_empty_columns([header.split(), *body]))
+    return [(line.rstrip(), "" if n else "bold") for n, line in enumerate(lines)]
 
 
 def _figures(run: "Run") -> list[str]:

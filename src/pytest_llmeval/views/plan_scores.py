@@ -5,7 +5,7 @@ from statistics import fmean
 
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.wording import percent
-from pytest_llmeval.views.terminal import Line, inert, table
+from pytest_llmeval.views.terminal import Line, table
 
 
 def dimension_lines(report: Report, dimensions: list[str]) -> Iterator[Line]:
@@ -19,6 +19,6 @@ def dimension_lines(report: Report, dimensions: list[str]) -> Iterator[Line]:
         [c.metric, "none yet" if c.now is None else percent(c.now), f"{c.scored}/{c.cases}"]
         for c in found
     ]
-    yield from ((inert(line), "") for line in table([["dimension", "score", "scored"], *rows]))
+    yield from ((line, "") for line in table([["dimension", "score", "scored"], *rows]))
     if means := [c.now for c in found if c.now is not None]:
         yield f"Overall score: {percent(fmean(means))}", "bold"

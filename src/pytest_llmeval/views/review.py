@@ -6,7 +6,7 @@ from pytest_llmeval.calibration.review import Item
 from pytest_llmeval.metrics.judging.asking import RULES
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.wording import label
-from pytest_llmeval.views.terminal import Line, inert
+from pytest_llmeval.views.terminal import Line
 from pytest_llmeval.views.values import value_lines
 
 
@@ -14,7 +14,7 @@ def item_lines(item: Item, report: Report, place: str, width: int, blind: bool) 
     """`blind` hides the judge's verdict, which would sway a label that is to measure it."""
     result, score = item.result, item.score
     yield "", ""
-    yield inert(f"{place}  {result.case}  {label(result.test, score.metric)}"), "bold"
+    yield f"{place}  {result.case}  {label(result.test, score.metric)}", "bold"
     info = report.tests.get(result.test)
     shown = {
         "why": item.why or None,

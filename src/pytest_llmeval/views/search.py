@@ -7,7 +7,7 @@ from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.search import Hit
 from pytest_llmeval.runs.wording import count, label
 from pytest_llmeval.views.tables import aligned, width_of
-from pytest_llmeval.views.terminal import Colour, Line, inert
+from pytest_llmeval.views.terminal import Colour, Line
 
 COLOURS: dict[str, Colour] = {"pass": "green", "miss": "red", "failed": "red", "error": "yellow"}
 
@@ -31,7 +31,7 @@ def hit_lines(hits: list[tuple[Result, Hit]], most: int, width: int) -> Iterator
     ]
     for (*cells, reason), start in zip(rows, aligned([row[:3] for row in rows]), strict=True):
         text = f"{start}  {excerpt(reason, max(width - width_of(start) - 2, 30))}"
-        yield inert(text.rstrip()), "" if cells[2] == "pass" else COLOURS.get(cells[2], "")
+        yield text.rstrip(), "" if cells[2] == "pass" else COLOURS.get(cells[2], "")
     if not hits:
         yield "Nothing matches.", ""
         return

@@ -11,7 +11,7 @@ from pytest_llmeval.files import as_text
 from pytest_llmeval.runs.records import Span, Usage, total
 from pytest_llmeval.runs.wording import count, dollars
 from pytest_llmeval.views.span_tree import walk
-from pytest_llmeval.views.terminal import Line, inert
+from pytest_llmeval.views.terminal import Line
 from pytest_llmeval.views.values import as_json, value_lines
 
 _MAX_INDENT = 24  # a deep recursion stays on the screen
@@ -30,7 +30,7 @@ def trace_lines(
         if metric in left_out:
             continue
         indent, inner = (" " * min(2 * (depth + n), _MAX_INDENT) for n in (2, 3))
-        yield inert(f"{indent}{span.kind} {span.name}  {_facts(span, usage[span.id])}"), "bold"
+        yield f"{indent}{span.kind} {span.name}  {_facts(span, usage[span.id])}", "bold"
         for title, value in _parts(span, whole=most is None):
             yield from value_lines(title, value, width, inner, most)
         if span.error:

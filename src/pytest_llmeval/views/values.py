@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from pytest_llmeval.files import as_text, to_json
-from pytest_llmeval.views.terminal import Line, inert, wrapped
+from pytest_llmeval.views.terminal import Line, wrapped
 
 
 def as_json(value: object) -> str:
@@ -24,7 +24,7 @@ def value_lines(
         if title == "-":
             lines[0] = f"{indent}- {lines[0][0].removeprefix(inner)}", ""
         else:
-            yield inert(indent + head.rstrip()), ""
+            yield indent + head.rstrip(), ""
         yield from lines
         if len(shown) < len(parts):
             yield f"{inner}… {len(parts) - len(shown):,} more (--full shows them)", ""
@@ -34,7 +34,7 @@ def value_lines(
         text = f"{text[:most]}… {len(text) - most:,} more characters (--full shows them)"
     first, *rest = text.strip("\n").split("\n")
     for margin, part in [(indent, head + first), *((inner, part) for part in rest)]:
-        yield from ((inert(line), "") for line, _ in wrapped(part, width, margin))
+        yield from wrapped(part, width, margin)
 
 
 def _fits(value: object, room: int) -> bool:
