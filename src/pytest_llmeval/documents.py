@@ -23,10 +23,7 @@ _YAML_SLIPS = {
 
 
 def json_schema(kind: type) -> dict[str, Any]:
-    def any_value(_: type) -> dict[str, Any]:
-        return {}
-
-    schema = msgspec.json.schema(kind, schema_hook=any_value)
+    schema = msgspec.json.schema(kind, schema_hook=lambda _: {})  # any value
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
@@ -108,7 +105,7 @@ class Yaml:
         except msgspec.ValidationError as error:
             raise self._explain(data, kind) or self.error(f"{error}.") from None
 
-    def _explain(self, data: Any, kind: type) -> InputError | None:
+    def _explain(self, data: object, kind: type) -> InputError | None:
         # msgspec's errors leave out mapping keys, so the published schema finds the place.
         import jsonschema
 
@@ -130,7 +127,7 @@ class Yaml:
         return self.error(f"{name}: {error.message[:200]}. {remedy}", *place)
 
 
-def _yaml_problem(error: Any, text: str) -> tuple[str, int]:
+def _yaml_problem(error: Exception, text: str) -> tuple[str, int]:
     """What is wrong and its remedy, and on which line from 0."""
     if isinstance(code := getattr(error, "character", None), int):
         line = text.count("\n", 0, max(text.find(chr(code)), 0))
@@ -150,7 +147,7 @@ def _yaml_problem(error: Any, text: str) -> tuple[str, int]:
     return f"{problem}. {remedy}", line
 
 
-def _without_empty_sections(data: dict[Any, Any], info: Any) -> dict[Any, Any]:
+def _without_empty_sections(data: dict[Any, Any], info: object) -> dict[Any, Any]:
     inspect = msgspec.inspect
     sections = (inspect.StructType, inspect.DictType, inspect.ListType)
     kinds = {field.encode_name: field.type for field in getattr(info, "fields", ())}
@@ -181,11 +178,11 @@ def parse_json(text: str, path: Path | str, first_line: int = 1) -> Any:
 _json = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 
 
-def too_deep(value: Any) -> bool:
+def too_deep(value: object) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH):
         groups = (
-            v.values() if isinstance(v, dict) else v for v in level if type(v) in (dict, list)
+            v.values() if isinstance(v, dict) else v for v in level if isinstance(v, (dict, list))
         )
         level = [item for group in groups for item in group]
     return bool(level)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -58,7 +58,7 @@ def unwritable(path: Path, error: OSError) -> InputError:
     )
 
 
-def plain(value: Any, depth: int = 0) -> Any:
+def plain(value: object, depth: int = 0) -> Any:
     """A copy of any value that holds only what JSON can."""
     if isinstance(value, str):
         return str.__str__(value) if value.isascii() else value.encode(errors="replace").decode()
@@ -92,7 +92,7 @@ def snapshot(value: Any, copies: dict[int, Any] | None = None) -> Any:
     return copies[id(value)]
 
 
-def _fields(value: Any) -> Any:
+def _fields(value: object) -> object:
     if not isinstance(value, type):
         for method in ("model_dump", "tolist"):  # pydantic, numpy
             if hasattr(type(value), method):
@@ -103,23 +103,23 @@ def _fields(value: Any) -> Any:
         return _describe(value)
 
 
-def _describe(value: Any) -> str:
+def _describe(value: object) -> str:
     if isinstance(value, str | Path):
         return str.__str__(str(value))
     # An address would make equal values hash differently in each run.
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
-def to_json(value: Any, *, ordered: bool = False) -> bytes:
+def to_json(value: object, *, ordered: bool = False) -> bytes:
     """Strict JSON in UTF-8, for any value."""
-    order: Any = "sorted" if ordered else None
+    order: Literal["sorted"] | None = "sorted" if ordered else None
     try:
         return msgspec.json.encode(value, enc_hook=plain, order=order)
     except (TypeError, ValueError, RecursionError):
         return msgspec.json.encode(plain(value), order=order)
 
 
-def digest(value: Any, length: int = 12) -> str:
+def digest(value: object, length: int = 12) -> str:
     data = value if isinstance(value, bytes) else to_json(value, ordered=True)
     return hashlib.sha256(data).hexdigest()[:length]
 
@@ -131,13 +131,13 @@ def file_stem(test: str) -> str:
     return stem if safe == stem else f"{safe}-{digest(test, 6)}"
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """Text as it is; anything else as JSON."""
     if isinstance(value, str):
         return value
     return msgspec.json.format(to_json(value), indent=0).decode()
 
 
-def excerpt(value: Any, length: int = 120) -> str:
+def excerpt(value: object, length: int = 120) -> str:
     text = " ".join(as_text(value)[: length * 8].split())
     return text if len(text) <= length else text[: length - 1] + "…"

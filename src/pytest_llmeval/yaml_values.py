@@ -1,6 +1,7 @@
 """YAML text to plain values, built from the parser's events.
 
-PyYAML's own composer is slow in Python, and in C it recurses until the process crashes.
+A subclass of PyYAML's loader takes five times as long, and its C composer recurses until the
+process crashes.
 """
 
 import re

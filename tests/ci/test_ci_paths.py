@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from pytest_llmeval.ci import plan
-from pytest_llmeval.ci.event import Event
+from pytest_llmeval.ci.event import Branch, Event, Pull, Repository, read_event
 from pytest_llmeval.errors import InputError
 
 CODE = ("evals/test_a.py", "src/app.py", "../lib/shared.py")
@@ -31,15 +31,15 @@ def planned(tmp_path, monkeypatch):
             path.write_text(content)
         git("add", "-A")
         git("commit", "-qm", "change")
-        return {"sha": git("rev-parse", "HEAD"), "ref": "main", "repo": {"full_name": "acme/shop"}}
+        return Branch(git("rev-parse", "HEAD"), "main", Repository("acme/shop"))
 
     def make(ci, change, app=""):
         git("init", "-q")
         base = commit(
             dict.fromkeys(FILES, "") | {"quality_gate.yaml": f"ci: {{{ci}}}", "src/app.py": app}
         )
-        pull = {"base": base, "head": commit(change), "labels": []}
-        return plan.make_plan(root, Event("pull_request", {"pull_request": pull}))
+        pull = Pull(7, commit(change), base, [])
+        return plan.make_plan(root, Event("pull_request", pull=pull))
 
     return make
 
@@ -100,3 +100,10 @@ def test_a_mistyped_path_is_no_pass(planned):
 def test_narrowing_needs_accepting(planned, before, after, reason):
     weakened = planned(before, {"quality_gate.yaml": f"ci: {{{after}}}"}).weakened
     assert reason in " ".join(weakened) and len(weakened) == bool(reason)
+
+
+def test_an_event_of_another_shape_is_refused_by_its_field(tmp_path, monkeypatch):
+    (path := tmp_path / "event.json").write_text('{"pull_request": {"number": 7}}')
+    monkeypatch.setenv("GITHUB_EVENT_PATH", str(path))
+    with pytest.raises(InputError, match=r"event\.json: is no event that we know: .*`head`"):
+        read_event()

@@ -16,7 +16,7 @@ from support.runs import TEST, report_of
 
 from pytest_llmeval.ci import github, workflow_commands
 from pytest_llmeval.ci.comment import tell_pull
-from pytest_llmeval.ci.event import Event
+from pytest_llmeval.ci.event import Branch, Pull
 from pytest_llmeval.runs.report import Eval
 from pytest_llmeval.runs.verdict import CaseChange, Comparison, Verdict
 from pytest_llmeval.views.markdown import verdict_markdown
@@ -113,7 +113,8 @@ def test_annotations_are_one_line_each(capsys, monkeypatch, tmp_path):
 @pytest.fixture
 def api(monkeypatch):
     server = Api()
-    server.pull, server.waits = {"number": 7, "head": {"sha": "abc"}, "labels": []}, []
+    head, base = {"sha": "abc", "ref": "topic"}, {"sha": "def", "ref": "main"}
+    server.pull, server.waits = {"number": 7, "head": head, "base": base, "labels": []}, []
     # For that module alone: other threads of this process sleep too.
     monkeypatch.setattr(github, "time", SimpleNamespace(time=time.time, sleep=server.waits.append))
     monkeypatch.setenv("GITHUB_API_URL", server.url)
@@ -124,8 +125,7 @@ def api(monkeypatch):
 
 
 def tell(name="llmeval", sha="abc", label=None):
-    event = Event("pull_request", {"pull_request": {"number": 7, "head": {"sha": sha}}})
-    tell_pull(event, blocked(), name, label)
+    tell_pull(Pull(7, Branch(sha, "topic"), Branch("def", "main"), []), blocked(), name, label)
 
 
 def spent_until(seconds):

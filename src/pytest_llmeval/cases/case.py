@@ -1,6 +1,7 @@
 """One row of a dataset."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,6 +16,16 @@ _ANSWERS = ("__expected", "outputs", "reference_outputs")  # other tools' column
 _MAX_LABEL = 100
 ROW = (dict, Mapping)  # dict first, since that test is far quicker
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+class UnmappedColumn(InputError):
+    """Its remedy is to say which column holds a field: on a test's marker, or to a command."""
+
+    def __init__(
+        self, advice: str, field: str, column: str, source: Path | str, line: int | None = None
+    ) -> None:
+        super().__init__(f'{advice} columns={{"{field}": "{column}"}}.', source, line)
+        self.for_command = InputError(f"{advice} --column {field}={column}.", source, line)
 
 
 class Case(msgspec.Struct, frozen=True, kw_only=True):
@@ -97,11 +108,13 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
         return plain(short | self.metadata) if short or self.metadata else {}
 
 
-def _is_empty(value: Any) -> bool:
+def _is_empty(value: object) -> bool:
     return value is None or (isinstance(value, dict) and not value)
 
 
-def to_case(row: Any, source: Any, line: int, aliases: dict[str, str] | None = None) -> Case:
+def to_case(
+    row: object, source: Path | str, line: int, aliases: dict[str, str] | None = None
+) -> Case:
     """Check a row whose columns have our names. `source` and `line` place it in errors."""
     if not isinstance(row, ROW):
         problem = f'a case is an object such as {{"input": "..."}}, not {type(row).__name__}.'
@@ -109,8 +122,9 @@ def to_case(row: Any, source: Any, line: int, aliases: dict[str, str] | None = N
     if row.get("input") is None:
         found = ", ".join(map(str, row)) or "none"
         problem = f"the case has no 'input' (its columns: {found}). Add one"
-        remedy = "." if "input" in row else ', or name it with columns={"input": "NAME"}.'
-        raise InputError(problem + remedy, source, line)
+        if "input" in row:
+            raise InputError(f"{problem}.", source, line)
+        raise UnmappedColumn(f"{problem}, or name it with", "input", "NAME", source, line)
     name, metadata, must_pass = row.get("id"), row.get("metadata"), row.get("must_pass")
     if isinstance(name, float) and name.is_integer():
         name = int(name)

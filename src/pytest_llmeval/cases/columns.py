@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
-from pytest_llmeval.cases.case import FIELDS, ROW
+from pytest_llmeval.cases.case import FIELDS, ROW, UnmappedColumn
 from pytest_llmeval.errors import InputError, suggestion
 
 # Each group of names counts only where no earlier one is found.
@@ -32,11 +33,12 @@ _READ_BY_METRICS = ("expected_tools", "tools_called", "tools", "relevant", "retr
 _WRAPPERS = ("inputs", "outputs", "reference_outputs")  # LangSmith's, around named values
 _KNOWN = {*OURS, *(name for groups in USUAL.values() for group in groups for name in group)}
 _NONE: dict[str, str] = {}
+Columns = Mapping[str, str | None] | None  # the user's name for each of our fields
 
 
-def spelling(name: Any) -> str:
+def spelling(name: str) -> str:
     """`expected_output` for "Expected Output" and "expectedOutput"."""
-    return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z])", "_", str(name).strip()).lower()
+    return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z])", "_", name.strip()).lower()
 
 
 def is_known(name: str) -> bool:
@@ -46,7 +48,7 @@ def is_known(name: str) -> bool:
 class Renamer:
     """Decides once for a dataset, so that a blank cell cannot change what a column means."""
 
-    def __init__(self, names: Iterable[Any], given: Any, source: Any) -> None:
+    def __init__(self, names: Iterable[object], given: Columns, source: Path | str) -> None:
         self._names, self._source = [name for name in names if isinstance(name, str)], source
         self._given = self._checked(given or {})
         self._sources: dict[str, list[str]] = {}  # for each field, the first that has a value
@@ -63,7 +65,7 @@ class Renamer:
         }
         self._aliases: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
 
-    def _checked(self, given: Any) -> dict[str, str | None]:
+    def _checked(self, given: object) -> dict[str, str | None]:
         if not isinstance(given, Mapping) or not all(
             isinstance(key, str) and isinstance(name, str | None) for key, name in given.items()
         ):
@@ -89,11 +91,8 @@ class Renamer:
             names = [n for n in self._names if spelling(n) in group and n not in taken]
             names = [field] if field in names else names
             if len(names) > 1 and not found:
-                raise InputError(
-                    f"both {names[0]!r} and {names[1]!r} could be the {field}. Choose with "
-                    f'columns={{"{field}": "{names[0]}"}}.',
-                    self._source,
-                )
+                advice = f"both {names[0]!r} and {names[1]!r} could be the {field}. Choose with"
+                raise UnmappedColumn(advice, field, names[0], self._source)
             # One file may give some inputs as text and others as messages. deepeval writes
             # `context` as null beside a `retrieval_context`.
             if not found or field == "context" or group == ("messages",):
@@ -131,7 +130,7 @@ class Renamer:
         return renamed | values, aliases
 
 
-def _nested(row: Any, path: str) -> Any:
+def _nested(row: object, path: str) -> object:
     for key in path.split("."):
         row = row.get(key) if isinstance(row, Mapping) else None
     return row

@@ -11,14 +11,14 @@ import msgspec
 
 from pytest_llmeval.cases import promptfoo
 from pytest_llmeval.cases.case import ROW, Case, to_case
-from pytest_llmeval.cases.columns import Renamer
+from pytest_llmeval.cases.columns import Columns, Renamer
 from pytest_llmeval.cases.query import Query
 from pytest_llmeval.cases.readers import READERS, Rows
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.files import plain
 from pytest_llmeval.project import DATASETS, relative
 
-Source = str | os.PathLike[str] | Query | Iterable[Any]
+Source = str | os.PathLike[str] | Query | Iterable[object]
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,7 @@ class Dataset:
     cases: list[Case]
 
 
-def load(
-    source: Source, root: Path, near: Path | None = None, columns: dict[str, str] | None = None
-) -> Dataset:
+def load(source: Source, root: Path, near: Path | None = None, columns: Columns = None) -> Dataset:
     """A relative path starts at `root`, or else at `near`, the folder of the test."""
     if isinstance(source, str | os.PathLike):
         name, path = locate(os.fspath(source), root, near)
@@ -116,7 +114,7 @@ def _frame_rows(frame: Any) -> Any:
     return map(plain, frame.astype(object).where(frame.notna(), None).to_dict("records"))
 
 
-def cases_of(rows: Rows, source: Path | str, columns: dict[str, str] | None) -> list[Case]:
+def cases_of(rows: Rows, source: Path | str, columns: Columns) -> list[Case]:
     listed = list(rows)
     if not listed:
         raise InputError("the dataset is empty. Add at least one case.", source)
@@ -128,7 +126,7 @@ def cases_of(rows: Rows, source: Path | str, columns: dict[str, str] | None) -> 
     fingerprints: dict[tuple[str, str], Case] = {}
     for line, given in listed:
         row, aliases = rename(given)
-        if theirs and isinstance(row, dict) and "input" not in row:
+        if theirs and isinstance(given, dict) and "input" not in row:
             row = row | {"input": promptfoo.variables(given)}
         case = to_case(row, source, line, aliases)
         if (first := cases.setdefault(case.id, case)) is case:
@@ -148,11 +146,11 @@ def cases_of(rows: Rows, source: Path | str, columns: dict[str, str] | None) -> 
     return list(cases.values())
 
 
-def _names(rows: list[tuple[int, Any]]) -> dict[Any, None]:
+def _names(rows: list[tuple[int, object]]) -> dict[object, None]:
     return {name: None for _, row in rows if isinstance(row, ROW) for name in row}
 
 
-def _from_promptfoo(row: Any, source: Path | str, line: int) -> Any:
+def _from_promptfoo(row: object, source: Path | str, line: int) -> object:
     if not isinstance(row, Mapping):
         return row
     try:

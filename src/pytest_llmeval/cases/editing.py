@@ -10,14 +10,13 @@ from typing import Any
 from filelock import FileLock
 
 from pytest_llmeval.cases.case import Case
-from pytest_llmeval.cases.columns import Renamer
+from pytest_llmeval.cases.columns import Columns, Renamer
 from pytest_llmeval.cases.datasets import load, locate, single_files, versions
 from pytest_llmeval.cases.readers import READERS, is_jsonl
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import read_text, to_json, unwritable, write_atomic
 from pytest_llmeval.project import DATASETS, state_folder
 
-Columns = dict[str, str] | None
 _JSONL = (".jsonl", ".ndjson")
 
 
@@ -51,11 +50,13 @@ def write_next(name: str, root: Path, content: bytes, suffix: str = ".jsonl") ->
     return path
 
 
-def as_jsonl(rows: Iterable[Any]) -> bytes:
+def as_jsonl(rows: Iterable[object]) -> bytes:
     return b"".join(to_json(row) + b"\n" for row in rows)
 
 
-def extend(name: str, root: Path, rows: list[Any], columns: Columns, *, in_place: bool) -> Path:
+def extend(
+    name: str, root: Path, rows: list[dict[str, Any]], columns: Columns, *, in_place: bool
+) -> Path:
     """Add rows, which have our column names, to the newest version or as the next one.
 
     Only JSONL is changed in place: rewriting another format would lose its comments and layout.
@@ -63,7 +64,7 @@ def extend(name: str, root: Path, rows: list[Any], columns: Columns, *, in_place
     current = newest(name, root)
     old = [row for _, row in READERS[current.suffix.lower()](current)] if current else []
     names = dict.fromkeys(key for row in old if isinstance(row, dict) for key in row)
-    own = Renamer(names, columns, current).own_names() if old else {}
+    own = Renamer(names, columns, current).own_names() if current and old else {}
     rows = [{own.get(key, key): value for key, value in row.items()} for row in rows]
     before = load(old, root, columns=columns).cases if old else []
     after = load(old + rows, root, columns=columns).cases
@@ -86,7 +87,7 @@ def extend(name: str, root: Path, rows: list[Any], columns: Columns, *, in_place
 class Difference:
     added: list[str]
     removed: list[str]
-    changed: dict[str, dict[str, tuple[Any, Any]]]  # by case and column: before and after
+    changed: dict[str, dict[str, tuple[object, object]]]  # by case and column: before and after
     unchanged: int
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pytest_llmeval.documents import Yaml
@@ -50,11 +50,11 @@ _CELL = (
 _INSTEAD = "Remove it, and pass a metric or a function of your own to score()."
 
 
-def is_promptfoo(names: Any) -> bool:
+def is_promptfoo(names: Collection[object]) -> bool:
     return ("vars" in names and "assert" in names) or any(map(_is_check, names))
 
 
-def _is_check(name: Any) -> bool:
+def _is_check(name: object) -> bool:
     return isinstance(name, str) and name.startswith("__expected")
 
 
@@ -110,7 +110,7 @@ def checks(row: Mapping[str, Any]) -> list[Entry]:
     return [_translated(assertion, row) for assertion in found + given]
 
 
-def _translated(assertion: Any, row: Mapping[str, Any]) -> Entry:
+def _translated(assertion: object, row: Mapping[str, Any]) -> Entry:
     if not isinstance(assertion, dict) or not isinstance(kind := assertion.get("type"), str):
         raise ValueError("an assertion needs a 'type'. Add it.")
     for key in sorted(assertion.keys() - {"type", "value", "threshold", "metric"}, key=str):
@@ -123,7 +123,7 @@ def _translated(assertion: Any, row: Mapping[str, Any]) -> Entry:
     return {"not": {"metric": entry}} if kind.startswith("not-") else entry
 
 
-def _filled(value: Any, row: Mapping[str, Any]) -> Any:
+def _filled(value: object, row: Mapping[str, Any]) -> object:
     """promptfoo renders a value as a template. Here it may name a column, and no more."""
     if isinstance(value, list):
         return [_filled(item, row) for item in value]
@@ -136,22 +136,22 @@ def _filled(value: Any, row: Mapping[str, Any]) -> Any:
     return re.sub(column, lambda found: as_text(row[found[1]]), value)
 
 
-def _number(value: Any) -> float:
+def _number(value: object) -> float:
     if not re.fullmatch(r"\d+\.?\d*(e-?\d\d?)?|\.\d+", str(value).strip()):
         raise ValueError(f"{value!r:.40} must be a number. Correct it.")
-    return float(value)
+    return float(str(value))
 
 
-def _entry(kind: str, value: Any, limit: float | None) -> Entry | None:
+def _entry(kind: str, value: object, limit: float | None) -> Entry | None:
     if kind in (*_GRADED, *_JUDGED) and limit is not None and limit > 1:
         raise ValueError(f"the threshold of {kind} is over 1. Lower it.")
     if kind in ("is-json", "contains-json"):
         name = "contains_json" if kind != "is-json" else "json_schema" if value else "is_json"
         return {name: {"schema": _schema(value)} if value else {}}
-    if kind in ("cost", "latency") and limit is None:
-        raise ValueError(f"{kind} needs its limit, as in {kind}(100). Add it.")
-    if kind == "cost" or (kind == "latency" and limit is not None):
-        return {"max_cost": limit} if kind == "cost" else {"max_latency": (limit or 0) / 1000}
+    if kind in ("cost", "latency"):
+        if limit is None:
+            raise ValueError(f"{kind} needs its limit, as in {kind}(100). Add it.")
+        return {"max_cost": limit} if kind == "cost" else {"max_latency": limit / 1000}
     if value is None and kind in _PLAIN:
         return {_PLAIN[kind]: {}}
     if value is None and kind in _JUDGED:
@@ -159,7 +159,7 @@ def _entry(kind: str, value: Any, limit: float | None) -> Entry | None:
     return None if value in (None, "", []) else _entry_with_value(kind, value, limit)
 
 
-def _entry_with_value(kind: str, value: Any, limit: float | None) -> Entry | None:
+def _entry_with_value(kind: str, value: object, limit: float | None) -> Entry | None:
     if name := _TEXT.get(kind.replace("icontains", "contains")):
         if kind.endswith(("-all", "-any")) and isinstance(value, str):
             parts = csv.reader(
@@ -194,7 +194,7 @@ def _pattern(text: str) -> str:
     return text
 
 
-def _schema(value: Any) -> Any:
+def _schema(value: object) -> dict[str, Any]:
     try:
         schema = Yaml(value, "").data if isinstance(value, str) else value
     except InputError:

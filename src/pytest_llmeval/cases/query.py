@@ -41,13 +41,13 @@ class Query:
             raise InputError(f"the query has two columns named {name!r}. Rename one with AS.")
         return [{n: _value(n, v) for n, v in zip(names, row, strict=True)} for row in found]
 
-    def _sqlite(self, path: Path) -> tuple[list[str], list[Any]]:
+    def _sqlite(self, path: Path) -> tuple[list[str], list[tuple[object, ...]]]:
         import sqlite3
 
         if not path.is_file():
             raise InputError("no such database. Paths start at the project's root.", path)
 
-        def authorize(action: int, *_: Any) -> int:
+        def authorize(action: int, *_: object) -> int:
             # A read-only connection may still make other files, by ATTACH and VACUUM INTO.
             return sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_ATTACH else sqlite3.SQLITE_OK
 
@@ -60,7 +60,7 @@ class Query:
         except sqlite3.Error as error:
             raise InputError(_failed(error), path) from None
 
-    def _postgres(self, url: str) -> tuple[list[str], list[Any]]:
+    def _postgres(self, url: str) -> tuple[list[str], list[tuple[object, ...]]]:
         try:
             import psycopg
         except ModuleNotFoundError:
@@ -90,11 +90,12 @@ def _failed(error: Exception) -> str:
     return f"the query failed: {cause}. Check the database, and give one SELECT."
 
 
-def _value(column: str, value: Any) -> Any:
+def _value(column: str, value: object) -> object:
     """What JSONL can hold, so that freezing a query changes no case."""
     if isinstance(value, str):
         return cell_value(column, value) if value.strip() else value
     if isinstance(value, Decimal) and value.is_finite():
-        exactly = value == int(value) or Decimal(str(float(value))) != value
-        return (int(value) if value == int(value) else str(value)) if exactly else float(value)
+        if value == int(value):
+            return int(value)
+        return float(value) if Decimal(str(float(value))) == value else str(value)
     return plain(value)

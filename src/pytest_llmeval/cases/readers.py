@@ -85,7 +85,7 @@ def read_yaml(path: Path) -> Rows:
     return ((document.line(*place, index), row) for index, row in enumerate(rows))
 
 
-def _listed(data: Any, path: Path) -> tuple[list[Any], str | None]:
+def _listed(data: Any, path: Path) -> tuple[list[object], str | None]:
     """A file's list of cases, and the key under which it stands, if any."""
     if isinstance(data, list):
         return data, None

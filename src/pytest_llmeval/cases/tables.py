@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from pytest_llmeval.cases.columns import USUAL, is_known, spelling
 from pytest_llmeval.errors import InputError
@@ -21,7 +20,7 @@ _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 Records = Iterator[tuple[int, list[str]]]
 
 
-def read_table(path: Path) -> Iterator[tuple[int, Any]]:
+def read_table(path: Path) -> Iterator[tuple[int, dict[str, object]]]:
     text = read_text(path)
     limit = csv.field_size_limit(2**31 - 1)  # it belongs to the process, and is 128 KiB at first
     try:
@@ -30,7 +29,7 @@ def read_table(path: Path) -> Iterator[tuple[int, Any]]:
         csv.field_size_limit(limit)
 
 
-def _rows(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, object]]]:
     delimiter, start, cells = _header(text, path)
     padded = any(cell.startswith(" ") for cell in cells[1:])  # typed as "a, b"
     records = _records(text, path, delimiter, padded, strict=True)
@@ -116,7 +115,7 @@ def _is_unquoted(text: str, delimiter: str) -> bool:
     return False
 
 
-def cell_value(column: str, cell: str) -> Any:
+def cell_value(column: str, cell: str) -> object:
     """Text stays text, so that 007 is not 7. A JSON array or object is read."""
     if not (text := cell.strip()):
         return None
@@ -131,11 +130,11 @@ def cell_value(column: str, cell: str) -> Any:
     return plain(value) if len(text) > MAX_DEPTH else value
 
 
-def _is_chat(value: Any) -> bool:
+def _is_chat(value: list[object] | dict[str, object]) -> bool:
     return bool(value) and all(isinstance(item, dict) and "role" in item for item in value)
 
 
-def _python_value(cell: str) -> Any:
+def _python_value(cell: str) -> object:
     """A list or dict as pandas writes one."""
     if not re.match(r"""\s*[\[{]['"]""", cell):
         return cell

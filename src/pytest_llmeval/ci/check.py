@@ -49,12 +49,12 @@ def check(root: Path, event: Event, folder: Path, needs: str, name: str, comment
     workflow_commands.set_outputs(
         verdict=report.gate.verdict, report=str(root / REPORT), evaluated=evaluated
     )
-    workflow_commands.add_summary(
-        comment_text(report, event.pull["head"]["sha"] if event.pull else None)
-    )
+    workflow_commands.add_summary(comment_text(report, event.pull.head.sha if event.pull else None))
     if comment and event.pull and not event.from_fork:
         pushed = event.action == "synchronize" and event.first_attempt
-        tell_pull(event, report, name, plan.label if plan and plan.stale_label and pushed else None)
+        tell_pull(
+            event.pull, report, name, plan.label if plan and plan.stale_label and pushed else None
+        )
     return report
 
 
@@ -132,4 +132,4 @@ def _amend(verdict: Verdict, plan: Plan, event: Event, failed: list[str]) -> Non
         )
     if verdict.base and event.pull:
         verdict.base_ref = verdict.base
-        verdict.base = f"{event.pull['base']['ref']} ({verdict.base})"
+        verdict.base = f"{event.pull.base.ref} ({verdict.base})"

@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
-from pytest_llmeval.ci.event import Event, run_url
-from pytest_llmeval.ci.github import GitHub, GitHubError, patiently
+import msgspec
+
+from pytest_llmeval.ci.event import Event, Pull, run_url
+from pytest_llmeval.ci.github import GitHub, GitHubError, User, patiently, pull_request
 from pytest_llmeval.ci.workflow_commands import annotate, log
 from pytest_llmeval.errors import InputError, LlmevalError
 from pytest_llmeval.runs.report import Report, read_report, unjudged_report
@@ -16,13 +17,18 @@ from pytest_llmeval.views.markdown import verdict_markdown
 MAX_FORK_REPORT = 200 << 20
 
 
+class Comment(msgspec.Struct):
+    id: int
+    user: User | None  # null once the account has been deleted
+    body: str | None = None
+
+
 @contextlib.contextmanager
 def only_warning(what: str) -> Iterator[None]:
     try:
         yield
-    except (LlmevalError, LookupError, TypeError) as error:
-        why = error if isinstance(error, LlmevalError) else "GitHub's answer has an unknown shape."
-        annotate("warning", f"{what}: {why}")
+    except LlmevalError as error:
+        annotate("warning", f"{what}: {error}")
 
 
 def comment_text(report: Report, head: str | None, run: int | None = None) -> str:
@@ -30,11 +36,11 @@ def comment_text(report: Report, head: str | None, run: int | None = None) -> st
     return verdict_markdown(report, run_url(run), commit=head)
 
 
-def tell_pull(event: Event, report: Report, name: str, stale_label: str | None) -> None:
+def tell_pull(pull: Pull, report: Report, name: str, stale_label: str | None) -> None:
     """For a branch of this repository. A fork's token cannot write."""
-    number, head = event.pull["number"], event.pull["head"]["sha"]
+    number, head = pull.number, pull.head.sha
     with only_warning("The comment was not posted"):
-        if patiently(lambda github: github.call("GET", f"pulls/{number}"))["head"]["sha"] != head:
+        if pull_request(number).head.sha != head:
             return log("The pull request has a newer commit, whose run will comment.")
         if stale_label:
             with only_warning(f"The label {stale_label} was not removed"):
@@ -46,22 +52,25 @@ def tell_pull(event: Event, report: Report, name: str, stale_label: str | None) 
 def tell_fork(event: Event, path: Path, name: str) -> None:
     """From a `workflow_run`. The fork's code wrote the report, so it is only ever shown as text,
     and GitHub alone says which pull request it belongs to."""
-    if event.name != "workflow_run":
+    if (run := event.workflow_run) is None:
         raise InputError(f"a fork's comment is posted on workflow_run, not on {event.name}.")
-    run = event.payload["workflow_run"]
-    report, head = _untrusted_report(path, run["conclusion"]), run["head_sha"]
+    report, head = _untrusted_report(path, run.conclusion), run.head_sha
+    if run.head_repository is None:
+        return log("The fork has been deleted, so no pull request gets a comment.")
+    branch = f"{run.head_repository.full_name.partition('/')[0]}:{run.head_branch}"
     with only_warning("The comment was not posted"):
-        branch = f"{run['head_repository']['owner']['login']}:{run['head_branch']}"
-        pulls = patiently(lambda github: list(github.items("pulls", state="open", head=branch)))
-        numbers = [pull["number"] for pull in pulls if pull["head"]["sha"] == head]
+        pulls = patiently(
+            lambda github: [*github.items("pulls", list[Pull], state="open", head=branch)]
+        )
+        numbers = [pull.number for pull in pulls if pull.head.sha == head]
         if len(numbers) != 1:
             return log(f"{len(numbers)} open pull requests end in {head}, so none gets a comment.")
-        text = comment_text(report, head, run["id"])
+        text = comment_text(report, head, run.id)
         patiently(lambda github: _put(github, numbers[0], name, report, text))
     return None
 
 
-def _untrusted_report(path: Path, conclusion: str) -> Report:
+def _untrusted_report(path: Path, conclusion: str | None) -> Report:
     if path.is_file() and path.stat().st_size > MAX_FORK_REPORT:
         return unjudged_report(f"The report is over {MAX_FORK_REPORT >> 20} MiB. See the run.")
     try:
@@ -75,26 +84,25 @@ def _untrusted_report(path: Path, conclusion: str) -> Report:
 
 def _put(github: GitHub, number: int, name: str, report: Report, text: str) -> None:
     marker = f"<!-- quality gate: {quote(name)} -->\n"
-    comments = github.items(f"issues/{number}/comments")
+    comments = github.items(f"issues/{number}/comments", list[Comment])
     if ours := next((c for c in comments if _is_ours(github, c, marker)), None):
-        github.call("PATCH", f"issues/comments/{ours['id']}", body=marker + text)
+        github.change("PATCH", f"issues/comments/{ours.id}", body=marker + text)
         log("Updated the comment.")
     elif report.tests or report.gate.verdict != "pass":  # else there is nothing to say
-        github.call("POST", f"issues/{number}/comments", body=marker + text)
+        github.change("POST", f"issues/{number}/comments", body=marker + text)
         log("Posted the comment.")
 
 
-def _is_ours(github: GitHub, comment: Any, marker: str) -> bool:
+def _is_ours(github: GitHub, comment: Comment, marker: str) -> bool:
     """Anyone can type the marker, and would then own the comment that shows the verdict."""
-    author = comment["user"] or {}
-    if not (comment.get("body") or "").startswith(marker.strip()) or not author:
+    if comment.user is None or not (comment.body or "").startswith(marker.strip()):
         return False
-    return bool(author["type"] == "Bot" or author["login"] == github.login())
+    return comment.user.type == "Bot" or comment.user.login == github.login()
 
 
 def _remove_label(github: GitHub, number: int, label: str) -> None:
     try:
-        github.call("DELETE", f"issues/{number}/labels/{quote(label, safe='')}")
+        github.change("DELETE", f"issues/{number}/labels/{quote(label, safe='')}")
     except GitHubError as error:
         if error.status != 404:  # someone was quicker
             raise

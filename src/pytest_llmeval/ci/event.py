@@ -1,42 +1,64 @@
 """What GitHub Actions tells a step about the run that it is part of."""
 
 import os
-import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from pytest_llmeval.documents import parse_json
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import read_text
 
 
-@dataclass(frozen=True)
-class Event:
+class Repository(msgspec.Struct):
+    full_name: str
+
+
+class Branch(msgspec.Struct):
+    sha: str
+    ref: str
+    repo: Repository | None = None  # null once a fork has been deleted
+
+
+class Label(msgspec.Struct):
     name: str
-    payload: dict[str, Any]
 
-    @property
-    def action(self) -> str:
-        return str(self.payload.get("action", ""))
 
-    @property
-    def pull(self) -> dict[str, Any]:
-        """Empty, unless this is a `pull_request` event."""
-        return self.payload["pull_request"] if self.name == "pull_request" else {}
+class Pull(msgspec.Struct):
+    number: int
+    head: Branch
+    base: Branch
+    labels: list[Label]
+
+
+class MergeGroup(msgspec.Struct):
+    base_sha: str
+    head_sha: str
+    head_ref: str
+
+
+class WorkflowRun(msgspec.Struct):
+    id: int
+    conclusion: str | None
+    head_sha: str
+    head_branch: str | None
+    head_repository: Repository | None
+
+
+class Event(msgspec.Struct):
+    """Its name, and the parts of its payload that we read."""
+
+    name: str = ""
+    action: str = ""
+    pull: Pull | None = msgspec.field(default=None, name="pull_request")
+    label: Label | None = None
+    merge_group: MergeGroup | None = None
+    workflow_run: WorkflowRun | None = None
 
     @property
     def from_fork(self) -> bool:
-        # The repository is null once the fork has been deleted.
-        return bool(self.pull) and (self.pull["head"]["repo"] or {}).get("full_name") != variable(
-            "GITHUB_REPOSITORY"
-        )
-
-    @property
-    def queued_pull(self) -> int | None:
-        """The pull request that a merge group adds to the queue. Only its ref's name tells."""
-        found = re.search(r"/pr-(\d+)-\w+$", self.payload["merge_group"]["head_ref"])
-        return int(found[1]) if found else None
+        pull = self.pull
+        return pull is not None and pull.head.repo != Repository(variable("GITHUB_REPOSITORY"))
 
     @property
     def first_attempt(self) -> bool:
@@ -54,7 +76,14 @@ def variable(name: str) -> str:
 
 def read_event() -> Event:
     path = Path(variable("GITHUB_EVENT_PATH"))
-    return Event(variable("GITHUB_EVENT_NAME"), parse_json(read_text(path), path))
+    try:
+        event = msgspec.convert(parse_json(read_text(path), path), Event)
+    except msgspec.ValidationError as error:
+        raise InputError(f"is no event that we know: {error}. Upgrade llmeval.", path) from None
+    event.name = variable("GITHUB_EVENT_NAME")
+    if event.name != "pull_request":  # others, such as pull_request_target, name one too
+        event.pull = None
+    return event
 
 
 def run_url(run: int | None = None) -> str | None:

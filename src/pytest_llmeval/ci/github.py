@@ -4,10 +4,12 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
+from urllib.parse import quote
 
+import msgspec
 import requests
 
-from pytest_llmeval.ci.event import variable
+from pytest_llmeval.ci.event import Pull, variable
 from pytest_llmeval.ci.workflow_commands import log
 from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.files import excerpt
@@ -26,6 +28,15 @@ class GitHubError(LlmevalError):
         self.wait = wait  # seconds until another try makes sense; None if it never does
 
 
+class User(msgspec.Struct):
+    login: str
+    type: str = ""
+
+
+class _Comparison(msgspec.Struct):
+    status: str
+
+
 class GitHub:
     def __init__(self) -> None:
         if not (token := os.environ.get(TOKEN, "").strip()):
@@ -37,16 +48,19 @@ class GitHub:
             {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         )
 
-    def call(self, method: str, path: str, **body: str) -> Any:
-        """`path` starts at the repository."""
-        return self._send(method, f"{self.repository}/{path}", json=body or None)[0]
+    def get(self, path: str, kind: type[T]) -> T:
+        """Here and below, `path` starts at the repository."""
+        return _read(self._send("GET", f"{self.repository}/{path}"), kind)
 
-    def items(self, path: str, **query: str) -> Iterator[Any]:
+    def change(self, method: str, path: str, **body: str) -> None:
+        self._send(method, f"{self.repository}/{path}", json=body or None)
+
+    def items(self, path: str, kind: type[list[T]], **query: str) -> Iterator[T]:
         url, params = f"{self.repository}/{path}", {"per_page": "100", **query}
         for _ in range(MAX_PAGES):
-            page, following = self._send("GET", url, params=params)
-            yield from page
-            if following is None:
+            page = self._send("GET", url, params=params)
+            yield from _read(page, kind)
+            if (following := page.links.get("next", {}).get("url")) is None:
                 return
             if not following.startswith(f"{self.api}/"):
                 raise GitHubError("the next page is on another host, which gets no token.")
@@ -56,7 +70,7 @@ class GitHub:
     def login(self) -> str | None:
         """Whose personal token this is. An app's, such as the workflow's own, is refused here."""
         try:
-            return str(self._send("GET", f"{self.api}/user")[0]["login"])
+            return _read(self._send("GET", f"{self.api}/user"), User).login
         except GitHubError as error:
             if error.wait is None:
                 return None
@@ -66,17 +80,23 @@ class GitHub:
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
-    def _send(self, method: str, url: str, **more: Any) -> tuple[Any, str | None]:
-        """The answer, and the address of its next page."""
+    def _send(self, method: str, url: str, **more: Any) -> requests.Response:
         try:
             response = self._session.request(method, url, auth=self._authorize, timeout=20, **more)
-            if not response.ok:
-                raise _refusal(response)
-            answer = response.json() if response.content else None
         except requests.RequestException as error:
-            problem = f"GitHub gave no usable answer ({type(error).__name__})."
-            raise GitHubError(problem, wait=1) from None
-        return answer, response.links.get("next", {}).get("url")
+            raise GitHubError(f"GitHub gave no answer ({type(error).__name__}).", wait=1) from None
+        if not response.ok:
+            raise _refusal(response)
+        return response
+
+
+def _read(response: requests.Response, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(response.json(), kind)
+    except ValueError as error:
+        raise GitHubError(
+            f"GitHub gave no usable answer ({excerpt(str(error))}).", wait=1
+        ) from None
 
 
 def _refusal(response: requests.Response) -> GitHubError:
@@ -113,3 +133,13 @@ def patiently(task: Callable[[GitHub], T]) -> T:
             log(f"{error} Trying again.")
             time.sleep(error.wait * attempt)
     return task(github)
+
+
+def pull_request(number: int) -> Pull:
+    return patiently(lambda github: github.get(f"pulls/{number}", Pull))
+
+
+def comparison(branch: str, commit: str) -> str:
+    """Whether the commit is ahead of the branch, behind it, identical or diverged."""
+    path = f"compare/{quote(branch)}...{commit}"
+    return patiently(lambda github: github.get(path, _Comparison)).status

@@ -1,11 +1,13 @@
 """From the event to what this run has to do. Every job of a run works it out alike."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pytest_llmeval.ci import changed_files
 from pytest_llmeval.ci.base_commit import base_commit
-from pytest_llmeval.ci.event import Event
+from pytest_llmeval.ci.event import Event, Label, MergeGroup
 from pytest_llmeval.config.ci import CiSettings
 from pytest_llmeval.config.policy import load_policy
 from pytest_llmeval.errors import InputError
@@ -37,7 +39,7 @@ def make_plan(root: Path, event: Event) -> Plan:
     if event.name not in _EVENTS:
         # On pull_request_target, say, the checkout is the base branch, which always passes.
         raise InputError(f"the gate cannot judge a {event.name} event. Use {', '.join(_EVENTS)}.")
-    base = base_commit(root, event) if event.name in _EVENTS[:2] else None
+    base = base_commit(root, event)
     reference, unreadable = _reference(root, base)
     own = reference.own.policy.ci
     # A pull request does not set the terms on which it is judged.
@@ -103,12 +105,12 @@ def _fork_refusal(root: Path, plan: Plan, replay: str) -> str | None:
 def _accepted(root: Path, event: Event, plan: Plan) -> bool:
     """The label accepts the commit that it was put on, for the base branch of that time. Its mere
     presence proves nothing, since it outlasts a push wherever the token cannot remove it."""
-    if not event.pull:
-        return plan.relevant and _accepted_in_queue(event, plan)
-    change = f"{event.pull['head']['sha']} into {event.pull['base']['ref']}".encode()
+    if event.pull is None:
+        return plan.relevant and _accepted_in_queue(event.merge_group, plan)
+    change = f"{event.pull.head.sha} into {event.pull.base.ref}".encode()
     record = root / KEPT / "accepted"
-    labelled = _among(plan.label, event.pull["labels"])
-    just_now = event.action == "labeled" and _among(plan.label, [event.payload["label"]])
+    labelled = _among(plan.label, event.pull.labels)
+    just_now = event.action == "labeled" and _among(plan.label, [event.label])
     earlier = event.action != "synchronize" and record.is_file() and record.read_bytes() == change
     accepted = labelled and (just_now or earlier)
     write_atomic(record, change if accepted else b"none")
@@ -116,19 +118,19 @@ def _accepted(root: Path, event: Event, plan: Plan) -> bool:
     return accepted
 
 
-def _accepted_in_queue(event: Event, plan: Plan) -> bool:
+def _accepted_in_queue(group: MergeGroup | None, plan: Plan) -> bool:
     """A pull request is queued only once this check has passed on its last commit."""
-    from pytest_llmeval.ci.github import GitHubError, patiently
+    from pytest_llmeval.ci.github import GitHubError, pull_request
 
-    if (number := event.queued_pull) is None:
+    # Only the ref's name tells which pull request the group adds to the queue.
+    if not (number := group and re.search(r"/pr-(\d+)-\w+$", group.head_ref)):
         return False
     try:
-        pull = patiently(lambda github: github.call("GET", f"pulls/{number}"))
+        return _among(plan.label, pull_request(int(number[1])).labels)
     except GitHubError as error:
         plan.notes.append(f"The pull request's labels could not be read: {error}")
         return False
-    return _among(plan.label, pull["labels"])
 
 
-def _among(name: str, labels: list[dict[str, str]]) -> bool:
-    return any(label["name"].casefold() == name.casefold() for label in labels)
+def _among(name: str, labels: Iterable[Label | None]) -> bool:
+    return any(label and label.name.casefold() == name.casefold() for label in labels)

@@ -1,6 +1,5 @@
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -28,13 +27,22 @@ def _columns(pairs: list[str] | None) -> dict[str, str]:
 
 
 def _load(source: str, column: list[str] | None) -> "Dataset":
+    from pytest_llmeval.cases.case import UnmappedColumn
     from pytest_llmeval.cases.datasets import load
 
     try:
         return load(source, project_root(), Path.cwd(), _columns(column))
-    except InputError as error:  # its remedy is worded for a test's marker
-        message = re.sub(r'columns=\{"(\w+)": "([^"]+)"\}', r"--column \1=\2", str(error))
-        raise InputError(message) from None
+    except UnmappedColumn as error:
+        raise error.for_command from None
+
+
+def _held(name: str, column: list[str] | None) -> set[str]:
+    """The ids in a dataset that may not exist yet."""
+    from pytest_llmeval.cases.editing import newest
+
+    return (
+        {case.id for case in _load(name, column).cases} if newest(name, project_root()) else set()
+    )
 
 
 @app.command()
@@ -118,7 +126,7 @@ def diff(
     return print_lines(lines)
 
 
-def _edit(*pair: Any) -> str:
+def _edit(*pair: object) -> str:
     """Both values, from just before the place at which they differ."""
     from pytest_llmeval.files import to_json
 
@@ -178,7 +186,7 @@ def add(
     column: Column = None,
 ) -> None:
     """Add cases from a report to a dataset, which is made if it is new."""
-    from pytest_llmeval.cases.editing import extend, newest, one_at_a_time
+    from pytest_llmeval.cases.editing import extend, one_at_a_time
     from pytest_llmeval.cli._reported import reported
     from pytest_llmeval.runs.report import read_report
     from pytest_llmeval.runs.wording import count, some
@@ -188,7 +196,7 @@ def add(
     if expected is not None and len(rows) > 1:
         raise InputError("--expected is for one case. Name it.")
     given = {"expected": expected, "must_pass": must_pass or None}
-    held = {case.id for case in _load(name, column).cases} if newest(name, root) else set()
+    held = _held(name, column)
     there = [row["id"] for row in rows if row["id"] in held]
     rows = [
         row | {key: value for key, value in given.items() if value is not None}
@@ -216,13 +224,13 @@ def draft(
     column: Column = None,
 ) -> None:
     """Have a model draft cases from documents, into the next version, marked as model-written."""
-    from pytest_llmeval.cases.editing import extend, newest, one_at_a_time
+    from pytest_llmeval.cases.editing import extend, one_at_a_time
     from pytest_llmeval.cli import _drafting
     from pytest_llmeval.files import digest
     from pytest_llmeval.runs import wording
 
     root = project_root()
-    held = {case.id for case in _load(name, column).cases} if newest(name, root) else set()
+    held = _held(name, column)
     places = _drafting.passages(documents, root)
     if not (fresh := [text for text in places if f"draft-{digest(text, 8)}" not in held]):
         raise InputError(f"{name} has a case from every passage. Give other documents.")
