@@ -151,6 +151,7 @@ def test_a_label_accepts_one_commit_and_pays_for_nothing_twice(hub, project, api
 
 
 def test_by_default_a_change_to_the_application_runs_the_evals(hub, project):
+    project.fresh = True  # so that the shell finds and starts each command
     push(project, "app.py", APP.replace("if case.id in wrong", "if case.id < 'c5'"))
     run = hub.pull_request().ends("failure", "blocked")
     ruleset = json.loads((project.root / ".github/rulesets/llmeval.json").read_text())

@@ -128,6 +128,7 @@ def sound(tmp_path_factory):
     project = copy_of_example(tmp_path_factory.mktemp("example"), endpoint)
     shutil.rmtree(project.root / "baselines", ignore_errors=True)
     policy = (project.root / "policies/hosted.yaml").read_text()
+    policy = policy.replace("concurrency: 16", "concurrency: 2")  # the stand-in answers at once
     project.write("quality_gate.yaml", policy.replace("gate:\n", "gate:\n  trials: 1\n"))
     project.env["PIPELINE_MODEL"] = "gpt-4o-mini"
     simulate(endpoint)

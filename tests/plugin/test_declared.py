@@ -6,7 +6,7 @@ from support.project import numbered
 
 
 def test_a_yaml_eval_runs_and_is_gated_like_any_other(project, endpoint):
-    project.policy("concurrency: 4")
+    project.policy("concurrency: 2")
     project.dataset(numbered(8, tone="dry"))
     project.write("prompts/reply.md", "{{ tone }}: {{ input }}")
     project.write("checks.py", "def is_short(sample): return len(sample.output) < 20")

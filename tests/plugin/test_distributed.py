@@ -34,7 +34,7 @@ def run_shards(project, **env):
     ("broken", "code", "trials"), [("c1 c2 c4 c5 c7 c8 c10 c11", 1, 1), ("c1 c2", 1, 5)]
 )
 def test_serial_xdist_and_shards_agree(project, broken, code, trials):
-    project.policy("concurrency: 4")
+    project.policy("concurrency: 2")
     project.dataset(numbered(30))
     project.eval_of(NOISY)
     project.update(*XDIST)

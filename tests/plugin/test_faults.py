@@ -180,7 +180,7 @@ def in_mount(project, mount, options=""):
     )
 
 
-@pytest.mark.parametrize("options", ["", "-pxdist -n2"])
+@pytest.mark.parametrize("options", ["", "-n2"])
 def test_a_full_disk_is_said_plainly_and_is_no_pass(project, options):
     project.policy("concurrency: 4")
     project.dataset(numbered(200))

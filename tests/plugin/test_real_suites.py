@@ -96,6 +96,7 @@ def test_one_suite_gives_equal_results_serially_in_processes_and_under_xdist(pro
     project.write("service.py", SERVICE)
     project.write("conftest.py", FIXTURES)
     project.evals(EVALS)
+    project.env["PYTEST_ADDOPTS"] = "-p no:randomly -p no:rerunfailures"
     found = []
     for policy, options in (
         ("isolation: thread", []),
@@ -104,7 +105,7 @@ def test_one_suite_gives_equal_results_serially_in_processes_and_under_xdist(pro
     ):
         project.policy(f"{policy}\ncache: off\ngate: {{metrics: {{equals: {{floor: 0.8}}}}}}")
         endpoint.peak = 0
-        project.pytest(*options, "-p", "no:randomly", **ALL_PLUGINS).exits(0, "15 passed, 3 missed")
+        project.pytest(*options).exits(0, "15 passed, 3 missed")
         assert (endpoint.peak > 1) == ("concurrency" in policy)
         report, fields = (
             project.report(),
@@ -175,3 +176,9 @@ def test_workers_run_beside_every_installed_plugin(project):
         outputs.append([result["output"] for result in project.report()["results"]])
         assert len(project.report(".report.json")["tests"]) == 3
     assert outputs[0] == outputs[1]
+
+
+def test_workers_run_under_xdist_beside_every_installed_plugin(project):
+    project.dataset(numbered(2))
+    project.eval_of("score(llm.chat(case.input), Equals())")
+    project.pytest("-n2", **ALL_PLUGINS).exits(0, "2 passed", "Application: 2 calls")

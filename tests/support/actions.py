@@ -18,7 +18,7 @@ from pathlib import Path
 import yaml
 
 from support.github import REPOSITORY
-from support.project import Done
+from support.project import LLMEVAL, Done, finish, run_python, start
 
 _TOKEN = re.compile(r"'(?:[^']|'')*'|[A-Za-z_][\w.-]*\(?|&&|\|\||[!=]=|!|\d+|[(),]")
 
@@ -278,18 +278,16 @@ class _Job:
         files = {name: self.home / name for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
         for path in files.values():
             path.write_text("")
-        done = subprocess.run(
-            ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script],
-            cwd=folder,
-            env=self.env | env | {name: str(path) for name, path in files.items()},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=180,
-        )
-        self.record.log += done.stdout.decode()
+        env = self.env | env | {name: str(path) for name, path in files.items()}
+        if re.fullmatch(r"llmeval [^\n;&|<>]*", script) and not self.hub.project.fresh:
+            words = _bash(rf"printf '%s\0' {script}", folder, env).out.split("\0")
+            done = run_python([LLMEVAL, *words[1:-1]], folder, env)
+        else:
+            done = _bash(script, folder, env)
+        self.record.log += done.out
         self.record.summary += files["GITHUB_STEP_SUMMARY"].read_text(encoding="utf-8")
         lines = files["GITHUB_OUTPUT"].read_text().splitlines()
-        return done.returncode == 0, dict(line.split("=", 1) for line in lines)
+        return done.code == 0, dict(line.split("=", 1) for line in lines)
 
     def _composite(self, folder, given, env):
         action = yaml.safe_load((folder / "action.yml").read_text())
@@ -347,6 +345,12 @@ class _Job:
         for path in found:
             _copy(path, Path(given["path"]))
         return bool(found) or "pattern" in given
+
+
+def _bash(script, folder, env):
+    return finish(
+        start(["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script], folder, env)
+    )
 
 
 def _copy(source, target):

@@ -23,10 +23,10 @@ from unittest.mock import patch
 
 _LIBRARIES = """
     _pytest.faulthandler _pytest.junitxml _pytest.unittest anyio.pytest_plugin execnet
-    genai_prices.data openai.resources.chat.chat pdb pytest_jsonreport.plugin pytest_metadata.plugin
-    sqlalchemy.dialects.sqlite xdist.plugin
+    genai_prices.data jsonschema openai.resources.chat.chat pdb pytest_jsonreport.plugin
+    pytest_metadata.plugin sqlalchemy.dialects.sqlite xdist.plugin
 """
-_OURS = ("cli", "gate", "metrics", "models", "plugin", "views")  # with all that they import
+_OURS = ("ci", "cli", "gate", "metrics", "models", "plugin", "views")  # with all that they import
 # Python and those libraries read these variables as they start.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "SSL_", "TZ")
 

@@ -17,6 +17,7 @@ import pytest
 from support.fork_server import ForkServer
 
 REPOSITORY = Path(__file__).parents[2]
+LLMEVAL = Path(sys.executable).with_name("llmeval")
 _HEAD = "import asyncio, json, os, time\nimport pytest\nfrom pytest_llmeval import *\n\n"
 _OUTSIDE = (
     "OPENAI_",
@@ -95,7 +96,7 @@ class Project:
             "COLUMNS": "120",
             "PYTEST_ADDOPTS": " ".join(f"-p no:{name}" for name in _UNCOMMON),
         }
-        self.fresh = sys.platform != "linux"  # start Python anew, as a test of start-up must
+        self.fresh = False  # start Python anew, as a test of start-up must
         self.settings = ""  # lines that every policy of this project has
         self.policy()
 
@@ -132,31 +133,21 @@ class Project:
         return {k: str(v) for k, v in (self.env | changes).items() if v is not None}
 
     def start(self, *command, **env):
-        return subprocess.Popen(
-            command,
-            cwd=self.root,
-            env=self._environment(env),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-        )
+        return start(command, self.root, self._environment(env))
 
     def run(self, *command, **env):
         return finish(self.start(*command, **env))
 
     def _python(self, *arguments, **env):
-        alone = threading.current_thread() is threading.main_thread()
-        server = _fork_server(next(_turns)) if alone and not self.fresh else None
-        if not (server and server.suits(whole := self._environment(env))):
+        if self.fresh:
             return self.run(sys.executable, *arguments, **env)
-        return Done(*server.run(list(map(str, arguments)), self.root, whole, _TIMEOUT))
+        return run_python(arguments, self.root, self._environment(env))
 
     def pytest(self, *arguments, **env):
         return self._python("-m", "pytest", *arguments, **env)
 
     def llmeval(self, *arguments, **env):
-        return self._python(Path(sys.executable).with_name("llmeval"), *arguments, **env)
+        return self._python(LLMEVAL, *arguments, **env)
 
     def update(self, *arguments, **env):
         """What `llmeval baseline update` runs."""
@@ -193,6 +184,27 @@ class Project:
     def logged(self):
         files = self.root.glob(".llmeval/runs/*/results-*.jsonl")
         return sum(path.read_bytes().count(b"\n") for path in files)
+
+
+def run_python(arguments, folder, env):
+    """In a fork of a server where that will do, since it is several times as quick."""
+    if sys.platform == "linux" and threading.current_thread() is threading.main_thread():
+        server = _fork_server(next(_turns))
+        if server.suits(env):
+            return Done(*server.run(list(map(str, arguments)), folder, env, _TIMEOUT))
+    return finish(start([sys.executable, *arguments], folder, env))
+
+
+def start(command, folder, env):
+    return subprocess.Popen(
+        command,
+        cwd=folder,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+    )
 
 
 def finish(process):
