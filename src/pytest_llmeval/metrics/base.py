@@ -1,5 +1,6 @@
 """What a metric is: an immutable value with one scoring method."""
 
+import functools
 import inspect
 import re
 from collections.abc import Awaitable, Callable
@@ -14,6 +15,7 @@ from pytest_llmeval.runs.records import Outcome, Usage
 from pytest_llmeval.runtime.loops import Loop, model_loop, user_loop
 
 F = TypeVar("F")
+_is_async = functools.cache(inspect.iscoroutinefunction)
 REGISTRY: dict[str, type["Metric"]] = {}
 
 
@@ -117,7 +119,7 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def is_async(self) -> bool:
         """Whether it awaits something, and so is started beside the other metrics."""
-        return inspect.iscoroutinefunction(type(self).measure)
+        return _is_async(type(self).measure)
 
     def only_computes(self) -> bool:
         """Whether it is sure to call no model, and to wait for nothing else."""
@@ -160,7 +162,12 @@ def with_details(score: Score, **details: object) -> Score:
 
 
 def default_name(kind: type) -> str:
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", kind.__name__).lower()
+    return _snake_case(kind.__name__)
+
+
+@functools.cache
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 def defaults(kind: type[Metric]) -> dict[str, object]:

@@ -2,9 +2,10 @@
 
 import inspect
 import numbers
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, nullcontext
+from functools import partial
 from typing import Any, get_args
 
 import msgspec
@@ -27,7 +28,7 @@ Job = tuple[Metric, Sample]
 def score_all(
     jobs: list[Job], deadline: Deadline, *, threads: bool, first: tuple[Metric, ...] = ()
 ) -> list[MetricScore]:
-    """Without `threads`, the metrics that are not async run here.
+    """Async metrics overlap. With `threads`, any that may wait has a thread to be left behind in.
 
     Every job needs the checks in `first`, which see the first output and are not recorded.
     """
@@ -88,7 +89,7 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -
             metric, sample = jobs[name]
             if metric.needs and (unmet := _unmet(metric.needs, scores)):
                 scores[name] = metric.held_back(unmet)
-            elif threads or metric.is_async():
+            elif (threads and not metric.only_computes()) or (len(ready) > 1 and metric.is_async()):
                 with under(limit := _own(deadline)):
                     started[name] = start(metric, sample), limit
             else:
@@ -97,11 +98,9 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -
             for _, limit in started.values() if here else ():
                 held.enter_context(limit)
             for name in here:
-                scores[name] = _measure_here(*jobs[name], deadline)
+                scores[name] = _in_time(partial(evaluate, *jobs[name]), _own(deadline), deadline)
         for name, (pending, limit) in started.items():
-            scores[name] = _wait(pending, limit)
-            # What a metric waited for a rate limit is not taken from those that need it.
-            deadline.end = max(deadline.end, deadline.read() + limit.left())
+            scores[name] = _in_time(partial(wait_for, pending, limit), limit, deadline)
     return scores
 
 
@@ -110,19 +109,14 @@ def _own(deadline: Deadline) -> Deadline:
     return Deadline(max(deadline.left(), GRACE))
 
 
-def _measure_here(metric: Metric, sample: Sample, deadline: Deadline) -> Score:
+def _in_time(result: Callable[[], Score], limit: Deadline, whole: Deadline) -> Score:
     try:
-        with under(_own(deadline)):
-            return evaluate(metric, sample)
+        with under(limit):
+            return result()
     except TimedOut:
         return _TIMED_OUT
-
-
-def _wait(pending: "Future[Score]", limit: Deadline) -> Score:
-    try:
-        return wait_for(pending, limit)
-    except TimedOut:
-        return _TIMED_OUT
+    finally:  # what a metric waited for a rate limit is not taken from those that need it
+        whole.end = max(whole.end, whole.read() + limit.left())
 
 
 def _unmet(needs: Iterable[str], scores: dict[str, Score]) -> Score | None:
