@@ -21,10 +21,11 @@ from multiprocessing.reduction import recv_handle, send_handle
 from pathlib import Path
 from unittest.mock import patch
 
+# Not xdist, which gives its workers the sys.path that it was imported with.
 _LIBRARIES = """
     _pytest.faulthandler _pytest.junitxml _pytest.unittest anyio.pytest_plugin execnet
     genai_prices.data jsonschema openai.resources.chat.chat pdb pytest_jsonreport.plugin
-    pytest_metadata.plugin sqlalchemy.dialects.sqlite xdist.plugin
+    pytest_metadata.plugin sqlalchemy.dialects.sqlite
 """
 _OURS = ("ci", "cli", "gate", "metrics", "models", "plugin", "views")  # with all that they import
 # Python and those libraries read these variables as they start.
@@ -126,7 +127,7 @@ def _import_everything():
         for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             if not found.name.endswith("__main__"):
                 importlib.import_module(found.name)
-    for name in ("anyio", "pytest_jsonreport", "pytest_llmeval", "pytest_metadata", "xdist"):
+    for name in ("anyio", "pytest_jsonreport", "pytest_llmeval", "pytest_metadata"):
         sys.modules[name].__doc__ = "PYTEST_DONT_REWRITE"  # or pytest warns that it came too late
 
 
