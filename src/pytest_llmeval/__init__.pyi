@@ -3,6 +3,7 @@
 from .cases.case import Case as Case
 from .cases.query import Query as Query
 from .errors import ModelError as ModelError
+from .errors import Outage as Outage
 from .metrics.base import CannotScore as CannotScore
 from .metrics.base import Metric as Metric
 from .metrics.base import Sample as Sample

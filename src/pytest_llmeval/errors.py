@@ -23,6 +23,10 @@ class ModelError(LlmevalError):
     """A model gave no usable reply, retries included."""
 
 
+class Outage(Exception):
+    """Raise it, or a subclass, where a service is down. The run is then unjudged, not blocked."""
+
+
 class RunStopped(BaseException):
     """Unwinds a case whose run is over. No `except Exception` in an application catches it."""
 

@@ -6,8 +6,8 @@ from support.docs import blocks, commands, follow
 from support.project import REPOSITORY, numbered
 
 from pytest_llmeval.config.models import CallSettings
-from pytest_llmeval.models.calls import ASKS
 from pytest_llmeval.models.endpoint import MAX_REPLY_BYTES
+from pytest_llmeval.models.own_calls import ASKS
 from pytest_llmeval.models.retries import MAX_WAIT
 
 RUNNING, MODELS = "docs/running.md", "docs/models.md"

@@ -14,6 +14,7 @@ from pytest_llmeval.files import digest, write_atomic
 from pytest_llmeval.runs.resume import read_resumed
 
 NOTHING_CHANGED = "The evals did not run: this change touches no file that calls for a run."
+_PROVIDERS = ("OPENAI_", "AZURE_", "ANTHROPIC_", "GOOGLE_", "GEMINI_", "AWS_")
 
 
 def run_shard(root: Path, event: Event, folder: Path, shard: int, shards: int) -> int:
@@ -59,9 +60,9 @@ def _can_resume(path: Path, root: Path) -> bool:
 
 def _environment() -> dict[str, str]:
     """The application gets no token. And a secret or variable that is not set arrives empty,
-    which OpenAI's client would take for an address."""
+    which a provider's SDK would take for an address."""
     return {
         name: value
         for name, value in os.environ.items()
-        if name != "LLMEVAL_GITHUB_TOKEN" and (value or not name.startswith("OPENAI_"))
+        if name != "LLMEVAL_GITHUB_TOKEN" and (value or not name.startswith(_PROVIDERS))
     }

@@ -12,8 +12,8 @@ from pytest_llmeval.metrics.judged.knowledge import SUFFIXES, documents, split
 from pytest_llmeval.metrics.judging.asking import Juror, ask_judge
 from pytest_llmeval.metrics.judging.replies import TEXT, Answer, fields, read_answer
 from pytest_llmeval.metrics.rules.common import padded, words
-from pytest_llmeval.models.calls import UnusableReply
 from pytest_llmeval.models.gateway import Gateway
+from pytest_llmeval.models.own_calls import UnusableReply
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.project import relative
 from pytest_llmeval.runtime.context import judging

@@ -1,13 +1,18 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
-from pytest_llmeval.errors import InputError
+from pytest_llmeval.errors import InputError, suggestion
 
 
 def init(
-    model: Annotated[str, typer.Option(help="The model for the policy to name.")] = "gpt-4.1-mini",
+    provider: Annotated[
+        str, typer.Option(help="openai (or a compatible one), azure, anthropic, google or bedrock.")
+    ] = "openai",
+    model: Annotated[
+        str | None, typer.Option(help="The model for the policy to name. [default: a small one]")
+    ] = None,
     source: Annotated[
         str | None,
         typer.Option(
@@ -20,11 +25,16 @@ def init(
 
     It asks nothing and overwrites nothing.
     """
+    from pytest_llmeval.config.models import ModelSettings, ProviderName
     from pytest_llmeval.scaffold.project import scaffold
+    from pytest_llmeval.scaffold.starters import STARTERS
 
-    if not model.strip():
+    if (provider := provider.lower()) not in STARTERS:
+        raise InputError(f"there is no provider {provider!r}. {suggestion(provider, STARTERS)}")
+    if model is not None and not model.strip():
         raise InputError("--model is empty. Give a model's name.")
-    for line in scaffold(Path.cwd(), model, source):
+    chosen = ModelSettings(model or STARTERS[provider].model, provider=cast(ProviderName, provider))
+    for line in scaffold(Path.cwd(), chosen, source):
         typer.echo(line)
 
 

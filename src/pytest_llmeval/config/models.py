@@ -1,13 +1,13 @@
 """The parts of the policy that say which models to call, and how."""
 
-import os
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
 CacheMode = Literal["judges", "all", "off"]
 IsolationMode = Literal["process", "thread"]
+ProviderName = Literal["openai", "azure", "anthropic", "google", "bedrock"]
 Dollars = Annotated[float, Meta(ge=0)]
 
 
@@ -16,17 +16,14 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class ModelSettings(Section, frozen=True):
-    """A model on an OpenAI-compatible endpoint. `api_key_env: null` is for one with no key."""
+    """A model and its endpoint. The address and the key default to the provider's own variables."""
 
     name: Annotated[str, Meta(min_length=1)]
     base_url: Annotated[str, Meta(pattern="^https?://")] | None = None
-    api_key_env: str | None = "OPENAI_API_KEY"
+    api_key_env: str | UnsetType | None = UNSET  # null for an endpoint with no key
     params: dict[str, Any] = {}
-
-    @property
-    def url(self) -> str:
-        chosen = self.base_url or os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
-        return chosen.strip().rstrip("/")
+    provider: ProviderName = "openai"  # also for any compatible endpoint
+    headers: dict[str, str] = {}  # for a gateway, with ${VARIABLE} for secrets
 
 
 class Price(Section, frozen=True):
@@ -35,6 +32,7 @@ class Price(Section, frozen=True):
     input: Dollars
     output: Dollars
     cached_input: Dollars | None = None
+    cache_write: Dollars | None = None
 
 
 class Judging(Section, frozen=True):
@@ -51,6 +49,8 @@ class CallSettings(Section, frozen=True):
     retries: Annotated[int, Meta(ge=0)] = 6
     max_spend: Dollars | None = None
     mask: list[str] = []  # regular expressions for more text to keep out of what is stored
+    replay_ignore: list[str] = []  # the same for what may differ from a recorded request
+    outages: list[str] = []  # names of the exceptions that leave a run unjudged
     timeout: Annotated[float, Meta(gt=0, le=1e6)] = 300.0
     judging: Judging = Judging()
 

@@ -172,10 +172,11 @@ def parse_policy(data: bytes, path: Path | str) -> PolicyFile:
             )
     for name, model in policy.models.items():
         variable = None if isinstance(model, str) else model.api_key_env
-        if variable is not None and not re.fullmatch(r"[A-Za-z_]\w*", variable):
+        if isinstance(variable, str) and not re.fullmatch(r"[A-Za-z_]\w*", variable):
             problem = "api_key_env takes the name of an environment variable, never the key."
             raise document.error(problem, "models", name, "api_key_env")
-    for index, pattern in enumerate(policy.mask):
-        if fault := pattern_problem(pattern):
-            raise document.error(f"the pattern {pattern!r} {fault}", "mask", index)
+    for key in ("mask", "replay_ignore"):
+        for index, pattern in enumerate(getattr(policy, key)):
+            if fault := pattern_problem(pattern):
+                raise document.error(f"the pattern {pattern!r} {fault}", key, index)
     return PolicyFile(policy, document)

@@ -10,7 +10,7 @@ from pytest_llmeval.documents import read_stored
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import excerpt, file_stem, read_bytes
 from pytest_llmeval.project import BASELINES
-from pytest_llmeval.runs.records import Record, Result, Usage, labels_of, total
+from pytest_llmeval.runs.records import Billed, Record, Result, Usage, labels_of, total
 from pytest_llmeval.runs.report import Eval, json_with_rows
 
 T = TypeVar("T")
@@ -47,6 +47,7 @@ class BaselineCase(Record):
     calls: PerTrial = []
     tokens: PerTrial = []
     cost: PerTrial = []
+    billed: Billed = {}
     pace: Pace | None = None
     unsampled: bool = False  # outside `sample=`, so that only a full run has it
     repeats: list[int] = []  # the trials whose results have `repeats_draw`
@@ -178,6 +179,9 @@ def _case(results: list[Result], usual: dict[str, str]) -> BaselineCase:
         case.calls = [usage.calls for usage in usages]
         case.tokens = [usage.tokens for usage in usages]
         case.cost = [_short(usage.cost, 10) for usage in usages]
+    if all(result.billed or not result.usage for result in results):
+        for key, rows in (item for result in results for item in result.billed.items()):
+            case.billed.setdefault(key, []).extend(rows)
     judged = total(result.judge_usage for result in results)
     stages = sorted({name for result in results for name in result.stages or ()})
     latency = [_short(result.latency, 4) for result in results]

@@ -12,6 +12,7 @@ from pytest_llmeval.gate.baseline import for_sample
 from pytest_llmeval.gate.budgets import budget_names, budgets
 from pytest_llmeval.gate.metric_checks import compared_metrics, gated_figures, quality
 from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.gate.repricing import repriced
 from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.records import total
 from pytest_llmeval.runs.report import Eval, Report, short_name
@@ -35,6 +36,7 @@ def decide(
     `picked` says that its command line asked, and not a setting that a branch could change.
     Raises InputError where the policy names what a whole run does not have.
     """
+    report, reference = repriced(report, reference)
     tables = [
         Table(test, cases, for_sample(reference.baselines.get(test), report.tests.get(test)))
         for test, cases in by_test_and_case(report).items()

@@ -9,7 +9,8 @@ from pytest_llmeval.gate.alignment import ERROR, SLACK, Table
 from pytest_llmeval.gate.alpha_spending import Look
 from pytest_llmeval.gate.baseline import Baseline
 from pytest_llmeval.gate.reference import Reference, stricter
-from pytest_llmeval.models.prices import dollars
+from pytest_llmeval.models.prices import Model, PriceTable
+from pytest_llmeval.models.request import Tokens
 from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import Budget
 from pytest_llmeval.runs.wording import count, label, points, some
@@ -163,6 +164,8 @@ def _looser_settings(base: Policy, own: Policy) -> Iterator[str]:
         "slices": not set(was.slices) <= set(now.slices),
     }
     yield from (f"{key} {getattr(was, key)} → {getattr(now, key)}" for key in looser if looser[key])
+    if added := [pattern for pattern in own.replay_ignore if pattern not in base.replay_ignore]:
+        yield f"a replay now ignores {some(map(repr, added))}"
     if own.cache == "all" != base.cache:
         yield f"cache {base.cache} → all, so the application may not be called"
 
@@ -181,8 +184,8 @@ def _lower_prices(base: Policy, own: Policy, baselines: dict[str, Baseline]) -> 
             continue
         # Where a policy gives no price the published one counts, and an unknown one holds nothing.
         for tokens in ((1000, 0), (0, 1000)):
-            names = model, served.get(model, model)
-            was, now = (dollars(names, policy.prices, *tokens, 0) for policy in (base, own))
+            priced = Model(model, served.get(model, ""), "openai")
+            was, now = (PriceTable(p.prices).dollars(priced, Tokens(*tokens)) for p in (base, own))
             if was is not None and (now is None or now < was * (1 - SLACK)):
                 yield f"the price of {model} was {'removed' if now is None else 'lowered'}"
                 break

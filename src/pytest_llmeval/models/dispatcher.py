@@ -1,18 +1,19 @@
-"""What all model calls of a run share: the endpoints, the stored replies, the spend and the stop.
+"""What all model calls of a run share: the limiters, the stored replies, the spend and the stop.
 
 It lives in pytest's own process. Workers call it there, so its methods take and give plain data.
 """
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from urllib.parse import urlsplit
 
 from pytest_llmeval.config.models import CallSettings
 from pytest_llmeval.errors import RunStopped
-from pytest_llmeval.models.prices import dollars, load_ahead, metered
-from pytest_llmeval.models.request import Post, Sent, Slot, Target
-from pytest_llmeval.project import POLICY
+from pytest_llmeval.models.limiter import Limiter
+from pytest_llmeval.models.request import Asked, Entry, Post, Route, Sent, Slot, Tokens
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.records import Usage
 from pytest_llmeval.runtime.context import everyone
@@ -22,9 +23,16 @@ if TYPE_CHECKING:
     import asyncio
 
     from pytest_llmeval.models.endpoint import Endpoint
+    from pytest_llmeval.models.spending import Spending
     from pytest_llmeval.models.store import Store
 
-_CAP_REACHED = "max_spend of ${:g} was reached. Raise it, or resume to spend as much again."
+
+class Ticket(NamedTuple):
+    """A request that the application's own client sends, as the limiter knows it."""
+
+    pid: int
+    number: int
+    route: Route  # with no model for a request that costs nothing
 
 
 class Dispatcher:
@@ -33,31 +41,51 @@ class Dispatcher:
     ) -> None:
         self.settings = settings
         self.stopped: str | None = None  # why no more calls are made
+        self.notes: list[str] = []
         self._root, self._log, self._replay, self._record = root, log, replay, record
-        self._spent = 0.0
         self._lock = threading.Lock()
-        self._endpoints: dict[Target, Endpoint] = {}
+        self._limiters: dict[str, Limiter] = {}
+        self._exhausted: set[Route] = set()  # waiting has not ended their 429s
+        self._endpoints: dict[object, Endpoint] = {}
         self._sending: set[asyncio.Task[Any]] = set()
         self._store: Store | None = None
+        self._spending: Spending | None = None
 
     @property
     def store(self) -> "Store":
         with self._lock:
-            if self._store is None:  # a run of rule checks alone never needs one
+            if self._store is None:  # a run of rule checks alone needs neither this nor the next
                 from pytest_llmeval.models.store import Store
 
-                self._store = Store(self._root, self._log, replay=self._replay, record=self._record)
+                ignored = self.settings.replay_ignore
+                self._store = Store(
+                    self._root, self._log, ignored, replay=self._replay, record=self._record
+                )
             return self._store
 
-    def cache_problem(self) -> str | None:
-        return self._store.cache.problem if self._store else None
+    @property
+    def spending(self) -> "Spending":
+        with self._lock:
+            if self._spending is None:
+                from pytest_llmeval.models.spending import Spending
 
-    def find(self, slot: Slot) -> Any:
+                self._spending = Spending(self.settings)
+            return self._spending
+
+    def remarks(self) -> list[str]:
+        """For the run's summary."""
+        problem = self._store.cache.problem if self._store else None
+        return [*self.notes, problem] if problem else self.notes
+
+    def find(self, slot: Slot, request: Asked | None) -> Any:
         self.check_running()
-        return self.store.find(slot)
+        return self.store.find(slot, request)
 
-    def keep(self, slot: Slot, reply: bytes, reusable: bool) -> None:
-        self.store.keep(slot, reply, reusable=reusable)
+    def difference(self, slot: Slot, request: Asked) -> str:
+        return self.store.difference(slot, request)
+
+    def keep(self, entry: Entry) -> None:
+        self.store.keep(entry)
 
     def shut(self, reason: str) -> None:
         """Make no more calls. Those in flight finish, and their replies are kept."""
@@ -71,80 +99,112 @@ class Dispatcher:
         if self.stopped:
             raise RunStopped(self.stopped)
 
-    def before_paying(self, model: str) -> None:
+    def before_paying(self, route: Route) -> None:
         self.check_running()
-        if (cap := self.settings.max_spend) is None:
-            return load_ahead(model, self.settings.prices)
-        if self._price(model) is None:
-            self.stop(
-                f"max_spend cannot be kept, because the price of {model!r} is unknown. Add "
-                f"`prices: {{{model}: {{input: 0, output: 0}}}}` to {POLICY}, with its dollars "
-                "per million tokens."
-            )
-        if self._spent >= cap and (self._spent or self._price(model)):
-            self.stop(_CAP_REACHED.format(cap))
-        return None
+        if objection := self.spending.objection(route):
+            self.stop(objection)
 
-    def _price(self, model: str) -> float | None:
-        return dollars((model,), self.settings.prices, 1, 1, 0)
+    def settle(
+        self,
+        route: Route,
+        served: str | None,
+        tokens: Tokens | None,
+        live: bool,
+        entry: Entry | None,
+        ticket: Ticket | None,
+    ) -> tuple[Usage, str]:
+        """All that follows a reply, in one message: its usage, and the key of what priced it."""
+        usage, model, problem = self.spending.meter(route, served, tokens, live=live)
+        if problem:
+            self.shut(problem)
+        if ticket:
+            self.leave(ticket, True, None)
+        if entry:
+            self.keep(entry)
+        return usage, model.key
 
-    def meter(self, model: str, served: str | None, counts: Any, live: bool) -> Usage:
-        """The usage of one reply. A live one is added to the run's spend."""
-        names = (model, served) if served and served != model else (model,)
-        usage = metered(counts, names, self.settings.prices)
-        if not live:
-            usage.cached, usage.spend = 1, 0.0
-        elif usage.spend:
-            self._add(usage.spend)
-        elif usage.unmetered and self.settings.max_spend is not None and self._price(model):
-            self.shut(f"max_spend cannot be kept: {model} reports no usage. Remove max_spend.")
-        return usage
+    def count(
+        self, route: Route, tokens: Tokens, cost: float | None
+    ) -> tuple[Usage, str, str | None]:
+        """The same for a call that we did not see, and why the run has stopped, if it has."""
+        usage, model, problem = self.spending.meter(route, None, tokens, live=True, cost=cost)
+        if problem:
+            self.stop(problem)
+        if usage.spend and (overrun := self.spending.overrun()):
+            self.shut(overrun)
+        return usage, model.key, self.stopped
 
-    def count(self, model: str, counts: Any, cost: float | None) -> tuple[Usage, str | None]:
-        """The usage of a call that we did not see, and why the run has stopped, if it has."""
-        usage = metered(counts, (model,), self.settings.prices)
-        if cost is not None:
-            usage.cost = usage.spend = cost
-        self._add(usage.spend or 0.0)
-        if (cap := self.settings.max_spend) is not None:
-            if usage.spend is None:
-                self.before_paying(model)
-            if usage.spend and self._spent >= cap:
-                self.shut(_CAP_REACHED.format(cap))
-        return usage, self.stopped
+    def enter(self, ticket: Ticket, seconds: float) -> int | None:
+        """How many requests its host has served, or None if its turn has not come in that time."""
+        limiter = self._limiter(ticket.route)
+        if turn := limiter.enter(ticket):
+            with suppress(TimeoutError):
+                turn.result(seconds)
+            if not turn.done():
+                return None
+        if pause := limiter.pause():
+            threading.Event().wait(min(pause, seconds))
+            if limiter.pause():
+                return None
+        if ticket.route.model:
+            self.before_paying(ticket.route)
+        return limiter.answered
 
-    def _add(self, paid: float) -> None:
-        with self._lock:
-            self._spent += paid
+    def leave(self, ticket: Ticket, answered: bool, refused: float | None) -> int | None:
+        """`refused` is the wait after a 429. Returns as `enter`, or None if waiting is no use."""
+        limiter = self._limiter(ticket.route)
+        if answered:
+            limiter.succeeded()
+            self._exhausted.discard(ticket.route)
+        elif refused is not None and ticket.route not in self._exhausted:
+            limiter.refused(refused)
+        limiter.leave(ticket)
+        return None if ticket.route in self._exhausted else limiter.answered
+
+    def give_up(self, route: Route) -> None:
+        self._exhausted.add(route)
+
+    def process_ended(self, pid: int) -> None:
+        for limiter in list(self._limiters.values()):
+            for ticket in limiter.tickets():
+                if isinstance(ticket, Ticket) and ticket.pid == pid:
+                    limiter.leave(ticket)
+
+    def _limiter(self, route: Route) -> Limiter:
+        host = urlsplit(route.address).netloc.rpartition("@")[2].lower().removesuffix(":443")
+        return self._limiters.get(host) or self._limiters.setdefault(host, Limiter())
 
     async def send(self, post: Post, waits: Callable[[bool], None]) -> Sent:
         """Run it on the model loop. `waits` hears when the call leaves our queue or rejoins it."""
         import asyncio
 
-        from pytest_llmeval.models.retries import Delivery
+        from pytest_llmeval.models.delivery import Delivery
 
         task = asyncio.current_task()
         assert task is not None
         self._sending.add(task)
         try:
-            return await Delivery(self, self._endpoint(post), post, waits).sent()
+            endpoint = self._endpoint(post)
+            return await Delivery(self, endpoint, self._limiter(post.route), post, waits).sent()
         finally:
             self._sending.discard(task)
 
     def _endpoint(self, post: Post) -> "Endpoint":
-        """One endpoint, and so one limiter, per address and key."""
+        """One for each address and key. Each worker may have been given a token of its own."""
         from pytest_llmeval.models.endpoint import Endpoint
+        from pytest_llmeval.models.providers import PROVIDERS
 
-        if post.target not in self._endpoints:
+        if (key := post.target._replace(credentials=())) not in self._endpoints:
             try:
                 with everyone:
-                    self._endpoints[post.target] = Endpoint(post.target, self.settings.timeout)
+                    self._endpoints[key] = Endpoint(post.target, self.settings.timeout)
             except ValueError:  # its text could quote a password
+                variable = PROVIDERS[post.route.provider].address_name
                 self.stop(
-                    f"the address for {post.model} is no URL. Check base_url or OPENAI_BASE_URL, "
+                    f"the address for {post.route.model} is no URL. Check base_url or {variable}, "
                     "and any proxy variable."
                 )
-        return self._endpoints[post.target]
+        return self._endpoints[key]
 
     def close(self) -> None:
         if self._endpoints:

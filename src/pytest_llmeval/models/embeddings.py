@@ -11,7 +11,6 @@ from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.project import POLICY
 from pytest_llmeval.runtime.loops import model_loop
 
-BATCH = 64  # texts in one request: under the common providers' limits
 Vector = list[float]
 
 
@@ -30,8 +29,11 @@ async def embed(texts: Sequence[str], model: str | None = None) -> list[Vector]:
     """A vector of length 1 for each text, so that a dot product is a cosine."""
     import asyncio
 
+    from pytest_llmeval.models.providers import PROVIDERS
+
     chosen = embedding_model(model)
-    batches = (list(texts[at : at + BATCH]) for at in range(0, len(texts), BATCH))
+    size = PROVIDERS[chosen.provider].batch(chosen)
+    batches = (list(texts[at : at + size]) for at in range(0, len(texts), size))
     done = await asyncio.gather(*(model_loop.run(_batch(chosen, batch)) for batch in batches))
     return [vector for batch in done for vector in batch]
 
@@ -42,10 +44,10 @@ def cosine(first: Vector, second: Vector) -> float:
 
 
 async def _batch(model: ModelSettings, texts: list[str]) -> list[Vector]:
-    from pytest_llmeval.models.calls import Request, call
+    from pytest_llmeval.models.own_calls import Request, call
 
     body = {"model": model.name, "input": texts, **model.params}
-    request = Request(model, body, lambda reply, _: _vectors(reply, len(texts)), "/embeddings")
+    request = Request(model, body, lambda reply, _: _vectors(reply, len(texts)), "embeddings")
     vectors, _ = await call(active(), request)
     return vectors
 

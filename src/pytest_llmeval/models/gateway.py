@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pytest_llmeval.config.models import CallSettings, ModelSettings
-from pytest_llmeval.errors import LlmevalError, ModelError, RunStopped
+from pytest_llmeval.errors import LlmevalError, RunStopped
 from pytest_llmeval.files import digest, to_json
 from pytest_llmeval.masking import MASK, Masker
 from pytest_llmeval.models.dispatcher import Dispatcher
 from pytest_llmeval.models.prompts import Prompts
-from pytest_llmeval.models.reply import counts_of, served_by
-from pytest_llmeval.models.request import Slot, Target
+from pytest_llmeval.models.request import Asked, Entry, Route, Slot, Tokens
 from pytest_llmeval.project import POLICY, PROMPTS
 from pytest_llmeval.runs.log import JOURNALS, RunLog
 from pytest_llmeval.runs.records import Usage
@@ -55,7 +54,6 @@ class Gateway:
         self.masker = Masker(settings.mask)
         self._log, self._recorded = log, replay
         self._has_replies = replay or bool(log and any(log.folder.glob(JOURNALS)))
-        self._has_paid = False
         self._stopped: str | None = None
         self._pid = self.owner = os.getpid()  # `owner` is the process that gathers the usage
         # A forked child must keep it too: collecting it there would close the parent's cache.
@@ -63,7 +61,9 @@ class Gateway:
         self._shared = Shared()
         self._use(self._own)
         for name in settings.models:
-            if variable := self.model("app", name).api_key_env:
+            if variable := self.model(
+                "app", name
+            ).api_key_env:  # the usual names are masked in any case
                 self.masker.add(os.environ.get(variable, ""))
 
     def __enter__(self) -> "Gateway":
@@ -117,20 +117,6 @@ class Gateway:
             f"no model is set. Add `models: {{{role}: {{name: MODEL}}}}` to {POLICY}."
         )
 
-    def target(self, model: ModelSettings) -> Target:
-        """Its address and key as the environment has them now, which a fixture may have set."""
-        variable = model.api_key_env
-        key = os.environ.get(variable, "").strip() if variable else "none"
-        if not key:
-            self.stop(
-                f"{variable} is not set. Export the key for {model.name} (any text, if the "
-                "server needs none), or use recordings with --llmeval-replay."
-            )
-        if not key.isascii() or not key.isprintable():
-            self.stop(f"{variable} holds characters that no key has. Copy the key again.")
-        self.masker.add(key)
-        return Target.of(model.url, key, variable)
-
     def shut(self, reason: str, *, everywhere: bool = True) -> None:
         """Make no more calls. Those in flight finish, and their replies are kept."""
         self._stopped = self._stopped or self.masker.text(reason)
@@ -161,12 +147,6 @@ class Gateway:
             self._stopped = self._stopped or str(stop)
             self._refuse()
 
-    def not_recorded(self, model: str) -> ModelError:
-        return ModelError(
-            f"no recording of this request to {model}: the prompt, case or settings have changed. "
-            "Record again with --llmeval-record."
-        )
-
     def slot(self, url: str, path: str, request: Any) -> Slot:
         trial, asked = current(), digest([path, request], 32)
         if trial is None:
@@ -179,12 +159,12 @@ class Gateway:
         cached = self.replay or (mode != "off" if is_judging() else mode == "all" and trial)
         return Slot(test, case, number, key, f"{key}-{digest(url.encode())}" if cached else None)
 
-    def find(self, slot: Slot) -> Any:
+    def find(self, slot: Slot, request: Asked | None = None) -> Any:
         """The stored reply, if there is one."""
         if not (slot.cache_key or self._has_replies):
             return None
         with off_the_clock(), self.heeding_stop():
-            reply = self.dispatcher.find(slot)
+            reply = self.dispatcher.find(slot, request)
         if reply is not None and MASK.encode() in to_json(reply):
             if not self.replay:
                 return None  # the model can be asked for the real text
@@ -192,38 +172,34 @@ class Gateway:
                 trial.masked = True
         return reply
 
-    def keep(self, slot: Slot, reply: Any, *, usable: bool = True) -> None:
+    def entry(
+        self, slot: Slot, reply: Any, usable: bool, request: Asked | None = None
+    ) -> Entry | None:
+        """A reply in the form in which it is stored, unless it is not to be."""
         masked, data = self.masker.record(reply)
         if self.record and (trial := current()) and MASK.encode() in data:
             trial.masked = True
         # A masked reply is not what the model said, so it must not answer a later request. A
         # recording holds it all the same, and one of no use too, so that a replay goes alike.
-        if (reusable := usable and masked == reply) or self.record:
-            with off_the_clock():
-                self.dispatcher.keep(slot, data, reusable)
+        reusable = usable and masked == reply
+        return Entry(slot, data, reusable, request) if reusable or self.record else None
 
-    def before_paying(self, model: str) -> None:
-        self.check_running()
-        if self.settings.max_spend is not None or not self._has_paid:  # which loads the prices
-            with off_the_clock(), self.heeding_stop():
-                self.dispatcher.before_paying(model)
-        self._has_paid = True
-
-    def meter(self, model: str, reply: Any, *, live: bool) -> Usage:
-        """The usage of one reply. A live one is added to the run's spend."""
-        self.note_model(model, reply)
-        with off_the_clock():
-            return self.dispatcher.meter(model, served_by(reply), counts_of(reply), live)
-
-    def note_model(self, model: str, reply: Any) -> None:
-        if (served := served_by(reply)) and (trial := current()):
-            trial.models[model] = served
-
-    def count(self, model: str, counts: Any, cost: float | None) -> None:
+    def count(self, model: str, tokens: Tokens, cost: float | None) -> None:
+        trial = None if is_judging() else current()
+        seen = trial.observed if trial else []
+        # Its input may be counted with or without what was cached, so the output tells.
+        if same := next((u for u in seen if u.output_tokens == tokens.output and u.tokens), None):
+            seen[:] = (usage for usage in seen if usage is not same)
+            if trial and cost is not None:
+                same.cost, same.spend, trial.billed = cost, 0.0 if same.cached else cost, []
+            return
         with off_the_clock(), self.heeding_stop():
-            usage, stopped = self.dispatcher.count(model, counts, cost)
+            usage, billed, stopped = self.dispatcher.count(Route("openai", "", model), tokens, cost)
         self._stopped = self._stopped or stopped
         charge(usage)
+        if trial:
+            trial.reported += 1
+            trial.billed += [(billed, usage)] * (cost is None)
 
 
 def charge(usage: Usage) -> None:
@@ -245,14 +221,11 @@ def record_usage(
     cached_tokens: int = 0,
     cost: float | None = None,
 ) -> None:
-    """Count a call made through another SDK. Outside an eval it does nothing.
+    """Count a call that llmeval cannot see. One that it has just seen is not counted again.
 
     `input_tokens` includes `cached_tokens`. `cost`, in dollars, replaces the known price.
+    Outside an eval it does nothing.
     """
     if _open:
-        counts = {
-            "input_tokens": int(input_tokens),
-            "output_tokens": int(output_tokens),
-            "input_tokens_details": {"cached_tokens": int(cached_tokens)},
-        }
-        active().count(model, counts, None if cost is None else float(cost))
+        tokens = Tokens(int(input_tokens), int(output_tokens), int(cached_tokens))
+        active().count(model, tokens, None if cost is None else float(cost))

@@ -49,14 +49,14 @@ def _render(name: str, variables: dict[str, Any]) -> tuple[Messages, dict[str, A
 
 
 def _chat(messages: Messages, params: dict[str, Any]) -> Coroutine[Any, Any, Reply]:
-    from pytest_llmeval.models.calls import Request, call
+    from pytest_llmeval.models.own_calls import Request, call
 
     if isinstance(messages, str):
         messages = [{"role": "user", "content": messages}]
     elif not isinstance(messages, Sequence):
         raise TypeError(f"chat() takes text or a list of messages, not {type(messages).__name__}.")
     if params.get("stream"):
-        raise TypeError("chat() returns whole replies. To stream, use your own OpenAI client.")
+        raise TypeError("chat() returns whole replies. To stream, use the provider's own SDK.")
     gateway, trial = active(), current()
     role = "judge" if is_judging() else "app"
     chosen = params.pop("model", None) or (trial.model if trial and role == "app" else None)

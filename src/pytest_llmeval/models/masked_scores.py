@@ -24,7 +24,8 @@ def as_recorded(gateway: Gateway, trial: Trial, scores: list[MetricScore]) -> li
     key = f"{SCORES}{digest([trial.case.fingerprint(), outputs, metrics], 32)}-{trial.case.trial}"
     slot = Slot(trial.test, trial.case.id, trial.case.trial, key, None)
     if gateway.record:
-        gateway.keep(slot, {"scores": msgspec.to_builtins(scores)})
+        if entry := gateway.entry(slot, {"scores": msgspec.to_builtins(scores)}, True):
+            gateway.dispatcher.keep(entry)
         return scores
     if (recorded := gateway.find(slot)) is not None:
         return msgspec.convert(recorded["scores"], list[MetricScore])

@@ -9,6 +9,7 @@ import msgspec
 
 from pytest_llmeval.documents import read_stored
 from pytest_llmeval.files import file_stem, read_bytes, to_json, write_atomic
+from pytest_llmeval.models.request import Asked
 from pytest_llmeval.project import RECORDINGS
 from pytest_llmeval.runs.log import JOURNALS, read_lines
 
@@ -16,13 +17,19 @@ FORMAT = 1
 SCORES = "scores-"  # how the key begins of a line that holds the scores of masked replies
 
 
-class Recorded(msgspec.Struct):
+class Recorded(msgspec.Struct, omit_defaults=True):
     format: int
     test: str
     case: str
     trial: int
     key: str  # of the request, without its endpoint
-    reply: Any  # the response's JSON, or a stream's text
+    reply: Any  # as `bodies` stores it
+    request: Asked | None = None  # on the first of a file's lines that answer it
+
+    @property
+    def asked(self) -> str:
+        """The hash of the request."""
+        return self.key.partition("-")[0]
 
 
 def read_journal(folder: Path) -> Iterator[Recorded]:
@@ -54,6 +61,10 @@ def save_recordings(root: Path, replies: Iterable[Recorded]) -> int:
     for test, new in by_test.items():
         path = root / RECORDINGS / f"{file_stem(test or 'fixtures')}.jsonl"
         old = _read(path) if path.exists() else ()
-        kept = {(r.case, r.trial, r.key): r for r in (*old, *new)}
+        every = [*old, *new]
+        kept = {(r.case, r.trial, r.key): r for r in every}
+        requests = {r.asked: r.request for r in every if r.request}
+        for key in sorted(kept):
+            kept[key].request = requests.pop(kept[key].asked, None)
         write_atomic(path, (to_json(kept[key]) + b"\n" for key in sorted(kept)))
     return sum(not r.key.startswith(SCORES) for new in by_test.values() for r in new)

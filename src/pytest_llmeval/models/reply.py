@@ -12,17 +12,6 @@ class BadReply(Exception):
     """A reply that came, but cannot be used. It is asked for again, and never stored."""
 
 
-def served_by(response: Any) -> str | None:
-    """The model that a response names."""
-    name = response.get("model") if isinstance(response, dict) else None
-    return name if isinstance(name, str) else None
-
-
-def counts_of(response: Any) -> Any:
-    """The token counts that a response holds."""
-    return response.get("usage") if isinstance(response, dict) else None
-
-
 class ToolCall(msgspec.Struct, frozen=True):
     name: str
     arguments: Any  # parsed, or the model's text where that is not JSON
@@ -30,7 +19,7 @@ class ToolCall(msgspec.Struct, frozen=True):
 
 
 class Reply(str):
-    """The text of the first choice. `raw` is the whole response."""
+    """The text of the first choice. `raw` is the whole response, as the provider sent it."""
 
     raw: dict[str, Any]
     message: dict[str, Any]
@@ -54,7 +43,8 @@ def parse_reply(body: Any) -> Reply:
         reply.tool_calls = [_tool_call(call) for call in message.get("tool_calls") or ()]
     except (LookupError, TypeError, AttributeError):
         raise BadReply(f"the reply holds no answer: {json.dumps(body)[:300]}") from None
-    reply.raw, reply.message, reply.model = body, message, body.get("model")
+    reply.raw, reply.message = body.get("translated_from", body), message
+    reply.model = body.get("model")
     reply.finish_reason, reply.refusal = choice.get("finish_reason"), message.get("refusal")
     reply.usage = Usage()
     if reply.finish_reason == "error":

@@ -1,13 +1,14 @@
 """What passes between a case and the run's dispatcher about one call."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pytest_llmeval.runs.records import Usage
+import msgspec
 
 Body = dict[str, Any]
+Operation = Literal["chat", "embeddings"]
+OURS = {"llmeval": True}  # marks a request of our own, which the hook on aiohttp lets pass
 
 
 class Slot(NamedTuple):
@@ -20,25 +21,30 @@ class Slot(NamedTuple):
     cache_key: str | None  # that and the endpoint; None where the cache is not to be used
 
 
+class Tokens(NamedTuple):
+    input: int  # with those that were read from the provider's cache, or written to it
+    output: int  # with reasoning
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0  # those of `cache_write` that are kept for an hour
+
+
+class Route(NamedTuple):
+    """Where a call goes, which decides its limiter and its price."""
+
+    provider: str
+    address: str
+    model: str
+
+
 class Target(NamedTuple):
+    """An endpoint that we call ourselves."""
+
+    provider: str
     url: str
     key_name: str | None
     headers: tuple[tuple[str, str], ...]
-
-    @classmethod
-    def of(cls, url: str, key: str, key_name: str | None) -> "Target":
-        """With the headers that the openai package takes from the environment."""
-        lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
-        custom = (line.split(":", 1) for line in lines if ":" in line)
-        headers = {
-            "accept": "application/json",
-            "content-type": "application/json",
-            "user-agent": "llmeval",
-            "authorization": f"Bearer {key}",
-            "openai-organization": os.environ.get("OPENAI_ORG_ID"),
-            "openai-project": os.environ.get("OPENAI_PROJECT_ID"),
-        } | {name.strip().lower(): value.strip() for name, value in custom}
-        return cls(url, key_name, tuple((k, v) for k, v in headers.items() if v is not None))
+    credentials: tuple[str, ...] = ()  # from the provider's chain, where no key is among `headers`
 
 
 class Fallback(NamedTuple):
@@ -47,22 +53,38 @@ class Fallback(NamedTuple):
     feature: str
     words: tuple[str, ...]  # any of which the error holds
     form: Callable[[Body], Body]  # it is pickled, so no lambda
+    note: str = ""  # what the summary says where a model lacks the feature
 
 
 class Post(NamedTuple):
     target: Target
-    model: str
-    path: str
-    body: Body
+    route: Route
+    operation: Operation
+    body: Body  # in OpenAI's form
     fallbacks: tuple[Fallback, ...]
     judging: bool
+
+
+class Asked(msgspec.Struct):
+    """A request as a recording holds it, masked."""
+
+    provider: str
+    body: Body
+
+
+class Entry(NamedTuple):
+    """A reply to store."""
+
+    slot: Slot
+    reply: bytes
+    reusable: bool  # it may answer a later request; if not, only a recording holds it
+    request: Asked | None  # while recording
 
 
 @dataclass
 class Sent:
     reply: Any = None
-    usage: Usage = field(default_factory=Usage)  # of the reply
     error: str | None = None  # why there is no reply
-    body: Body | None = None  # as it was sent, where that is a plainer form
+    body: Body | None = None  # as it was sent, where that is not the body as it was given
     retried: list[str] = field(default_factory=list)  # why, for each retry
     retries: int = 0  # less the 429s, which come from the eval's own pace

@@ -6,7 +6,9 @@ from pytest_llmeval.files import as_text
 from pytest_llmeval.metrics.base import Metric
 from pytest_llmeval.metrics.judging.judge import Judged
 from pytest_llmeval.models.gateway import Gateway
-from pytest_llmeval.models.prices import dollars
+from pytest_llmeval.models.prices import Model, PriceTable
+from pytest_llmeval.models.providers import PROVIDERS
+from pytest_llmeval.models.request import Tokens
 from pytest_llmeval.planner.offers import prompted
 from pytest_llmeval.planner.plan import Brief, Cost
 
@@ -22,8 +24,11 @@ def expected_cost(brief: Brief, metrics: list[Metric], gateway: Gateway) -> Cost
         return fmean(sizes) / CHARACTERS_PER_TOKEN
 
     def price(role: str, given: float, written: float) -> float | None:
-        name = gateway.model(role).name
-        return dollars((name,), gateway.settings.prices, round(given), round(written), 0)
+        model = gateway.model(role)
+        priced = Model(model.name, seller=PROVIDERS[model.provider].price_list)
+        return PriceTable(gateway.settings.prices).dollars(
+            priced, Tokens(round(given), round(written))
+        )
 
     recorded = not (brief.prompt or brief.call) and "output" in brief.cases[0]
     output = tokens("output") if recorded else OUTPUT_TOKENS

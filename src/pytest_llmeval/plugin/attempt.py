@@ -1,7 +1,6 @@
 """One trial of one case: the test's body, then its metrics, then the record of both."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,12 +13,15 @@ from pytest_llmeval.files import excerpt, plain, snapshot, to_json
 from pytest_llmeval.metrics.base import Sample
 from pytest_llmeval.metrics.coercion import as_metric
 from pytest_llmeval.metrics.scoring import score_all
+from pytest_llmeval.models import accounts
 from pytest_llmeval.models.gateway import active
 from pytest_llmeval.models.masked_scores import as_recorded
+from pytest_llmeval.models.outages import is_outage
 from pytest_llmeval.plugin.collect import Job
 from pytest_llmeval.runs.records import MetricScore, Result, Status, awaits_review, total
 from pytest_llmeval.runtime.context import Trial, current, own_trial
 from pytest_llmeval.runtime.deadlines import Deadline, now
+from pytest_llmeval.tracing.otel_import import join
 
 
 def score(output: Any, /, *metrics: Any, **fields: Any) -> None:
@@ -79,6 +81,7 @@ class Attempt:
         try:
             body()
             trial.scoring = True
+            accounts.add_unseen_calls(trial)
             if deadline.left() < 0:
                 raise TimedOut
             # A body that only reads a stage's value has no latency of its own.
@@ -88,6 +91,9 @@ class Attempt:
             if not self.job.test.info.shared and all(map(_says_nothing, scores)):
                 cause = "every metric was skipped" if scores else "score() was given no metric"
                 raise NothingChecked(f"nothing was checked: {cause}. Give it one that applies.")
+            if trial.outages and any(score.outcome == "miss" for score in scores):
+                scores = []  # the application has answered without its model
+                raise LlmevalError(f"it missed after a call failed: {accounts.failed_call(trial)}")
         except RunStopped:
             return None
         except (KeyboardInterrupt, pytest.exit.Exception):
@@ -113,14 +119,17 @@ class Attempt:
         elif isinstance(error, LlmevalError):
             status, said = "error", str(error)
         else:
-            # An outage that reaches the application's own client says nothing of the application.
-            outage = isinstance(error, getattr(sys.modules.get("openai"), "APIError", ()))
-            status, said = "error" if outage else "failed", f"{type(error).__name__}: {error}"
+            known = is_outage(error, active().settings.outages)
+            met = accounts.failed_call(trial) or trial.unavailable
+            status, said = "error" if known or met else "failed", f"{type(error).__name__}: {error}"
+            said += f" (after: {met})" * bool(met and not known)
         return self.record(status, excerpt(plain(said), 2000), scores)
 
     def record(self, status: Status, error: str | None, scores: list[MetricScore]) -> Result:
         case, trial = self.job.case, self.trial or self.begin()
         trial.ended = not trial.abandoned
+        if trial.imported:
+            join(trial)
         self.seconds = now() - (self.started or now())
         each = [plain(output) for output, *_ in trial.to_score]
         outputs = [output for n, output in enumerate(each) if output not in each[:n]]
@@ -151,6 +160,7 @@ class Attempt:
             line=case.line,
             fingerprint=case.fingerprint(),
             usage=total(trial.usage) if trial.usage else None,
+            billed=accounts.billed(trial),
             judge_usage=total(trial.judge_usage) if trial.judge_usage else None,
             latency=self.latency,
             stages={n: None if self.latency is None else s for n, s in trial.stages.items()}

@@ -133,6 +133,13 @@ def score() -> Callable[..., None]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
+    given = early_config.known_args_namespace
+    if given.llmeval_replay and not given.llmeval_record:  # a conftest may build a client
+        from pytest_llmeval.plugin.replay_keys import stand_ins
+
+        early_config.add_cleanup((environment := pytest.MonkeyPatch()).undo)
+        for name, value in stand_ins(root_of(early_config)).items():
+            environment.setenv(name, value)
     try:
         return (yield)
     except Exception:

@@ -169,8 +169,7 @@ class Finish:
 
     def _hints(self) -> list[str]:
         run, hints = self.run, list(dict.fromkeys(self.run.notes))
-        if run.results and (problem := run.open_gateway().dispatcher.cache_problem()):
-            hints.append(problem)
+        hints += run.open_gateway().dispatcher.remarks() if run.results else []
         if run.hazard:
             hints.append(
                 f"Workers started afresh, which is slower than forking, because {run.hazard}. "

@@ -5,7 +5,6 @@ controller reads it, runs any further trials itself, and decides.
 """
 
 import contextlib
-import os
 import platform
 import shutil
 import time
@@ -20,7 +19,7 @@ from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.baseline_update import readable_baselines
 from pytest_llmeval.gate.reference import Reference, load_reference
 from pytest_llmeval.history import location
-from pytest_llmeval.models.client_hook import observe_clients
+from pytest_llmeval.models.clients.hooks import observing
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.plugin import _compat, preflight, xdist
 from pytest_llmeval.plugin.collect import Collector
@@ -207,7 +206,12 @@ class EvalSession:
     def _serve(self) -> None:
         gateway = self.open_gateway()
         try:
-            server = Server(self.log.server_file, gateway.dispatcher, gateway.shared)
+            server = Server(
+                self.log.server_file,
+                gateway.dispatcher.process_ended,
+                gateway.dispatcher,
+                gateway.shared,
+            )
         except InputError as error:
             raise pytest.UsageError(str(error)) from None
         self.cleanup.callback(shutil.rmtree, self.log.locks, ignore_errors=True)
@@ -222,10 +226,7 @@ class EvalSession:
         cleanup.enter_context(masking_logs(self.config, gateway.masker))
         providers.append(StageRunner(gateway, recorder, self.log.locks))
         cleanup.callback(providers.pop)
-        cleanup.callback(observe_clients(gateway))
-        if self.option.llmeval_replay and not os.environ.get("OPENAI_API_KEY"):
-            # The application's own client refuses to be built without a key.
-            cleanup.enter_context(pytest.MonkeyPatch.context()).setenv("OPENAI_API_KEY", "replay")
+        cleanup.enter_context(observing())
         return Workplace(session, self.collector.jobs, phases, recorder, gateway)
 
     def open_runner(self, session: pytest.Session) -> Runner:

@@ -7,6 +7,8 @@ import msgspec
 
 Outcome = Literal["pass", "miss", "error", "skip"]
 Status = Literal["ran", "failed", "error", "skipped"]
+# By what priced them: the trial, a number of calls, and their tokens in and out.
+Billed = dict[str, list[tuple[int, int, int, int]]]
 NO_LABEL = "(none)"
 NO_TRACE = msgspec.Raw(b"[]")
 
@@ -26,6 +28,7 @@ class Usage(Record):
     output_tokens: int = 0
     cost: float | None = 0.0  # at list price, paid or not: this is what the gate compares
     spend: float | None = 0.0  # paid in this run, after the provider's cache discount
+    unseen: int = 0  # those of `unmetered` that only a framework's span tells of
     doubtful: bool = False  # calls of no known case were made meanwhile, and some may be its own
 
     @property
@@ -41,6 +44,7 @@ def total(usages: Iterable[Usage | None]) -> Usage:
             out.cached += usage.cached
             out.retries += usage.retries
             out.unmetered += usage.unmetered
+            out.unseen += usage.unseen
             out.doubtful |= usage.doubtful
             out.input_tokens += usage.input_tokens
             out.output_tokens += usage.output_tokens
@@ -117,6 +121,7 @@ class Result(Record):
     line: int | None = None  # in the dataset
     fingerprint: str = ""  # of the case
     usage: Usage | None = None  # the application's
+    billed: Billed = {}  # the same, where it can be priced anew
     judge_usage: Usage | None = None
     latency: float | None = None  # seconds; null when a reply was not live
     stages: dict[str, float | None] | None = None  # seconds in each traced function

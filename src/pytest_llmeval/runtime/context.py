@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.runs.records import Span, Usage
@@ -13,6 +13,13 @@ from pytest_llmeval.runtime.deadlines import Deadline, Stopwatch, now, running, 
 from pytest_llmeval.runtime.threads import after_fork
 
 everyone = Stopwatch()  # held while a large import stalls all cases
+
+
+class FailedCall(NamedTuple):
+    """A model call of the application's that failed, and has not been made good."""
+
+    why: str
+    lasting: bool  # such as a bad key, which every case would meet
 
 
 class Trial:
@@ -26,6 +33,12 @@ class Trial:
         self.innermost: Span | None = None  # the span that its own context has open
         self.usage: list[Usage] = []
         self.judge_usage: list[Usage] = []
+        self.billed: list[tuple[str, Usage]] = []  # the application's calls, by what priced them
+        self.observed: list[Usage] = []  # its own client's, until `record_usage` repeats one
+        self.reported = 0  # calls that only `record_usage` told of
+        self.outages: dict[str, FailedCall] = {}  # by the hash of the request
+        self.unavailable: str | None = None  # what its last other HTTP request met
+        self.imported: dict[int, tuple[Span, Any]] = {}  # OpenTelemetry's spans, by their ids
         self.stages: dict[str, float] = {}
         self.prompts: dict[str, str] = {}
         self.models: dict[str, str] = {}

@@ -23,8 +23,9 @@ T = TypeVar("T")
 class Server:
     """Serves each of `targets` under its class's name, with a thread for each connection."""
 
-    def __init__(self, file: Path, *targets: object) -> None:
-        self._file, self._listener = file, Listener()
+    def __init__(self, file: Path, ended: Callable[[int], None], *targets: object) -> None:
+        """`ended` is told the id of a process that has hung up."""
+        self._file, self._listener, self._ended = file, Listener(), ended
         self._targets = {type(target).__name__: target for target in targets}
         try:
             with open(file, "w", opener=partial(os.open, mode=0o600)) as out:
@@ -50,9 +51,13 @@ class Server:
 
     def _serve(self, channel: Channel) -> None:
         with closing(channel), suppress(*CLOSED):
-            admitted = self._listener.admitted(channel)
-            while admitted:
-                channel.send(self._answer(channel, *channel.receive()))
+            if self._listener.admitted(channel):
+                pid = channel.receive()
+                try:
+                    while True:
+                        channel.send(self._answer(channel, *channel.receive()))
+                finally:
+                    self._ended(pid)
 
     def _answer(self, channel: Channel, kind: str, name: str, args: Any) -> tuple[str, Any]:
         def notify(news: Any) -> None:
@@ -115,7 +120,8 @@ class Client:
         with suppress(IndexError):
             return self._idle.pop()
         self._address = self._address or Address(*json.loads(self._file.read_bytes()))
-        return connect(self._address)
+        (channel := connect(self._address)).send(os.getpid())
+        return channel
 
 
 class _Proxy:

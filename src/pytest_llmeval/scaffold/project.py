@@ -9,11 +9,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from string import Template
 
+from msgspec import UNSET
+
 from pytest_llmeval.ci.changed_files import git_text
+from pytest_llmeval.config.models import ModelSettings
 from pytest_llmeval.config.policy import Policy, load_policy
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import read_bytes, read_text, unwritable, write_atomic
-from pytest_llmeval.models.prices import dollars
+from pytest_llmeval.models.prices import Model, PriceTable
+from pytest_llmeval.models.providers import PROVIDERS
+from pytest_llmeval.models.request import Tokens
 from pytest_llmeval.project import (
     BASELINES,
     DATASETS,
@@ -28,6 +33,7 @@ from pytest_llmeval.runs.calibrations import CALIBRATIONS
 from pytest_llmeval.runs.labels import LABELS
 from pytest_llmeval.runs.wording import some
 from pytest_llmeval.scaffold.install_source import DISTRIBUTION, find_source
+from pytest_llmeval.scaffold.starters import STARTERS
 from pytest_llmeval.scaffold.workflows import Setup, render
 
 _EXAMPLE = {
@@ -37,11 +43,11 @@ _EXAMPLE = {
 }
 
 
-def scaffold(root: Path, model: str, source: str | None) -> Iterator[str]:
+def scaffold(root: Path, model: ModelSettings, source: str | None) -> Iterator[str]:
     """Write what is not there yet, and yield the lines to print. Bad input writes nothing."""
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
     policy = load_policy(root).policy
-    setup = _setup(root, top, policy)
+    setup = _setup(root, top, policy, model)
     found = find_source(source, root, top, top / setup.action)
     setup.source = found.location
     files = _project_files(root, policy, model)
@@ -61,15 +67,27 @@ def scaffold(root: Path, model: str, source: str | None) -> Iterator[str]:
         yield f"{number}. " + step.replace("\n", "\n     ")
 
 
-def _setup(root: Path, top: Path, policy: Policy) -> Setup:
+def _setup(root: Path, top: Path, policy: Policy, default: ModelSettings) -> Setup:
     directory = relative(root, top)
     slug = re.sub(r"[^\w.]+", "-", directory).strip("-.")
     name = f"llmeval-{slug}" if slug else "llmeval"
     setup = Setup(f"./.github/actions/{name}", name, f" ({slug})" if slug else "", directory)
     setup.python = "{}.{}".format(*sys.version_info)
     setup.install = _install_command(root)
-    if models := [policy.model("app", name) for name in policy.models]:
-        setup.keys = sorted({model.api_key_env for model in models if model and model.api_key_env})
+    keys: set[str] = set()
+    models = [*filter(None, (policy.model("app", name) for name in policy.models))] or [default]
+    starters = [STARTERS[name] for name in sorted({model.provider for model in models})]
+    for model in models:
+        named_key = model.api_key_env
+        keys.update(
+            STARTERS[model.provider].secrets if named_key is UNSET else filter(None, [named_key])
+        )
+        keys.update(*(Template(value).get_identifiers() for value in model.headers.values()))
+    setup.keys = sorted(keys)
+    setup.variables = {
+        name: hint for starter in starters for name, hint in starter.variables.items()
+    }
+    setup.extras += [starter.extra for starter in starters if starter.extra]
     if named := {name for url in policy.alerts.to for name in Template(url).get_identifiers()}:
         setup.alert_keys = sorted(named)
     return setup
@@ -92,15 +110,24 @@ def _install_command(root: Path) -> str:
     return "uv pip install -r pyproject.toml" if "project" in tables else ""
 
 
-def _project_files(root: Path, policy: Policy, model: str) -> dict[Path, bytes]:
+def _project_files(root: Path, policy: Policy, model: ModelSettings) -> dict[Path, bytes]:
     """A project that already has a gate gets no example: it would change the verdict."""
     gated = (root / BASELINES).exists() or (
         (root / POLICY).exists() and any((root / path).exists() for path in policy.ci.evals)
     )
     example = not gated and not any((root / DATASETS).glob("example.*"))
     files = {root / name: render(template) for name, template in _EXAMPLE.items() if example}
-    priced = not (root / POLICY).exists() and dollars((model,), {}, 1, 1, 0) is not None
-    files[root / POLICY] = render("policy.yaml", model=model, priced=priced, example=example)
+    priced, provider = (
+        Model(model.name, seller=PROVIDERS[model.provider].price_list),
+        STARTERS[model.provider],
+    )
+    known = (
+        not (root / POLICY).exists() and PriceTable({}).dollars(priced, Tokens(1, 1)) is not None
+    )
+    names = ", ".join([*provider.variables, *provider.secrets])
+    files[root / POLICY] = render(
+        "policy.yaml", model=model, names=names, priced=known, example=example
+    )
     if find_root(root) != root:  # or pytest would take a folder above for the project
         files[root / "pytest.ini"] = b"[pytest]\n"
     return files
@@ -122,7 +149,8 @@ def _ignore(path: Path) -> list[str]:
 
 def _steps(root: Path, top: Path, setup: Setup, policy: Policy, hidden: list[str]) -> Iterator[str]:
     evals = " ".join(policy.ci.evals)
-    exports = "".join(f"export {key}=...\n" for key in setup.keys)
+    needed = [name for name, hint in setup.variables.items() if not hint]
+    exports = "".join(f"export {key}=...\n" for key in (*needed, *setup.keys))
     yield (
         f"Choose the models in {POLICY}, then run the evals and record their baseline:\n"
         f"{exports}pytest {evals}\nllmeval baseline update {evals}"
@@ -134,7 +162,10 @@ def _steps(root: Path, top: Path, setup: Setup, policy: Policy, hidden: list[str
             *(f"gh secret set {key}" for key in setup.keys),
             *(f"gh secret set {key} --app dependabot" for key in setup.keys if dependabot),
             *(f"gh secret set {key}    # if you want nightly alerts" for key in setup.alert_keys),
-            "gh variable set OPENAI_BASE_URL     # if your provider is not OpenAI",
+            *(
+                f"gh variable set {name}{hint and f'     # {hint}'}"
+                for name, hint in setup.variables.items()
+            ),
         ]
     )
     guarded = (POLICY, BASELINES, CALIBRATIONS, LABELS, DATASETS, RECORDINGS, *policy.ci.evals)

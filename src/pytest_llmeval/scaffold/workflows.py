@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from pytest_llmeval.errors import InputError
+from pytest_llmeval.scaffold.starters import STARTERS
 
 _CACHE = "55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0"
 PINS = {
@@ -32,6 +33,8 @@ class Setup:
     install: str = ""
     python: str = "3.12"
     keys: list[str] = field(default_factory=lambda: ["OPENAI_API_KEY"])
+    variables: dict[str, str] = field(default_factory=lambda: STARTERS["openai"].variables)
+    extras: list[str] = field(default_factory=lambda: ["alerts"])
     alert_keys: list[str] = field(default_factory=lambda: ["LLMEVAL_ALERT_URLS"])
     inputs: dict[str, str] = field(default_factory=dict)  # more for the workflows to pass
     other_checks: list[str] = field(default_factory=list)  # more for the ruleset to require

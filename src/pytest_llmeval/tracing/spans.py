@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 import time
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -26,6 +27,10 @@ def start_span(name: str, kind: str, input: Any = None) -> Span:
     step = Span(number, parent.id if parent else None, name, kind, time.time(), input=input)
     if trial:
         trial.spans.append(step)
+    if trial and trial.imported:  # a framework's span may be open inside ours
+        theirs = sys.modules["opentelemetry.trace"].get_current_span().get_span_context()
+        if above := trial.imported.get(theirs.span_id):
+            step.parent = max(above[0].id, step.parent or 0)
     return step
 
 

@@ -11,6 +11,7 @@ from pytest_llmeval.files import as_text, digest
 from pytest_llmeval.metrics.base import Score
 from pytest_llmeval.metrics.judging.replies import Answer, Schema, fields, read_answer, shape
 from pytest_llmeval.models.gateway import active
+from pytest_llmeval.models.providers.chat import without_lengths
 from pytest_llmeval.models.request import Body, Fallback
 from pytest_llmeval.runtime.loops import model_loop
 
@@ -90,7 +91,7 @@ async def send(
     *,
     strict: bool = True,
 ) -> T:
-    from pytest_llmeval.models.calls import Request, call
+    from pytest_llmeval.models.own_calls import Request, call
 
     gateway = active()
     judge = gateway.model("judge", juror.model)
@@ -102,7 +103,7 @@ async def send(
         judge,
         body | judge.params,
         lambda response, _: read(response),
-        fallbacks=_FALLBACKS if schema else _FALLBACKS[:1],
+        fallbacks=_FALLBACKS if schema else _FALLBACKS[:2],
     )
     answer, _ = await model_loop.run(call(gateway, request))
     return answer
@@ -116,17 +117,20 @@ def _any_json(body: Body) -> Body:
     return body | {"response_format": {"type": "json_object"}}
 
 
-def _unbounded(part: object) -> Any:
-    """Without the lengths of lists, which are checked on reading in any case."""
-    if not isinstance(part, dict):
-        return part
-    return {k: _unbounded(v) for k, v in part.items() if k not in ("minItems", "maxItems")}
+def _without_system(body: Body) -> Body:
+    match body["messages"]:
+        case [{"role": "system", "content": told}, {"role": "user", "content": asked}, *later]:
+            return body | {"messages": [{"role": "user", "content": f"{told}\n\n{asked}"}, *later]}
+    return body
 
 
-_FORMAT_WORDS = ("response_format", "response format", "schema", "json", "structured", "grammar")
+_FORMAT_WORDS = ("format", "schema", "json", "structured", "grammar", "output_config", "outputconfig")
+_SYSTEM_WORDS = ("system", "developer instruction", "roles must alternate")
+_NO_SCHEMA = "takes no JSON schema, so its replies were asked for in words, and checked as ever."
 _FALLBACKS = (
     Fallback("temperature", ("temperature",), partial(_without, "temperature")),
-    Fallback("list_lengths", ("minitems", "maxitems"), _unbounded),
-    Fallback("json_schema", _FORMAT_WORDS, _any_json),
+    Fallback("system", _SYSTEM_WORDS, _without_system),
+    Fallback("list_lengths", ("minitems", "maxitems"), without_lengths),
+    Fallback("json_schema", _FORMAT_WORDS, _any_json, _NO_SCHEMA),
     Fallback("json_object", _FORMAT_WORDS, partial(_without, "response_format")),
 )

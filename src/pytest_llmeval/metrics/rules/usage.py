@@ -28,11 +28,11 @@ class MaxCost(RuleCheck, frozen=True):
     def measure(self, sample: Sample) -> Score:
         if sample.usage is None or not sample.usage.calls:
             raise CannotScore(
-                "the cost is unknown: no model call was seen. Report calls that do not go "
-                "through an OpenAI client with record_usage()."
+                "the cost is unknown: no model call was seen. Report calls that llmeval "
+                "cannot see with record_usage()."
             )
         if sample.usage.cost is None:
-            cause = "a reply did not count its tokens. Report them with record_usage()."
+            cause = "a call was not seen, or stated no tokens. Report them with record_usage()."
             if not sample.usage.unmetered:
                 cause = "a model has no known price. Add it under `prices` in the policy."
             raise CannotScore(f"the cost is unknown: {cause}")

@@ -99,7 +99,7 @@ class _Template:
 @cache
 def _import_ahead() -> None:
     """Once, what each worker would import for its first call."""
-    for name in ("asyncio", "encodings.idna", "pytest_llmeval.models.calls"):
+    for name in ("asyncio", "encodings.idna", "pytest_llmeval.models.own_calls"):
         importlib.import_module(name)
     if "openai" in sys.modules:
         with suppress(ImportError):

@@ -1,0 +1,1 @@
+"""The application's own calls, seen where they leave the process, for each HTTP library."""
