@@ -53,6 +53,7 @@ class Endpoint:
     def __init__(self):
         self.app, self.judge = last_message, lambda request: verdict()
         self.other = lambda path, request: Http(404)
+        self.any = None  # stands in for all three
         self.requests, self.headers = [], []
         self.latency = self.open = self.peak = 0
         self._lock = threading.Lock()
@@ -76,8 +77,8 @@ class Endpoint:
             self.open += 1
             self.peak = max(self.peak, self.open)
         try:
-            if not path.endswith("/chat/completions"):
-                return self.other(path, request)
+            if self.any or not path.endswith("/chat/completions"):
+                return (self.any or self.other)(path, request)
             answer = (self.judge if is_judge(request) else self.app)(request)
             if not isinstance(answer, Http):
                 answer = completion(answer, model=request["model"])
@@ -87,6 +88,11 @@ class Endpoint:
         finally:
             with self._lock:
                 self.open -= 1
+
+    def secure(self, context):
+        """Speak TLS from now on."""
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:")
 
     def close(self):
         self._server.shutdown()
@@ -105,13 +111,15 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        request = self.rfile.read(int(self.headers["content-length"]))
+        request = json.loads(request) if request.startswith(b"{") else request
         answer = self.server.endpoint.answer(self.path, request, dict(self.headers))
         if answer.status is None:
             self.close_connection = True
             return
-        is_text = isinstance(answer.body, str)
-        body = (answer.body if is_text else json.dumps(answer.body)).encode()
+        is_text = isinstance(answer.body, str | bytes)
+        body = answer.body if is_text else json.dumps(answer.body)
+        body = body.encode() if isinstance(body, str) else body
         self.send_response(answer.status)
         kind = "text/html" if is_text else "application/json"
         for name, value in (
