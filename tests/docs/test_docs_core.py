@@ -3,7 +3,9 @@
 import re
 
 from support.docs import blocks, commands, follow
+from support.endpoint import verdict
 from support.project import REPOSITORY, numbered
+from support.providers import point_at_loopback, reply
 
 from pytest_llmeval.config.models import CallSettings
 from pytest_llmeval.models.endpoint import MAX_REPLY_BYTES
@@ -39,7 +41,9 @@ def test_the_commands_for_running_work(project):
 
 
 def test_the_examples_of_models_run(project, endpoint):
-    (policy,), (prompt,) = blocks(MODELS, "yaml"), blocks(MODELS, "markdown")
+    policy, (prompt,) = "\n".join(blocks(MODELS, "yaml")), blocks(MODELS, "markdown")
+    point_at_loopback(project)
+    endpoint.other = lambda path, _: reply(path, verdict())
     project.write("quality_gate.yaml", re.sub(r"https?://[^\"]+", endpoint.url, policy))
     project.write("prompts/reply.md", prompt)
     project.env["XAI_API_KEY"] = "xai-test-0123456789"

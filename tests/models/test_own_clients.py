@@ -1,9 +1,12 @@
 """Calls that the application makes through its own OpenAI client, or another SDK."""
 
+import gzip
 import json
+import os
+import signal
 
 import pytest
-from support.endpoint import Http, in_turn, last_message
+from support.endpoint import Http, completion, in_turn, last_message
 from support.project import numbered
 
 ASK = 'dict(model="gpt-4o-mini", messages=[{"role": "user", "content": case.input}]'
@@ -142,3 +145,205 @@ def test_another_sdk_reports_in_one_line_and_judges_stay_apart(project):
     (result,) = project.report()["results"]
     assert result["usage"]["cost"] == pytest.approx((1000 * 2.5 + 100 * 10) / 1e6)
     assert (result["usage"]["input_tokens"], result["judge_usage"]["input_tokens"]) == (1000, 100)
+
+
+BODY = 'dict(model="gpt-4o-mini", messages=[{"role": "user", "content": case.input}], stream=case["stream"])'
+PLAIN = f"""
+import aiohttp, httpx2, requests, urllib.request, urllib3
+async def through_aiohttp(url, body):
+    async with aiohttp.ClientSession(raise_for_status=True) as session, session.post(url, json=body) as got:
+        return b"".join([line async for line in got.content]).decode()
+def post(case, path="/chat/completions"):
+    url, body = os.environ["OPENAI_BASE_URL"] + path, {BODY}
+    match case["client"]:
+        case "aiohttp":
+            return asyncio.run(through_aiohttp(url, body))
+        case "httpx2":
+            return httpx2.post(url, json=body).raise_for_status().text
+        case "requests":
+            (got := requests.post(url, json=body, stream=case["stream"])).raise_for_status()
+            return got.text
+        case "urllib3":
+            assert (got := urllib3.request("POST", url, json=body)).status == 200
+            return got.data.decode()
+    return urllib.request.urlopen(url, json.dumps(body).encode()).read().decode()
+"""
+CLIENTS = [
+    {"id": f"{client}-{stream}", "input": f"{client}-{stream}", "client": client, "stream": stream}
+    for client in ("aiohttp", "httpx2", "requests", "urllib3", "urllib")
+    for stream in (False, True)
+]
+
+
+def test_plain_http_clients_are_seen_through_compression_and_replayed(project, endpoint):
+    def compressed(request):
+        answer = streaming(request) if request["stream"] else completion("whole")
+        text = answer.body if request["stream"] else json.dumps(answer.body)
+        return Http(200, gzip.compress(text.encode()), {"content-encoding": "gzip"})
+
+    endpoint.app = lambda r: streaming(r) if "urllib-" in last_message(r) else compressed(r)
+    project.dataset(CLIENTS)
+    project.eval_of(
+        """score(post(case), Contains('"choices"'), ContainsNone("later"))""", before=PLAIN
+    )
+    for option in ("--llmeval-record", "--llmeval-replay"):
+        project.pytest(option, "--llmeval-trials=1").exits(0, "10 calls", "1,200 tokens")
+    assert len(endpoint.requests) == 10
+
+
+@pytest.mark.parametrize(("status", "ending"), [(503, "error"), (None, "error"), (500, "failed")])
+def test_a_service_that_is_down_is_no_regression_but_its_bug_is(project, endpoint, status, ending):
+    endpoint.other = lambda path, request: Http(status)
+    project.dataset(CLIENTS[:-2:2] if status is None else CLIENTS[::2])
+    project.eval_of("score(post(case, '/answer'), Matches('.'))", before=PLAIN)
+    project.pytest("--tb=line").exits(1)
+    assert {result["status"] for result in project.report()["results"]} == {ending}
+    assert project.report()["gate"]["verdict"] == ("blocked" if status == 500 else "unjudged")
+
+
+def test_the_user_can_declare_an_outage(project):
+    project.policy("outages: [Busy]")
+    project.dataset(numbered(4))
+    project.eval_of(
+        "raise [Outage(), Down(), VeryBusy(), ValueError()][int(case.id[1])]",
+        before="class Down(Outage): pass\nclass Busy(Exception): pass\nclass VeryBusy(Busy): pass",
+    )
+    project.pytest("--tb=line").exits(1, "could not be judged")
+    assert [result["status"] for result in project.report()["results"]] == [
+        *["error"] * 3,
+        "failed",
+    ]
+
+
+def test_an_apology_for_an_outage_is_not_scored_as_a_miss(project, endpoint):
+    endpoint.app = lambda request: Http(500, "", {"x-should-retry": "true", "retry-after-ms": 1})
+    project.dataset(numbered(1))
+    body = f"try:\n    {CALLS['create']}\nexcept openai.APIError:\n    text = 'Sorry'\nscore(text, Equals())"
+    project.eval_of(body, before="import openai")
+    project.pytest().exits(1, "could not be judged", "it missed after a call failed", "HTTP 500")
+
+
+def test_an_empty_balance_is_one_message(project, endpoint):
+    endpoint.app = lambda _: Http(400, {"error": {"message": "Your credit balance is too low."}})
+    project.dataset(numbered(20))
+    project.eval_of(f"{CALLS['create']}\nscore(text, Equals())", before="import openai")
+    project.pytest().exits(1, "is out of quota")
+    assert len(endpoint.requests) == 1
+
+
+def test_a_refusal_that_the_application_handles_is_scored_and_replayed(project, endpoint):
+    endpoint.app = lambda _: Http(400, {"error": {"code": "content_filter", "message": "Filtered"}})
+    project.dataset(numbered(1))
+    body = f"try:\n    {CALLS['create']}\nexcept openai.BadRequestError as error:\n    score(error.code, Equals('content_filter'))"
+    project.eval_of(body, before="import openai")
+    project.pytest("--llmeval-record", "--llmeval-trials=1").exits(0)
+    project.pytest("--llmeval-replay").exits(0)
+    assert len(endpoint.requests) == 1
+
+
+@pytest.mark.parametrize("way", ["create", "async"])
+@pytest.mark.usefixtures("any_isolation")
+def test_no_case_is_lost_to_a_rate_limit(project, endpoint, way):
+    endpoint.latency = 0.1
+    endpoint.app = lambda request: Http(429) if endpoint.open > 4 else last_message(request)
+    project.policy("concurrency: 16\ngate: {metrics: {retry_rate: {ceiling: 0}}}")
+    project.dataset(numbered(48))
+    call = CALLS[way].replace("OpenAI()", "OpenAI(max_retries=0)")
+    project.eval_of(f"{call}\nscore(text, Equals())", before="import openai")
+    project.pytest().exits(0, "48 passed", "Application: 48 calls")
+
+
+def test_a_worker_that_dies_gives_up_its_place_at_the_limiter(project, endpoint):
+    def app(request):
+        if len(endpoint.requests) == 1:
+            return Http(429, "", {"retry-after-ms": 1})
+        if last_message(request) == "q0":
+            os.kill(int((project.root / "pid").read_text()), signal.SIGKILL)
+        return last_message(request)
+
+    endpoint.app = app
+    project.dataset(numbered(2))
+    body = f"with open('pid', 'w') as file: file.write(str(os.getpid()))\n{CALLS['create']}\nscore(text, Equals())"
+    project.eval_of(body, before="import openai")
+    project.pytest().exits(1, "1 failed, 1 passed")
+
+
+def test_the_applications_own_route_in_a_test_client_is_no_model_call(project):
+    project.dataset(numbered(1))
+    project.eval_of(
+        f"""
+        app = fastapi.FastAPI()
+        app.post("/v1/chat/completions")(lambda: "q0")
+        score(TestClient(app).post("/v1/chat/completions", json={ASK})).json(), Equals())
+        """,
+        before="import fastapi\nfrom fastapi.testclient import TestClient",
+    )
+    project.pytest("--llmeval-replay").exits(0)
+    assert "usage" not in project.report()["results"][0]
+
+
+def test_a_call_that_cannot_be_replayed_is_refused(project, endpoint):
+    endpoint.other = lambda path, request: Http(200, {"text": "q0", "id": "f"})
+    project.dataset(numbered(2))
+    project.eval_of(
+        """
+        if case.id == "c0": client.audio.transcriptions.create(model="whisper-1", file=b"sound")
+        else: client.files.create(file=b"text", purpose="batch")
+        score("x", Equals("x"))
+        """,
+        before="import openai\nclient = openai.OpenAI()",
+    )
+    project.pytest("--llmeval-record", "--llmeval-trials=1").exits(0, "1 call", "price unknown")
+    for case in ("c0", "c1"):
+        project.pytest("--llmeval-replay", "-k", case, OPENAI_API_KEY=None).exits(
+            1, "cannot be replayed"
+        )
+    assert len(endpoint.requests) == 2
+
+
+@pytest.mark.parametrize("call", ["text = llm.chat(case.input)", CALLS["create"]])
+def test_a_missed_recording_shows_the_difference_which_can_be_ignored(project, endpoint, call):
+    project.dataset(numbered(1))
+    dated = call.replace("case.input", "f\"Today is {os.environ['DAY']}. {case.input}\"")
+    project.eval_of(f"{dated}\nscore(text, Contains())", before="import openai")
+    project.pytest("--llmeval-record", "--llmeval-trials=2", DAY="2027-01-02").exits(0)
+    (recording,) = project.root.glob("recordings/*")
+    assert recording.read_text().count('"request"') == 1
+    said = "messages[0].content was 'Today is 2027-01-02. q0' and is 'Today is 2027-01-03. q0'"
+    project.pytest("--llmeval-replay", DAY="2027-01-03").exits(1, said, "replay_ignore")
+    project.policy(r"replay_ignore: ['\d{4}-\d\d-\d\d']")
+    project.pytest("--llmeval-replay", "--llmeval-trials=2", DAY="2027-01-03").exits(0)
+    project.pytest("--llmeval-replay", DAY="Monday").exits(1, "no recording")
+    assert len(endpoint.requests) == 2
+
+
+def test_a_call_that_only_a_span_tells_of_makes_the_cost_unknown(project):
+    project.policy("gate: {metrics: {cost: {ceiling: 1}}}")
+    project.dataset(numbered(1))
+    project.eval_of(
+        """
+        tracer, chat = trace.get_tracer("app"), {"gen_ai.operation.name": "chat", "gen_ai.request.model": "grpc"}
+        found = {"openinference.span.kind": "RETRIEVER", "retrieval.documents.0.document.content": "Oslo"}
+        with tracer.start_as_current_span("agent", attributes={"gen_ai.operation.name": "invoke_agent"}):
+            with tracer.start_as_current_span("GET"), tracer.start_as_current_span("search", attributes=found):
+                pass
+            with tracer.start_as_current_span("seen", attributes=chat):
+                text = llm.chat(case.input)
+            time.sleep(0.01)
+            with tracer.start_as_current_span("unseen", attributes=chat):
+                pass
+        score(text, Equals())
+        """,
+        before="from opentelemetry import trace",
+    )
+    project.pytest("--llmeval-record", "--llmeval-trials=1").exits(
+        1, "2 calls", "1 not seen", "cost is unknown"
+    )
+    agent, *steps = project.report()["results"][0]["trace"]
+    assert [(step["name"], step["parent"]) for step in steps] == [
+        (name, agent["id"]) for name in ("search", "gpt-4o-mini", "grpc")
+    ]
+    assert steps[0]["output"] == [{"content": "Oslo"}]
+    project.pytest("--llmeval-replay").exits(
+        1, "a call to grpc went through a client that llmeval does not see"
+    )

@@ -9,6 +9,7 @@ from support.endpoint import Http
 from support.project import numbered, shared_rows
 from support.providers import NO_KEYS, error, python_with, reply
 
+NO_AWS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
 CALLER = '''
 """Sends a recorded request through its provider's SDK, and returns all that the SDK gives."""
 import asyncio, json, os, re, urllib.parse
@@ -116,7 +117,7 @@ def test_real_replies_reach_the_application_whole_are_counted_and_replay(project
     )
     python("caller.py").exits(0)
     plain = json.loads((project.root / "plain.json").read_text())
-    for option, env in (("--llmeval-record", {}), ("--llmeval-replay", NO_KEYS)):
+    for option, env in (("--llmeval-record", {}), ("--llmeval-replay", NO_KEYS | NO_AWS)):
         python("-m", "pytest", "--tb=short", option, "--llmeval-trials=1", **env).exits(
             0, f"{len(cases)} calls"
         )
@@ -229,7 +230,9 @@ async def answer(question):
 from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.llms.openai import OpenAI
 from openinference.instrumentation.llama_index import LlamaIndexInstrumentor
-LlamaIndexInstrumentor().instrument(tracer_provider=provider)
+@pytest.fixture(scope="session", autouse=True)
+def instrumented():  # at import, its thread would keep workers from being forked
+    LlamaIndexInstrumentor().instrument(tracer_provider=provider)
 async def answer(question):
     model = OpenAI("gpt-4o-mini", api_base=os.environ["OPENAI_BASE_URL"])
     return str(await FunctionAgent(tools=[look_up], llm=model, streaming=False).run(question))

@@ -52,7 +52,7 @@ def python_with(project, name):
     if not python.exists():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is missing")
     point_at_loopback(project)
-    source = {"PYTHONPATH": REPOSITORY / "src"}
+    source = {"PYTHONPATH": REPOSITORY / "src", "AWS_BEARER_TOKEN_BEDROCK": None}
     return lambda *arguments, **env: project.run(python, *arguments, **source | env)
 
 

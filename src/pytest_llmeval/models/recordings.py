@@ -61,10 +61,11 @@ def save_recordings(root: Path, replies: Iterable[Recorded]) -> int:
     for test, new in by_test.items():
         path = root / RECORDINGS / f"{file_stem(test or 'fixtures')}.jsonl"
         old = _read(path) if path.exists() else ()
-        every = [*old, *new]
-        kept = {(r.case, r.trial, r.key): r for r in every}
-        requests = {r.asked: r.request for r in every if r.request}
-        for key in sorted(kept):
-            kept[key].request = requests.pop(kept[key].asked, None)
+        kept, shown = {(r.case, r.trial, r.key): r for r in (*old, *new)}, set()
+        for reply in map(kept.__getitem__, sorted(kept)):
+            if reply.request and (request := (reply.asked, reply.request.provider)) in shown:
+                reply.request = None
+            elif reply.request:
+                shown.add(request)
         write_atomic(path, (to_json(kept[key]) + b"\n" for key in sorted(kept)))
     return sum(not r.key.startswith(SCORES) for new in by_test.values() for r in new)

@@ -78,6 +78,8 @@ def totals_of(tests: Sequence[ScoreColumns], means: Iterable[float | None]) -> T
     usages = [test.usage for test in tests if test.usage.cases]
     cases = sum(test.usage.cases for test in tests if not test.shared)
 
+    called = any(usage.tokens != 0 for usage in usages)  # no call seen is not a cost of 0
+
     def per_case(name: str) -> float | None:
         known = [usage for usage in usages if getattr(usage, name) is not None]
         if not known or (len(known) < len(usages) and name != "latency"):
@@ -87,8 +89,8 @@ def totals_of(tests: Sequence[ScoreColumns], means: Iterable[float | None]) -> T
 
     return Totals(
         math.fsum(scored) / len(scored) if scored else None,
-        per_case("cost"),
-        per_case("tokens"),
+        per_case("cost") if called else None,
+        per_case("tokens") if called else None,
         per_case("latency"),
         cases,
     )

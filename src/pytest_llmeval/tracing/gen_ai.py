@@ -9,6 +9,7 @@ from pytest_llmeval.runs.records import MetricScore, Span
 Attributes = dict[str, Any]  # one that is None is left out
 EVALUATION = "gen_ai.evaluation.result"
 _OPERATIONS = {"agent": "invoke_agent", "tool": "execute_tool", "retrieval": "retrieval"}
+_PROVIDERS = {"azure": "azure.ai.openai", "google": "gcp.gen_ai", "bedrock": "aws.bedrock"}
 _PARAMETERS = ("temperature", "top_p", "max_tokens", "seed")
 
 
@@ -39,10 +40,11 @@ def _model(span: Span, content: bool) -> tuple[str, Attributes]:
     request, reply = (part if isinstance(part, dict) else {} for part in (span.input, span.output))
     usage, choices = span.attributes.get("usage") or {}, _objects(reply.get("choices"))
     operation = "embeddings" if "data" in reply and "messages" not in request else "chat"
+    provider = span.attributes.get("provider", "openai")
     metered = usage.get("calls") and not usage.get("unmetered")
     attributes: Attributes = {
         "gen_ai.operation.name": operation,
-        "gen_ai.provider.name": "openai",  # the conventions' name for the protocol spoken
+        "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
         "gen_ai.request.model": span.name,
         **{f"gen_ai.request.{name}": request.get(name) for name in _PARAMETERS},
         "gen_ai.response.id": reply.get("id"),

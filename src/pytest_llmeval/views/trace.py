@@ -10,6 +10,7 @@ import msgspec
 from pytest_llmeval.files import as_text
 from pytest_llmeval.runs.records import Span, Usage, total
 from pytest_llmeval.runs.wording import count, dollars
+from pytest_llmeval.views.model_call import model_call
 from pytest_llmeval.views.span_tree import walk
 from pytest_llmeval.views.terminal import Line
 from pytest_llmeval.views.values import as_json, value_lines
@@ -54,30 +55,25 @@ def _parts(span: Span, whole: bool) -> Iterator[tuple[str, object]]:
     if span.kind == "model" and whole:
         yield from (("request", as_json(span.input)), ("reply", as_json(span.output)))
     elif span.kind == "model":
-        yield from (*_request(span.input), *_reply(span.output))
+        yield from _conversation(span)
     else:
         given = {"input": span.input or None, "output": span.output}
         yield from ((title, value) for title, value in given.items() if value is not None)
     yield from ((key, value) for key, value in span.attributes.items() if key != "usage")
 
 
-def _request(body: object) -> Iterator[tuple[str, object]]:
-    messages = body.get("messages") if isinstance(body, dict) else None
-    if not isinstance(messages, list) or not all(isinstance(m, dict) for m in messages):
-        yield "request", body
-        return
+def _conversation(span: Span) -> Iterator[tuple[str, object]]:
+    messages, settings, choice = model_call(span)
+    if not messages:
+        yield "request", settings
     for message in messages:
         yield from _message(f"> {message.get('role')}", message)
-
-
-def _reply(body: object) -> Iterator[tuple[str, object]]:
-    match body:
-        case {"choices": [{"message": dict(message)} as choice, *_]}:
-            yield from _message("< reply", message)
-            if choice.get("finish_reason") not in (None, "stop", "tool_calls"):
-                yield "< finish_reason", choice["finish_reason"]
-        case dict() | list() | str():
-            yield "reply", body
+    if choice:
+        yield from _message("< reply", choice["message"])
+        if choice.get("finish_reason") not in (None, "stop", "tool_calls"):
+            yield "< finish_reason", choice["finish_reason"]
+    elif span.output is not None:
+        yield "reply", span.output
 
 
 def _message(title: str, message: dict[str, Any]) -> Iterator[tuple[str, object]]:

@@ -8,6 +8,7 @@ from pytest_llmeval.runs.records import Result, Span
 from pytest_llmeval.summary.run import CaseRow
 from pytest_llmeval.views.html.diff import Parts, diff
 from pytest_llmeval.views.html.engine import pretty
+from pytest_llmeval.views.model_call import model_call
 from pytest_llmeval.views.span_tree import walk
 
 
@@ -86,13 +87,9 @@ def _steps(result: Result) -> list[Step]:
 def _exchange(span: Span) -> tuple[list[tuple[str, object]], object, object, int | None]:
     messages, settings, reply, tokens = [], span.input, None, None
     if span.kind == "model":
-        match span.input:
-            case {"messages": [*sent], **rest} if all(isinstance(m, dict) for m in sent):
-                messages = [(str(m.get("role", "")), m.get("content") or m) for m in sent]
-                settings = rest
-        match span.output:
-            case {"choices": [{"message": {"content": str(content)}}, *_]}:
-                reply = content
+        sent, settings, choice = model_call(span)
+        messages = [(str(m.get("role", "")), m.get("content") or m) for m in sent]
+        reply = choice and choice["message"].get("content")
         match span.attributes.get("usage"):
             case {"input_tokens": int(read), "output_tokens": int(written)}:
                 tokens = read + written
