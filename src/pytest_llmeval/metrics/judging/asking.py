@@ -124,7 +124,15 @@ def _without_system(body: Body) -> Body:
     return body
 
 
-_FORMAT_WORDS = ("format", "schema", "json", "structured", "grammar", "output_config", "outputconfig")
+_FORMAT_WORDS = (
+    "format",
+    "schema",
+    "json",
+    "structured",
+    "grammar",
+    "output_config",
+    "outputconfig",
+)
 _SYSTEM_WORDS = ("system", "developer instruction", "roles must alternate")
 _NO_SCHEMA = "takes no JSON schema, so its replies were asked for in words, and checked as ever."
 _FALLBACKS = (

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from http.client import HTTPException
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,6 +23,7 @@ from pytest_llmeval.models.clients.answer import Answer, Send, blocking, complet
 from pytest_llmeval.models.dispatcher import Ticket
 from pytest_llmeval.models.failures import Failure, error_within, failure_of
 from pytest_llmeval.models.gateway import Gateway, charge
+from pytest_llmeval.models.outages import is_outage
 from pytest_llmeval.models.providers.base import Provider, Recognised
 from pytest_llmeval.models.request import Body, Route
 from pytest_llmeval.models.retries import MAX_WAIT, Backoff
@@ -104,10 +106,7 @@ class Exchange:
                 response = Response(answer.status, answer.headers, await _read_all(answer))
             except BaseException as error:
                 self._leave()
-                self.fail(
-                    Failure("passing", f"{type(error).__name__}: {error}"),
-                    isinstance(error, Exception),
-                )
+                self.broke(error)
                 raise
             if response.status < 300:
                 self._begin()
@@ -164,7 +163,7 @@ class Exchange:
             self._end_step(str(failure))
             self._keep(bodies.stored(response), usable=False)
         else:
-            self.fail(failure, response.status >= 400)
+            self._fail(failure, response.status >= 400)
         return None
 
     def _begin(self) -> None:
@@ -179,13 +178,17 @@ class Exchange:
             }
             trial.outages, trial.unavailable = kept, None
 
-    def fail(self, failure: Failure, is_outage: bool) -> None:
+    def broke(self, error: BaseException) -> None:
+        failure = Failure("passing", f"{type(error).__name__}: {error}")
+        self._fail(failure, isinstance(error, OSError | HTTPException) or is_outage(error))
+
+    def _fail(self, failure: Failure, outage: bool) -> None:
         self._end_step(str(failure))
         if self._retry and "usage" not in self._call.step.attributes:
             charge(Usage(retries=1))
         if self._trial:
             self._trial.take_back(self._request)
-            if is_outage and not self._judging:
+            if outage and not self._judging:
                 self._trial.outages[self._request] = FailedCall(
                     str(failure), failure.kind == "fatal"
                 )
@@ -206,7 +209,7 @@ class Exchange:
             empty = Failure(
                 "passing", f"{self._name} sent a reply with no answer: {excerpt(reply)}"
             )
-            self.fail(failure_of(error, self._name, "", True) if error else empty, True)
+            self._fail(failure_of(error, self._name, "", True) if error else empty, True)
         return None
 
     def _settle(
@@ -278,7 +281,7 @@ class _Stream:
                 chunk = await self._source.read()
             except Exception as error:
                 self._ended = True
-                self._exchange.fail(Failure("passing", f"{type(error).__name__}: {error}"), True)
+                self._exchange.broke(error)
                 raise
             if not chunk:
                 self._ended, source = True, self._source

@@ -26,7 +26,8 @@ def wrappers(urllib: Any) -> Iterator[tuple[type, str, Any]]:
             async def send(content: bytes | None) -> Answer:
                 own = request
                 if content is not None:
-                    own = copy.deepcopy(request)
+                    own = copy.copy(request)
+                    own.headers, own.unredirected_hdrs = dict(request.header_items()), {}
                     own.data = content  # which drops its Content-Length
                 response = do_open(handler, connection, own, **options)
                 return blocking(
