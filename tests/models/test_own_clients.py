@@ -322,7 +322,7 @@ def test_a_call_that_only_a_span_tells_of_makes_the_cost_unknown(project):
     project.dataset(numbered(1))
     project.eval_of(
         """
-        tracer, chat = trace.get_tracer("app"), {"gen_ai.operation.name": "chat", "gen_ai.request.model": "grpc"}
+        tracer, chat = trace.get_tracer("app"), {"gen_ai.operation.name": "chat", "gen_ai.request.model": "grpc", "gen_ai.response.id": "1"}
         found = {"openinference.span.kind": "RETRIEVER", "retrieval.documents.0.document.content": "Oslo"}
         with tracer.start_as_current_span("agent", attributes={"gen_ai.operation.name": "invoke_agent"}):
             with tracer.start_as_current_span("GET"), tracer.start_as_current_span("search", attributes=found):
@@ -337,7 +337,7 @@ def test_a_call_that_only_a_span_tells_of_makes_the_cost_unknown(project):
         before="from opentelemetry import trace",
     )
     project.pytest("--llmeval-record", "--llmeval-trials=1").exits(
-        1, "2 calls", "1 not seen", "cost is unknown"
+        1, "1 call and 1 that only a span tells of", "cost is unknown"
     )
     agent, *steps = project.report()["results"][0]["trace"]
     assert [(step["name"], step["parent"]) for step in steps] == [

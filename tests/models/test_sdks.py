@@ -240,7 +240,7 @@ async def answer(question):
     "pydantic_ai": """
 from pydantic_ai import Agent
 Agent.instrument_all()
-agent = Agent("google:gemini-2.5-flash", tools=[look_up])
+agent = Agent("google:gemini-3.8-flash", tools=[look_up])
 async def answer(question):
     return (await agent.run(question)).output
 """,

@@ -175,7 +175,7 @@ def _case(results: list[Result], usual: dict[str, str]) -> BaselineCase:
     }
     case.repeats = [result.trial for result in results if result.repeats_draw]
     usages = [result.usage or Usage() for result in results]
-    if any(usage.calls for usage in usages):
+    if any(usage.calls or usage.unseen for usage in usages):
         case.calls = [usage.calls for usage in usages]
         case.tokens = [usage.tokens for usage in usages]
         case.cost = [_short(usage.cost, 10) for usage in usages]

@@ -20,7 +20,7 @@ def add_unseen_calls(trial: Trial) -> None:
     """A framework's span may tell of a call that went through no client that we see."""
     if trial.imported and (unseen := join(trial)[trial.reported :]):
         number = len(unseen)
-        trial.usage.append(Usage(number, unmetered=number, unseen=number, cost=None, spend=None))
+        trial.usage.append(Usage(unmetered=number, unseen=number, cost=None, spend=None))
         if active().replay:
             raise LlmevalError(
                 f"a call to {unseen[0].name} went through a client that llmeval does not see, so "
@@ -31,7 +31,9 @@ def add_unseen_calls(trial: Trial) -> None:
 def billed(trial: Trial) -> Billed:
     """Empty unless it covers every call. A long one stays apart: it may be in a dearer tier."""
     found: Billed = {}
-    if sum(u.calls - u.unmetered for _, u in trial.billed) == sum(u.calls for u in trial.usage):
+    if sum(u.calls - u.unmetered for _, u in trial.billed) == sum(
+        u.calls + u.unseen for u in trial.usage
+    ):
         for key, usage in trial.billed:
             rows, row = found.setdefault(key, []), (1, usage.input_tokens, usage.output_tokens)
             if rows and max(row[1], rows[-1][2] / rows[-1][1]) <= SHORT:

@@ -8,6 +8,12 @@ from typing import Any
 from pytest_llmeval.files import as_text
 
 _SHOWN, _AROUND = 3, 40  # differences, and characters on each side of where one begins
+# What is never the application's doing: a framework makes up the ids of tool calls where a model
+# gives none, and the mark on a judge's fences is a hash of what they hold.
+ALWAYS_IGNORED = (
+    r"^\S*(\.function(Call|Response)\.id|\.tool_calls\[\d+]\.id|[._]call_id|\.tool_use_id): .*",
+    r"(?<=[a-z]-)[0-9a-f]{12}(?=>)|(?<=tags ending -)[0-9a-f]{12}",
+)
 
 
 def fields_of(request: Any, ignored: list[re.Pattern[str]]) -> list[str]:

@@ -24,7 +24,10 @@ class Store:
         self, root: Path, log: RunLog | None, ignored: list[str], *, replay: bool, record: bool
     ) -> None:
         self.cache = Cache(root)
-        self._record, self._ignored = record, [re.compile(pattern) for pattern in ignored]
+        self._record, self._ignored = (
+            record,
+            [re.compile(pattern) for pattern in (*differences.ALWAYS_IGNORED, *ignored)],
+        )
         self._journal = Appender(log.folder / f"replies-{log.writer}.jsonl") if log else None
         self._known: dict[tuple[str, ...], Any] = {}
         self._by_case: dict[tuple[str, str], list[Recorded]] = defaultdict(list)
@@ -43,7 +46,7 @@ class Store:
     def find(self, slot: Slot, request: Asked | None) -> Any:
         """`request` is given where recordings are read or written."""
         reply = self._known.get((slot.test, slot.case, slot.key)) or self._known.get((slot.key,))
-        if reply is None and request and self._ignored and (reply := self._alike(slot, request)):
+        if reply is None and request and (reply := self._alike(slot, request)):
             return reply
         if reply is None and slot.cache_key and (data := self.cache.get(slot.cache_key)):
             try:

@@ -28,7 +28,7 @@ class Usage(Record):
     output_tokens: int = 0
     cost: float | None = 0.0  # at list price, paid or not: this is what the gate compares
     spend: float | None = 0.0  # paid in this run, after the provider's cache discount
-    unseen: int = 0  # those of `unmetered` that only a framework's span tells of
+    unseen: int = 0  # calls that only a framework's span tells of: they are unmetered
     doubtful: bool = False  # calls of no known case were made meanwhile, and some may be its own
 
     @property

@@ -44,6 +44,7 @@ _OUTPUTS = (
     "final_result",
     "output.value",
 )
+_OF_A_REPLY = ("gen_ai.usage.", "gen_ai.response.", "llm.token_count.", "llm.output_messages.")
 _DOCUMENT = re.compile(r"retrieval\.documents\.(\d+)\.document\.(\w+)")
 _SKEW = 0.001  # seconds by which two readings of the clock may disagree
 
@@ -102,6 +103,8 @@ def join(trial: Trial) -> list[Span]:
     by_id = {step.id: step for step in trial.spans}
     told = [step for step, _ in imported if step.kind == "model"]
     dropped = {step.id for step, _ in imported if not step.kind}
+    # LlamaIndex gives the same kind to steps that only prepare a call.
+    dropped |= {s.id for s, theirs in imported if s.kind == "model" and not _has_reply(theirs)}
     for ours in (s for s in trial.spans if s.kind == "model" and s.id not in foreign):
         around = [s for s in told if s.start - _SKEW <= ours.start <= s.start + s.seconds + _SKEW]
         dropped.update(step.id for step in around)
@@ -123,7 +126,11 @@ def join(trial: Trial) -> list[Span]:
     trial.spans = [step for step in trial.spans if step.id not in dropped]
     for step in trial.spans:
         step.parent = parents[step.id]
-    return [step for step in told if step.id not in dropped and not step.error]
+    return [step for step in told if step.id not in dropped]
+
+
+def _has_reply(theirs: Any) -> bool:
+    return any(name.startswith(_OF_A_REPLY) for name in theirs.attributes)
 
 
 def _fill(step: Span, theirs: Any) -> None:

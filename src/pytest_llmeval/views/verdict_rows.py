@@ -91,9 +91,9 @@ def headings(verdict: Verdict) -> tuple[str, str]:
 def spending(verdict: Verdict) -> str:
     parts = []
     for who, usage in (("Application", verdict.usage), ("Judges", verdict.judge_usage)):
-        if usage and (usage.calls or usage.retries):
+        if usage and (usage.calls or usage.retries or usage.unseen):
             cached = f" ({usage.cached:,} cached or replayed)" if usage.cached else ""
-            cached += f" ({usage.unseen:,} not seen but for a span)" if usage.unseen else ""
+            cached += f" and {usage.unseen:,} that only a span tells of" if usage.unseen else ""
             retries = f", {usage.retries:,} retried" if usage.retries else ""
             tokens = "" if usage.tokens is None else f", {count(usage.tokens, 'token')}"
             paid = "price unknown" if usage.spend is None else f"{dollars(usage.spend)} spent"
