@@ -5,7 +5,7 @@ import re
 from support.docs import blocks, commands, follow
 from support.endpoint import verdict
 from support.project import REPOSITORY, numbered
-from support.providers import point_at_loopback, reply
+from support.providers import KEYS, point_at_loopback, reply
 
 from pytest_llmeval.config.models import CallSettings
 from pytest_llmeval.models.endpoint import MAX_REPLY_BYTES
@@ -46,7 +46,6 @@ def test_the_examples_of_models_run(project, endpoint):
     endpoint.other = lambda path, _: reply(path, verdict())
     project.write("quality_gate.yaml", re.sub(r"https?://[^\"]+", endpoint.url, policy))
     project.write("prompts/reply.md", prompt)
-    project.env["XAI_API_KEY"] = "xai-test-0123456789"
     project.dataset(numbered(1))
     fields = re.findall(r"`(\w+)`", re.search(r"`str` that also has(.+?)\.", text_of(MODELS))[1])
     project.eval_of(
@@ -65,12 +64,12 @@ def test_the_examples_of_models_run(project, endpoint):
     app, local, other, judge = endpoint.requests[:4]
     assert app["messages"][0] == {"role": "system", "content": "You answer questions for Acme."}
     assert (app["model"], other["model"], judge["model"]) == (
-        "gpt-4o-mini",
+        "gpt-6-luna",
         "gpt-4o",
-        "grok-3-mini",
+        "claude-haiku-5-5",
     )
     assert (app["temperature"], local["model"], local["temperature"]) == (0, "smollm2", 0)
-    keys = [{k.lower(): v for k, v in sent.items()}["authorization"] for sent in endpoint.headers]
+    keys = [sent.get("x-api-key") or sent["authorization"] for sent in endpoint.headers]
     assert [key.split()[1][:3] for key in keys[:4]] == ["sk-", "non", "sk-", "xai"]
 
 

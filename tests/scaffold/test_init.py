@@ -10,12 +10,15 @@ import zipfile
 
 import pytest
 import yaml
-from support.endpoint import last_message
+from support.endpoint import last_message, verdict
 from support.project import REPOSITORY
+from support.providers import point_at_loopback, reply
 
+from pytest_llmeval.config.models import ModelSettings
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.scaffold import install_source
 from pytest_llmeval.scaffold.project import scaffold
+from pytest_llmeval.scaffold.starters import STARTERS
 
 URL = "git+https://git.example/team/llmeval"
 
@@ -67,6 +70,28 @@ def test_an_empty_repository_gets_a_working_eval_and_a_wheel_to_install(empty, e
     lint(empty.root)
 
 
+@pytest.mark.parametrize("provider", ["azure", "anthropic", "google", "bedrock"])
+def test_each_provider_gets_a_project_that_runs_and_workflows_with_its_key(
+    empty, endpoint, provider
+):
+    point_at_loopback(empty)
+    starter = STARTERS[provider]
+    empty.llmeval("init", "--provider", provider, "--source", URL).exits(
+        0, f"gh secret set {starter.secrets[0]}"
+    )
+    rows = map(json.loads, (empty.root / "datasets/example/v1.jsonl").read_text().splitlines())
+    everything = " ".join(row["expected"] for row in rows)
+    endpoint.any = lambda path, asked: reply(
+        path, verdict() if "to assess" in str(asked) else everything
+    )
+    empty.pytest("evals").exits(0, "6 passed", "Quality gate passed")
+    assert "\nmax_spend" in (empty.root / "quality_gate.yaml").read_text()  # so it has a price
+    workflow = (empty.root / ".github/workflows/llmeval.yml").read_text()
+    assert all(name in workflow for name in (*starter.secrets, *starter.variables))
+    assert " OPENAI_" not in workflow
+    lint(empty.root)
+
+
 def test_nothing_is_overwritten_and_the_projects_own_settings_are_used(empty):
     empty.policy("""
         models: {app: {name: m, api_key_env: XAI_API_KEY}, judge: {name: j, api_key_env: null}}
@@ -76,7 +101,7 @@ def test_nothing_is_overwritten_and_the_projects_own_settings_are_used(empty):
     empty.write("prompts/example.md", "mine")
     empty.write("requirements.txt", "")
     before = contents(empty.root)
-    said = "\n".join(scaffold(empty.root, "gpt-4o", URL))
+    said = "\n".join(scaffold(empty.root, ModelSettings("gpt-4o"), URL))
     after = contents(empty.root)
     assert after[".gitignore"] == before.pop(".gitignore") + b"\n.llmeval/\n"
     assert before.items() <= after.items() and "kept  prompts/example.md" in said
@@ -85,7 +110,7 @@ def test_nothing_is_overwritten_and_the_projects_own_settings_are_used(empty):
     assert "secrets.XAI_API_KEY" in nightly and "secrets.SLACK_HOOK" in nightly
     assert "secrets.OPENAI_API_KEY" not in nightly
     assert defaults(empty.root)["install"] == "uv pip install -r requirements.txt"
-    assert "wrote" not in "".join(scaffold(empty.root, "other", None))
+    assert "wrote" not in "".join(scaffold(empty.root, ModelSettings("other"), None))
     assert contents(empty.root) == after
 
 
@@ -100,14 +125,14 @@ def test_nothing_is_overwritten_and_the_projects_own_settings_are_used(empty):
 )
 def test_the_runner_installs_the_application_as_the_project_does(empty, name, content, command):
     empty.write(name, content)
-    list(scaffold(empty.root, "our-own-model", URL))
+    list(scaffold(empty.root, ModelSettings("our-own-model"), URL))
     assert defaults(empty.root)["install"].endswith(command)
 
 
 def test_a_project_in_a_subfolder_gets_workflows_at_the_top(empty):
     empty.write("pyproject.toml", "[project]\nname = 'top'")
     (inner := empty.root / "apps/help bot").mkdir(parents=True)
-    said = "\n".join(scaffold(inner, "our-own-model", None))
+    said = "\n".join(scaffold(inner, ModelSettings("our-own-model"), None))
     found = defaults(empty.root, "llmeval-apps-help-bot")
     assert (inner / found["source"]).is_file() and found["working-directory"] == "apps/help bot"
     assert "/apps/help\\ bot/baselines" in said and "Quality gate (apps-help-bot)" in said
@@ -176,7 +201,7 @@ def test_the_source_is_whence_this_copy_came(empty, monkeypatch, record, expecte
 )
 def test_a_bad_source_is_refused_before_anything_is_written(empty, given, problem):
     with pytest.raises(InputError, match=problem) as raised:
-        list(scaffold(empty.root, "gpt-4o", given))
+        list(scaffold(empty.root, ModelSettings("gpt-4o"), given))
     assert contents(empty.root) == {} and "hunter2" not in str(raised.value)
 
 
