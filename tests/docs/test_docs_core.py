@@ -70,7 +70,7 @@ def test_the_examples_of_models_run(project, endpoint):
     )
     assert (app["temperature"], local["model"], local["temperature"]) == (0, "smollm2", 0)
     keys = [sent.get("x-api-key") or sent["authorization"] for sent in endpoint.headers]
-    assert [key.split()[1][:3] for key in keys[:4]] == ["sk-", "non", "sk-", "xai"]
+    assert [key.split()[-1][:3] for key in keys[:4]] == ["sk-", "non", "sk-", "ant"]
 
 
 def test_the_limits_of_calls_are_those_in_use():
