@@ -1,6 +1,7 @@
 """One test's results, lined up with its baseline."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class Column:
     cells: list[float]
     passed: list[bool]
     changed: set[int] = field(default_factory=set)  # rows where it is not the baseline's metric
+    revised: set[int] = field(default_factory=set)  # rows where only llmeval's revision is later
 
 
 class Table:
@@ -48,7 +50,9 @@ class Table:
         self.awaiting: dict[str, set[int]] = {}  # by metric, the rows that a person has to rate
         self.unfinished: list[Result] = []  # trials whose body failed or met an error
         self.shared_draws = 0
+        self._held_back: list[tuple[str, int, object]] = []  # metric, row, the metric it needed
         self._fill()
+        self.rescored = self._rescored()
 
     def _fill(self) -> None:
         columns, trials = self.columns, self.trials
@@ -74,7 +78,8 @@ class Table:
                     if score.details:
                         self._note_details(score, row)
                     if (mark := marks.get(score.metric)) != score.fingerprint and mark and old:
-                        column.changed.add(row)
+                        later = _is_later_revision(score.fingerprint, mark)
+                        (column.revised if later else column.changed).add(row)
         # A case that crashed must lower the mean, not leave it.
         for row, cell in broken:
             old = self.pairs[row]
@@ -88,6 +93,31 @@ class Table:
             self.labelling.add(score.metric)
         elif awaits_review(score):
             self.awaiting.setdefault(score.metric, set()).add(row)
+        elif score.details and "cause" in score.details:
+            self._held_back.append((score.metric, row, score.details["cause"]))
+
+    def _rescored(self) -> dict[str, set[int]]:
+        """By metric, the rows whose scores llmeval's upgrade may have moved."""
+
+        def moved(metric: str, row: int) -> bool:
+            old, now = self.pairs[row], mean(self.cells(metric, row))
+            before = [v for v in old.scores.get(metric, ()) if v is not None] if old else []
+            return abs(average(before) - now) > SLACK if before and now is not None else False
+
+        found = {
+            metric: set(column.revised)
+            for metric, column in self.columns.items()
+            if any(moved(metric, row) for row in column.revised)
+        }
+        for metric, row, cause in self._held_back:
+            if row in found.get(str(cause), ()):
+                found.setdefault(metric, set()).add(row)
+        return found
+
+    def pairs_for(self, metric: str) -> list[BaselineCase | None]:
+        """`pairs`, less those whose scores tell nothing of the application."""
+        rows = self.rescored.get(metric, ())
+        return [None if row in rows else pair for row, pair in enumerate(self.pairs)]
 
     def _add(self, metric: str) -> Column:
         size = len(self.rows) * self.trials
@@ -109,6 +139,16 @@ class Table:
             for name in slice_names(results[0], key):
                 groups[name].append(row)
         return dict(sorted(groups.items()))
+
+
+def _is_later_revision(now: str, before: str) -> bool:
+    (rest, revision), (old_rest, old_revision) = _split_revision(now), _split_revision(before)
+    return rest == old_rest and revision > old_revision
+
+
+def _split_revision(fingerprint: str) -> tuple[str, int]:
+    found = re.fullmatch(r"([\da-f]+)r(\d{1,9})(-.*)?", fingerprint)
+    return (found[1] + (found[3] or ""), int(found[2])) if found else (fingerprint, 0)
 
 
 def slice_names(result: Result, key: str) -> list[str]:

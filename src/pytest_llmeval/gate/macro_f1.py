@@ -50,7 +50,7 @@ def figure(table: Table, metric: str, tolerance: float | None, look: Look) -> Co
             ],
             [pair for pair, r in zip(row, results, strict=False) if not shares_draw(r, results[0])],
         )
-        for row, results, case in zip(rows, table.rows, table.pairs, strict=True)
+        for row, results, case in zip(rows, table.rows, table.pairs_for(metric), strict=True)
         if row and case and case.predicted.get(metric)
     ]
     if both:

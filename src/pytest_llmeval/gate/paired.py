@@ -51,7 +51,8 @@ class Paired:
     def of(cls, table: Table, metric: str) -> "Paired":
         assert table.baseline is not None
         cells = np.fromiter(table.columns[metric].cells, float).reshape(-1, table.trials)
-        scores = [case.draws(case.scores.get(metric, [])) if case else None for case in table.pairs]
+        pairs = table.pairs_for(metric)
+        scores = [case.draws(case.scores.get(metric, [])) if case else None for case in pairs]
         return cls(table.test, metric, grid(scores, table.baseline.trials), cells)
 
     def comparison(

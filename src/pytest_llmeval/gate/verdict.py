@@ -79,6 +79,7 @@ def decide(
         judged: list[Comparison | Budget] = [*found.comparisons, *used]
         if look.next and any(entry.standing == "open" for entry in judged):
             wanted[table.test] = look.next
+    weakening.upgrade(tables, verdict)
     verdict.weakened += [
         *(f"The test {short_name(test)} was removed or skipped." for test in removed),
         *weakening.in_policy(reference, tables),

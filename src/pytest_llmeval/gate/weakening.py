@@ -12,7 +12,7 @@ from pytest_llmeval.gate.reference import Reference, stricter
 from pytest_llmeval.models.prices import Model, PriceTable
 from pytest_llmeval.models.request import Tokens
 from pytest_llmeval.runs.report import Eval, Report, short_name
-from pytest_llmeval.runs.verdict import Budget
+from pytest_llmeval.runs.verdict import Budget, Verdict
 from pytest_llmeval.runs.wording import count, label, points, some
 
 
@@ -63,6 +63,21 @@ def in_test(table: Table, info: Eval, false_alarms: float) -> Iterator[str]:
                 f"{label(table.test, metric)} was changed{where}: its code, settings, rubric or "
                 "judge differ from the baseline's."
             )
+
+
+def upgrade(tables: list[Table], verdict: Verdict) -> None:
+    """Names the checks that llmeval has revised. They block only where a score has moved."""
+    revised = [(t, name) for t in tables for name, column in t.columns.items() if column.revised]
+    if moved := [label(t.test, name) for t, name in revised if name in t.rescored]:
+        verdict.weakened.append(
+            f"llmeval's upgrade changed the check {some(moved)}, so its scores cannot be compared "
+            "with the baseline's: run `llmeval baseline update`, with the application unchanged."
+        )
+    if same := [label(t.test, name) for t, name in revised if name not in t.rescored]:
+        verdict.notes.append(
+            f"llmeval's upgrade changed the check {some(same)}, though no score has moved: run "
+            "`llmeval baseline update`, so that it can be compared when one does."
+        )
 
 
 def _skips_by_chance(table: Table, metric: str, false_alarms: float) -> bool:
@@ -196,7 +211,7 @@ def in_baselines(reference: Reference, tables: list[Table]) -> Iterator[str]:
     unrated = {
         (table.test, metric, table.ids[row])
         for table in tables
-        for metric, rows in table.awaiting.items()
+        for metric, rows in (*table.awaiting.items(), *table.rescored.items())
         for row in rows
     }
     for test, base in sorted(reference.base_baselines.items()):
@@ -209,7 +224,7 @@ def in_baselines(reference: Reference, tables: list[Table]) -> Iterator[str]:
 def _lowered(
     base: Baseline, own: Baseline, reference: Reference, unrated: set[tuple[str, str, str]]
 ) -> Iterator[str]:
-    """`unrated` holds the scores that a new output has sent back to a person: they are not lost."""
+    """`unrated` holds scores that await a person, or that an upgrade moved: they are not lost."""
     from pytest_llmeval.gate import sequential
     from pytest_llmeval.gate.paired import grid
 

@@ -93,6 +93,8 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     needs: tuple[str, ...] | str = ()
 
     requires: ClassVar[tuple[str, ...]] = ()  # the fields of a case that it reads
+    # A built-in class raises it by 1 in a release that changes its results, and its subclasses'.
+    revision: ClassVar[int] = 0
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -5,6 +5,7 @@ import inspect
 import os
 import re
 from collections.abc import Iterable
+from contextvars import ContextVar
 from pathlib import Path
 from types import CellType, FunctionType
 from typing import Any
@@ -25,9 +26,29 @@ _DATA = (str, int, float, list, tuple, set, frozenset, dict, *_CODE)
 _BAR = ("expected", "criteria", "tests", "expected_tools", "relevant", "trajectory")
 # How a judge is reached differs between machines, and is left out for our own judges too.
 _CONNECTION = re.compile(r"(^|_)(api_?key|api_base|base_url|endpoint)$", re.I)
+_revisions: ContextVar[list[int]] = ContextVar("llmeval_revisions")  # of the metrics described
 
 
 def fingerprint(metric: Metric, sample: Sample) -> str:
+    """As in 1a2b3c4dr2-5e6f7a8b: the metric, its revision and the answer that the test gave.
+
+    The revision stands apart so that the gate can tell llmeval's change from the project's.
+    """
+    revisions: list[int] = []
+    token = _revisions.set(revisions)
+    try:
+        own, given = settings_digest(metric), _given(sample)
+    finally:
+        _revisions.reset(token)
+    return own + (f"r{sum(revisions)}" if any(revisions) else "") + given
+
+
+def settings_digest(metric: Metric) -> str:
+    """For the `identity` of a metric that runs this one, and so takes on its revision."""
+    return digest(_describe(metric), 8)
+
+
+def _given(sample: Sample) -> str:
     # An answer that a function works out, from another stage's output say, goes by that function.
     given = {
         key: source_of(derive.__code__)[0]
@@ -36,7 +57,12 @@ def fingerprint(metric: Metric, sample: Sample) -> str:
         for key in (_BAR if sample.fields else ())
         if key in sample.fields
     }
-    return digest(_describe(metric), 8) + (f"-{digest(given, 8)}" if given else "")
+    return f"-{digest(given, 8)}" if given else ""
+
+
+@functools.cache
+def _revision(kind: type) -> int:
+    return sum(vars(parent).get("revision", 0) for parent in kind.__mro__ if is_built_in(parent))
 
 
 def _describe(value: object) -> object:
@@ -45,6 +71,7 @@ def _describe(value: object) -> object:
     if value is None or isinstance(value, int | float):
         return value
     if isinstance(value, Metric):
+        _revisions.get([]).append(_revision(type(value)))
         # Settings at their defaults are left out, so that a release may add new ones.
         settings = {
             name: given if type(given) is str and is_built_in(type(value)) else _describe(given)

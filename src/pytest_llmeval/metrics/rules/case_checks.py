@@ -5,7 +5,7 @@ from contextlib import suppress
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.cases.promptfoo import checks as assertions
 from pytest_llmeval.metrics.base import CannotScore, Metric, Sample, Score, never_blocks
-from pytest_llmeval.metrics.fingerprint import fingerprint
+from pytest_llmeval.metrics.fingerprint import settings_digest
 from pytest_llmeval.metrics.rules.combine import AllOf
 from pytest_llmeval.metrics.scoring import start
 from pytest_llmeval.metrics.yaml_evals import build_metric
@@ -33,7 +33,7 @@ class CaseChecks(Metric, frozen=True):
         # That of the case's own checks, so that a new judge changes only the cases that it grades.
         with suppress(CannotScore):  # the score is an error then
             if (trial := current()) and (checks := _checks(trial.case)):
-                return fingerprint(checks, Sample(None, trial.case))
+                return settings_digest(checks)
         return None
 
 
