@@ -5,7 +5,7 @@ import re
 from support.docs import blocks, commands, follow
 from support.endpoint import verdict
 from support.project import REPOSITORY, numbered
-from support.providers import KEYS, point_at_loopback, reply
+from support.providers import point_at_loopback, reply
 
 from pytest_llmeval.config.models import CallSettings
 from pytest_llmeval.models.endpoint import MAX_REPLY_BYTES

@@ -45,7 +45,8 @@ class Delivery:
         self._run, self._endpoint, self._limiter = run, endpoint, limiter
         self._post, self._model, self._waits = post, post.route.model, waits
         self._sent = Sent()
-        self._used: list[Fallback] = []  # those whose feature the last attempt had
+        self._body = post.body  # as the last attempt had it
+        self._plain: list[Fallback] = []  # and the features that it left out
         self._dropped: dict[str, str] = {}  # each feature, with the error that named it
 
     async def sent(self) -> Sent:
@@ -116,19 +117,19 @@ class Delivery:
         return known is False or fallback.feature in self._dropped
 
     def _plainest(self) -> Body:
-        body, self._used = self._post.body, []
-        for fallback in self._post.fallbacks:
-            plainer = fallback.form(body)
-            if self._lacks(fallback):
-                body = plainer
-            elif plainer != body:
-                self._used.append(fallback)
-        return body
+        self._body, self._plain = self._post.body, [*filter(self._lacks, self._post.fallbacks)]
+        for fallback in self._plain:
+            self._body = fallback.form(self._body)
+        return self._body
+
+    def _has(self, fallback: Fallback) -> bool:
+        """Whether the last attempt had this feature."""
+        return fallback not in self._plain and fallback.form(self._body) != self._body
 
     def _fall_back(self, message: str) -> bool:
-        for feature, words, *_ in self._used:
-            if any(word in message.lower() for word in words):
-                self._dropped[feature] = message
+        for fallback in self._post.fallbacks:
+            if any(word in message.lower() for word in fallback.words) and self._has(fallback):
+                self._dropped[fallback.feature] = message
                 return True
         return False
 
@@ -136,12 +137,13 @@ class Delivery:
         """A feature is given up for the run only if it never worked, and was called unsupported."""
         supports = self._endpoint.supports
         for fallback in self._post.fallbacks:
-            key, said = (self._model, fallback.feature), self._dropped.get(fallback.feature)
-            if fallback in self._used:
-                supports.setdefault(key, True)
-            elif said and key not in supports and _LACKING.search(said):
+            if (key := (self._model, fallback.feature)) in supports:
+                continue
+            if _LACKING.search(self._dropped.get(fallback.feature, "")):
                 supports[key] = False
                 self._run.notes += [f"{self._model} {fallback.note}"] * bool(fallback.note)
+            elif fallback.note and self._has(fallback):
+                supports[key] = True
 
     def _give_up(self, failure: Failure) -> str:
         endpoint, message = self._endpoint, str(failure)
