@@ -148,6 +148,8 @@ class Masker:
             for item in value.values() if isinstance(value, dict) else value:
                 self._learn_named(item)
         for name, item in named:
+            if name == "authentication" and isinstance(item, dict):  # as in Azure's data sources
+                self._learn_named({"api_key": item.get("key")})
             if isinstance(item, str) and names_a_secret(str(name)):
                 secret = item.removeprefix("Bearer ")
                 if re.fullmatch(r"\S*\d\S*|\S{20,}", secret):  # and not a word such as not_set

@@ -49,3 +49,10 @@ def test_a_429_is_no_failure_while_others_get_through():
 def test_what_cannot_pass_is_not_retried():
     assert waits(Failure("fatal", "")) == waits(Failure("rejected", "")) == []
     assert waits(Failure("limited", "", 86400)) == waits(Failure("passing", ""), 0) == []
+
+
+def test_places_that_are_never_freed_do_not_hold_a_request_for_ever(monkeypatch):
+    limiter = narrowed_to_four()
+    assert limiter.enter(5) is limiter.enter(5) is not None
+    monkeypatch.setattr("pytest_llmeval.models.limiter.STALL", -1)
+    assert limiter.enter(5) is None

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import signal
+import textwrap
 
 import pytest
 from support.endpoint import Http, completion, in_turn, last_message
@@ -194,7 +195,7 @@ def test_plain_http_clients_are_seen_through_compression_and_replayed(project, e
 @pytest.mark.parametrize(("status", "ending"), [(503, "error"), (None, "error"), (500, "failed")])
 def test_a_service_that_is_down_is_no_regression_but_its_bug_is(project, endpoint, status, ending):
     endpoint.other = lambda path, request: Http(status)
-    project.dataset(CLIENTS[:-2:2] if status is None else CLIENTS[::2])
+    project.dataset(CLIENTS[::2])
     project.eval_of("score(post(case, '/answer'), Matches('.'))", before=PLAIN)
     project.pytest("--tb=line").exits(1)
     assert {result["status"] for result in project.report()["results"]} == {ending}
@@ -347,3 +348,76 @@ def test_a_call_that_only_a_span_tells_of_makes_the_cost_unknown(project):
     project.pytest("--llmeval-replay").exits(
         1, "a call to grpc went through a client that llmeval does not see"
     )
+
+
+def test_an_overload_inside_a_stream_is_an_outage_and_its_retry_replays(project, endpoint):
+    overload = Http(200, 'data: {"error": {"message": "overloaded"}}\n\n', {"content-length": 999})
+    endpoint.app = lambda request: overload if len(endpoint.requests) < 3 else streaming(request)
+    project.dataset(numbered(1))
+    call = textwrap.indent(CALLS["stream"], " " * 8)
+    body = f"text = 'Sorry'\nfor _ in range(int(os.environ['TRIES'])):\n    try:{call}\n    except openai.APIError: pass\nscore(text, Equals())"
+    project.eval_of(body, before="import openai")
+    project.pytest(TRIES=1).exits(1, "could not be judged", "it missed after a call failed")
+    for option in ("--llmeval-record", "--llmeval-replay"):
+        project.pytest(
+            option, "--llmeval-trials=1", TRIES=1 + (option == "--llmeval-record")
+        ).exits(0)
+
+
+def test_a_stream_is_whole_at_its_last_event_though_the_connection_stays(project, endpoint):
+    endpoint.app = lambda request: Http(200, streaming(request).body, {"content-length": 10**6})
+    project.policy("timeout: 20")
+    project.dataset(numbered(1))
+    project.eval_of(f"{CALLS['stream']}\nscore(text, Equals())", before="import openai")
+    project.pytest().exits(0, "120 tokens")
+
+
+def test_cookies_reach_the_application(project, endpoint):
+    cookies = {"set-cookie": "a=1", "Set-Cookie": "b=2"}
+    endpoint.app = lambda request: Http(200, completion("x").body, cookies)
+    project.dataset(numbered(1))
+    project.eval_of(
+        f"""
+        url, body = os.environ["OPENAI_BASE_URL"] + "/chat/completions", {ASK})
+        async with aiohttp.ClientSession() as session:
+            got = [await session.post(url, json=body), requests.post(url, json=body), httpx2.post(url, json=body)]
+        score([sorted(dict(each.cookies)) for each in got], Equals([["a", "b"]] * 3))
+        """,
+        before=PLAIN,
+    )
+    project.pytest().exits(0, "3 calls")
+
+
+def test_a_replay_tells_apart_what_only_the_path_names(project, endpoint):
+    endpoint.any = lambda path, request: completion("q0")
+    project.dataset(numbered(1))
+    client = 'openai.AzureOpenAI(api_version="1", api_key="k", azure_endpoint=os.environ["OPENAI_BASE_URL"], azure_deployment=os.environ["WHICH"])'
+    project.eval_of(
+        f"{CALLS['create'].replace('openai.OpenAI()', client)}\nscore(text, Equals())",
+        before="import openai",
+    )
+    project.pytest("--llmeval-record", "--llmeval-trials=1", WHICH="old").exits(0)
+    project.pytest("--llmeval-replay", WHICH="old").exits(0)
+    project.pytest("--llmeval-replay", WHICH="new").exits(1, "the path was '/old/chat/completions'")
+
+
+def test_a_fallback_from_a_retired_model_replays(project, endpoint):
+    endpoint.app = lambda request: Http(404) if request["model"] == "retired" else "q0"
+    project.dataset(numbered(1))
+    first = CALLS["create"].replace("gpt-4o-mini", "retired")
+    body = f"try:\n    {first}\nexcept openai.NotFoundError:\n    {CALLS['create']}\nscore(text, Equals())"
+    project.eval_of(body, before="import openai")
+    for option in ("--llmeval-record", "--llmeval-replay"):
+        project.pytest(option, "--llmeval-trials=1").exits(0)
+    assert len(endpoint.requests) == 2
+
+
+def test_a_key_in_a_requests_body_is_masked(project):
+    project.dataset(numbered(1))
+    source = '{"data_sources": [{"authentication": {"key": "search" + "-0123456789"}}]}'
+    project.eval_of(
+        f"openai.OpenAI().chat.completions.create(**{ASK}, extra_body={source}))\nscore('x', Equals('x'))",
+        before="import openai",
+    )
+    project.pytest("--llmeval-record", "--llmeval-trials=1").exits(0)
+    assert not [p for p in project.root.rglob("*.json*") if b"search-0123456789" in p.read_bytes()]

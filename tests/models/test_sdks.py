@@ -7,7 +7,7 @@ import re
 import pytest
 from support.endpoint import Http
 from support.project import numbered, shared_rows
-from support.providers import NO_KEYS, error, python_with, reply
+from support.providers import NO_KEYS, as_stream, error, python_with, reply
 
 NO_AWS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
 CALLER = '''
@@ -235,7 +235,7 @@ def instrumented():  # at import, its thread would keep workers from being forke
     LlamaIndexInstrumentor().instrument(tracer_provider=provider)
 async def answer(question):
     model = OpenAI("gpt-4o-mini", api_base=os.environ["OPENAI_BASE_URL"])
-    return str(await FunctionAgent(tools=[look_up], llm=model, streaming=False).run(question))
+    return str(await FunctionAgent(tools=[look_up], llm=model).run(question))
 """,
     "pydantic_ai": """
 from pydantic_ai import Agent
@@ -270,6 +270,10 @@ def test_an_agents_calls_and_tools_appear_once_under_their_case_and_replay(
     python = python_with(project, "sdks")
 
     def answer(path, request):
+        whole = turn(path, request)
+        return as_stream(whole) if request.get("stream") else whole
+
+    def turn(path, request):
         order = re.search(r"\bq\d+", str(request))[0]
         return (
             reply(path, order)

@@ -108,3 +108,18 @@ def error(path, status, message, **more):
         case _:
             body = {"error": {"code": status, "message": message, **more}}
     return Http(status, body, {"retry-after-ms": 1} if status >= 500 else {})
+
+
+def as_stream(whole):
+    """An OpenAI reply as its chunks."""
+    (choice,) = whole.body["choices"]
+    calls = [call | {"index": 0} for call in choice["message"].get("tool_calls", ())]
+    head = whole.body | {"object": "chat.completion.chunk", "usage": None}
+    chunks = [
+        head
+        | {"choices": [{"index": 0, "delta": choice["message"] | {"tool_calls": calls or None}}]},
+        head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
+        head | {"choices": [], "usage": whole.body["usage"]},
+    ]
+    events = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
+    return Http(200, f"{events}data: [DONE]\n\n", {"content-type": "text/event-stream"})

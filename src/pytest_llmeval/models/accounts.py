@@ -18,13 +18,20 @@ def failed_call(trial: Trial) -> str | None:
 
 def add_unseen_calls(trial: Trial) -> None:
     """A framework's span may tell of a call that went through no client that we see."""
-    if trial.imported and (unseen := join(trial)[trial.reported :]):
+    if not trial.imported:
+        return
+    free = {
+        name
+        for name, price in active().settings.prices.items()
+        if not (price.input or price.output)
+    }
+    if unseen := [step for step in join(trial) if step.name not in free][trial.reported :]:
         number = len(unseen)
         trial.usage.append(Usage(unmetered=number, unseen=number, cost=None, spend=None))
         if active().replay:
             raise LlmevalError(
                 f"a call to {unseen[0].name} went through a client that llmeval does not see, so "
-                "it was not replayed. Mock it, or run without --llmeval-replay."
+                "it was not replayed. If that model runs in the process, give it `prices` of 0."
             )
 
 

@@ -25,14 +25,17 @@ class Call:
         self.billed = ""  # the key of what priced its last reply
         self._asked = None
         if gateway.replay or gateway.record:
-            self._asked = Asked(route.provider, gateway.masker.value(body))
+            self._asked = Asked(route.provider, path, gateway.masker.value(body))
         if route.provider != "openai":
             step.attributes["provider"] = route.provider
 
-    def stored(self) -> Any:
+    def stored(self, former_path: str | None = None) -> Any:
         """The reply that stands in for a live one, if any does. A replay raises for lack of one."""
         gateway = self.gateway
-        if (reply := gateway.find(self.slot, self._asked)) is None and gateway.replay:
+        reply = gateway.find(self.slot, self._asked)
+        if reply is None and gateway.replay and former_path:
+            reply = gateway.find(gateway.slot(self.route.address, former_path, self.body))
+        if reply is None and gateway.replay:
             assert self._asked is not None
             difference = gateway.dispatcher.difference(self.slot, self._asked)
             raise ModelError(

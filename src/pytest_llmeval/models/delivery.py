@@ -10,7 +10,7 @@ from pytest_llmeval.files import excerpt
 from pytest_llmeval.models.bodies import payload
 from pytest_llmeval.models.endpoint import Endpoint
 from pytest_llmeval.models.failures import Failure
-from pytest_llmeval.models.limiter import Limiter
+from pytest_llmeval.models.limiter import STALL, Limiter
 from pytest_llmeval.models.providers import PROVIDERS
 from pytest_llmeval.models.request import Body, Fallback, Post, Route, Sent
 from pytest_llmeval.models.retries import MAX_WAIT, Backoff
@@ -73,8 +73,8 @@ class Delivery:
     async def _attempt(self) -> Any:
         endpoint, limiter, post = self._endpoint, self._limiter, self._post
         try:
-            if turn := limiter.enter(self):
-                await asyncio.wrap_future(turn)
+            while turn := limiter.enter(self):
+                await asyncio.wait([asyncio.wrap_future(turn)], timeout=STALL / 2)
             while pause := limiter.pause():
                 await asyncio.sleep(pause)
             if reason := endpoint.dead.get(None) or endpoint.dead.get(self._model):

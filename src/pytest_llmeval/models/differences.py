@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_llmeval.files import as_text
+from pytest_llmeval.models.request import Asked
 
 _SHOWN, _AROUND = 3, 40  # differences, and characters on each side of where one begins
 # What is never the application's doing: a framework makes up the ids of tool calls where a model
@@ -16,9 +17,9 @@ ALWAYS_IGNORED = (
 )
 
 
-def fields_of(request: Any, ignored: list[re.Pattern[str]]) -> list[str]:
+def fields_of(request: Asked, ignored: list[re.Pattern[str]]) -> list[str]:
     """A `path: value` for each value, as in `messages[0].content: Hello`."""
-    fields = list(_fields(request, ""))
+    fields = [f"the path: {request.path}", *_fields(request.body, "")]
     for pattern in ignored:
         fields = [pattern.sub("", field) for field in fields]
     return sorted(filter(None, fields))

@@ -187,8 +187,11 @@ class Gateway:
     def count(self, model: str, tokens: Tokens, cost: float | None) -> None:
         trial = None if is_judging() else current()
         seen = trial.observed if trial else []
-        # Its input may be counted with or without what was cached, so the output tells.
-        if same := next((u for u in seen if u.output_tokens == tokens.output and u.tokens), None):
+        # A call's input may be counted with or without what was cached, so its output tells.
+        alike = (u for u in seen if u.output_tokens == tokens.output and not u.unmetered)
+        if same := next(
+            (u for u in alike if tokens.output or u.input_tokens == tokens.input), None
+        ):
             seen[:] = (usage for usage in seen if usage is not same)
             if trial and cost is not None:
                 same.cost, same.spend, trial.billed = cost, 0.0 if same.cached else cost, []

@@ -6,6 +6,8 @@ import time
 from collections.abc import Hashable
 from concurrent.futures import Future
 
+STALL = 5.0  # seconds in which no place is freed, after which one more request may go
+
 
 class Limiter:
     """Open at first. A 429 narrows it to what the host is serving; successes widen it again.
@@ -19,17 +21,23 @@ class Limiter:
         self.answered = 0
         self._open: set[Hashable] = set()
         self._waiting: dict[Hashable, Future[None]] = {}
-        self._paused_until = 0.0
+        self._paused_until = self._moved = 0.0
         self._successes = 0
         self._patience = 1  # successes per open request before the next widening
         self._probing = False
         self._lock = threading.Lock()
 
     def enter(self, ticket: Hashable) -> "Future[None] | None":
-        """What to wait for, unless it is this ticket's turn. Asking again keeps its place."""
+        """What to wait for, unless it is this ticket's turn. Ask again now and then."""
         with self._lock:
-            if ticket in self._open or (not self._waiting and len(self._open) < self.limit):
+            if ticket in self._open:
+                return None
+            # Those that hold the places may be on an event loop that a waiting request blocks.
+            stalled = ticket in self._waiting and time.monotonic() - self._moved > STALL
+            if stalled or (not self._waiting and len(self._open) < self.limit):
+                self._waiting.pop(ticket, None)
                 self._open.add(ticket)
+                self._moved = time.monotonic()
                 return None
             return self._waiting.setdefault(ticket, Future())
 
@@ -49,6 +57,7 @@ class Limiter:
             while self._waiting and len(self._open) < self.limit:
                 first = next(iter(self._waiting))
                 self._open.add(first)
+                self._moved = time.monotonic()
                 if (turn := self._waiting.pop(first)).set_running_or_notify_cancel():
                     turn.set_result(None)
 

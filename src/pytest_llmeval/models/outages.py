@@ -30,6 +30,13 @@ def is_outage(error: BaseException, declared: Collection[str] = ()) -> bool:
     return any(_tells_of_one(cause, declared) for cause in _causes(error, set()))
 
 
+def is_broken_connection(error: BaseException) -> bool:
+    """Of what an HTTP client raises as it sends or reads."""
+    from http.client import HTTPException
+
+    return isinstance(error, OSError | HTTPException) or is_outage(error)
+
+
 def _causes(error: BaseException | None, seen: set[int]) -> Iterator[BaseException]:
     """An error that was merely being handled is no cause: a fallback may have its own bug."""
     if error is not None and id(error) not in seen:

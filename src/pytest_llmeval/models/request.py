@@ -69,6 +69,7 @@ class Asked(msgspec.Struct):
     """A request as a recording holds it, masked."""
 
     provider: str
+    path: str
     body: Body
 
 

@@ -59,7 +59,7 @@ class Store:
 
     def _alike(self, slot: Slot, request: Asked) -> Any:
         """The reply to a request of this trial that differs only in what is to be ignored."""
-        fields = differences.fields_of(request.body, self._ignored)
+        fields = differences.fields_of(request, self._ignored)
         own = [r for r in self._by_case.get((slot.test, slot.case), ()) if r.trial == slot.trial]
         alike = [r for r in own if r.asked in self._requests and self._fields(r.asked) == fields]
         with self._lock:
@@ -70,13 +70,13 @@ class Store:
         return None
 
     def _fields(self, asked: str) -> list[str]:
-        return differences.fields_of(self._requests[asked].body, self._ignored)
+        return differences.fields_of(self._requests[asked], self._ignored)
 
     def difference(self, slot: Slot, request: Asked) -> str:
         """How a request that has no recording differs from the nearest one that has."""
         if not (own := self._by_case.get((slot.test, slot.case))):
             return "This case has none at all."
-        fields = differences.fields_of(request.body, self._ignored)
+        fields = differences.fields_of(request, self._ignored)
         known = [
             self._fields(asked)
             for asked in dict.fromkeys(r.asked for r in own)

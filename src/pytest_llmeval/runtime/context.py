@@ -1,7 +1,6 @@
 """The trial that the running code belongs to."""
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,7 +15,7 @@ everyone = Stopwatch()  # held while a large import stalls all cases
 
 
 class FailedCall(NamedTuple):
-    """A model call of the application's that failed, and has not been made good."""
+    """A call of the application's that failed, and has not been made good."""
 
     why: str
     lasting: bool  # such as a bad key, which every case would meet
@@ -36,8 +35,8 @@ class Trial:
         self.billed: list[tuple[str, Usage]] = []  # the application's calls, by what priced them
         self.observed: list[Usage] = []  # its own client's, until `record_usage` repeats one
         self.reported = 0  # calls that only `record_usage` told of
-        self.outages: dict[str, FailedCall] = {}  # by the hash of the request
-        self.unavailable: str | None = None  # what its last other HTTP request met
+        self.outages: dict[str, FailedCall] = {}  # by a request's hash, or a service's host
+        self.unavailable: str | None = None  # why its last request to a service got no answer
         self.imported: dict[int, tuple[Span, Any]] = {}  # OpenTelemetry's spans, by their ids
         self.stages: dict[str, float] = {}
         self.prompts: dict[str, str] = {}
@@ -51,20 +50,18 @@ class Trial:
         self.abandoned = False  # it timed out, and what is left of it must call no more
         self.stopped = False  # the run's stop refused it a call, so it has measured nothing
         self.ended = False  # it has its result: a thread that it left running is not its own
-        self._asked: Counter[str] | None = None
+        self._asked: dict[str, set[int]] = {}
         self.stopwatch = Stopwatch()
 
     def repeats(self, request: str) -> int:
         """How often this trial has made the same request before."""
-        if self._asked is None:
-            self._asked = Counter()
-        self._asked[request] += 1
-        return self._asked[request] - 1
+        taken = self._asked.setdefault(request, set())
+        taken.add(repeat := next(n for n in itertools.count() if n not in taken))
+        return repeat
 
-    def take_back(self, request: str) -> None:
+    def take_back(self, request: str, repeat: int) -> None:
         """A request that failed is no repeat: its retry stands in its place."""
-        if self._asked:
-            self._asked[request] -= 1
+        self._asked[request].discard(repeat)
 
     def clock(self) -> float:
         """Seconds that leave out our own queues and imports: those are not latency."""

@@ -5,6 +5,7 @@ nor an OpenInference kind, such as an HTTP or database span, is left out.
 """
 
 import json
+import math
 import re
 import sys
 import time
@@ -55,6 +56,7 @@ def wrappers(library: Any) -> Iterator[tuple[type, str, Any]]:
             yield library.ProxyTracer, name, _with_provider
     else:
         yield library.Span, "start", _noting
+        yield library.Span, "end", _timing
 
 
 def _with_provider(start: Any) -> Any:
@@ -91,6 +93,16 @@ def _noting(start: Any) -> Any:
     return started
 
 
+def _timing(end: Any) -> Any:
+    """The span of a stream may be dated back to before its request was even sent."""
+
+    def ended(theirs: Any, *args: Any, **options: Any) -> None:
+        vars(theirs).setdefault("llmeval_ended", time.time())
+        end(theirs, *args, **options)
+
+    return ended
+
+
 def join(trial: Trial) -> list[Span]:
     """Give the imported spans their content, and drop those that repeat one of ours.
 
@@ -100,13 +112,14 @@ def join(trial: Trial) -> list[Span]:
     for step, theirs in imported:
         _fill(step, theirs)
     foreign = {step.id for step, _ in imported}
+    ends = {step.id: getattr(theirs, "llmeval_ended", math.inf) for step, theirs in imported}
     by_id = {step.id: step for step in trial.spans}
     told = [step for step, _ in imported if step.kind == "model"]
     dropped = {step.id for step, _ in imported if not step.kind}
     # LlamaIndex gives the same kind to steps that only prepare a call.
     dropped |= {s.id for s, theirs in imported if s.kind == "model" and not _has_reply(theirs)}
     for ours in (s for s in trial.spans if s.kind == "model" and s.id not in foreign):
-        around = [s for s in told if s.start - _SKEW <= ours.start <= s.start + s.seconds + _SKEW]
+        around = [s for s in told if s.start - _SKEW <= ours.start <= ends[s.id] + _SKEW]
         dropped.update(step.id for step in around)
         # Some instrumentations never make their span the current one.
         if around and ours.parent not in foreign:

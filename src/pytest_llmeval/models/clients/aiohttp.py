@@ -11,7 +11,7 @@ from typing import Any
 
 from pytest_llmeval.files import to_json
 from pytest_llmeval.models.clients.answer import Answer, completed, lowered
-from pytest_llmeval.models.clients.recognition import note_status, recognise
+from pytest_llmeval.models.clients.recognition import Other, recognise
 from pytest_llmeval.models.request import OURS
 
 _NO_CONNECTION: Any = SimpleNamespace(pause_reading=lambda: None, resume_reading=lambda **_: None)
@@ -38,10 +38,12 @@ def wrappers(aiohttp: Any) -> Iterator[tuple[type, str, Any]]:
             self.reason = original.reason if original else HTTPStatus(answer.status).phrase
             self.content, self._url, self._real_url = Content(answer), url, url
             self._headers = CIMultiDictProxy(CIMultiDict(answer.headers))
-            self._raw_headers = tuple((k.encode(), v.encode()) for k, v in answer.headers.items())
+            self._raw_headers = tuple((k.encode(), v.encode()) for k, v in answer.headers)
             self._request_info = aiohttp.RequestInfo(
                 url, method, CIMultiDictProxy(CIMultiDict()), url
             )
+            if original:
+                self.cookies, self._history = original.cookies, original.history
             self._cache: dict[str, Any] = {}
             self._traces, self._loop = (), asyncio.get_running_loop()
 
@@ -66,16 +68,16 @@ def wrappers(aiohttp: Any) -> Iterator[tuple[type, str, Any]]:
                 return {**session.headers, **dict(options.get("headers") or ())}, data
 
             if (exchange := recognise(method, str(url), contents)) is None:
-                response = await request(session, method, str_or_url, **options)
-                note_status(response.status, url)
+                with Other(url) as other:
+                    response = await request(session, method, str_or_url, **options)
+                    other.status = response.status
                 return response
 
             async def send(content: bytes | None) -> Answer:
                 own = options | {"auto_decompress": True, "raise_for_status": False}
                 if content is not None:
-                    headers = {"content-type": "application/json"} | lowered(
-                        dict(options.get("headers") or ())
-                    )
+                    headers = {"content-type": "application/json"}
+                    headers |= lowered(dict(options.get("headers") or ()).items())
                     headers.pop("content-length", None)
                     own |= {"data": content, "json": None, "headers": headers}
                 sent = await request(session, method, str_or_url, **own)
@@ -83,7 +85,9 @@ def wrappers(aiohttp: Any) -> Iterator[tuple[type, str, Any]]:
                 async def close() -> None:
                     sent.release()
 
-                return Answer(sent.status, lowered(sent.headers), sent.content.readany, close, sent)
+                return Answer(
+                    sent.status, lowered(sent.headers.items()), sent.content.readany, close, sent
+                )
 
             response = Response(await exchange.run_async(send), method, url)
             check = options.get("raise_for_status")

@@ -1,19 +1,19 @@
 """A response in the one form that each library's module gives to an exchange, and gets back."""
 
 import io
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
+Headers = list[tuple[str, str]]  # their names in lower case; one may come twice
 
 
 class Answer(NamedTuple):
     status: int
-    headers: dict[str, str]  # their names in lower case
+    headers: Headers
     read: Callable[[], Awaitable[bytes]]  # the next of its body, decompressed; empty at the end
     close: Callable[[], Awaitable[None]]
     original: Any = None  # the library's own response, where the request was really sent
-    content: bytes | None = None  # the whole body, where it is at hand
 
 
 Send = Callable[[bytes | None], Awaitable[Answer]]  # with another body than the request's own
@@ -28,13 +28,21 @@ def completed(work: Awaitable[T]) -> T:
     raise RuntimeError("a synchronous request was suspended")
 
 
-def lowered(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name.lower(): value for name, value in headers.items()}
+def lowered(headers: Iterable[tuple[str, str]]) -> Headers:
+    return [(name.lower(), value) for name, value in headers]
+
+
+def decompressed(headers: Headers, content: bytes | None) -> Headers:
+    """For a body that is no longer as it was sent. `content` is all of it, where that is known."""
+    kept = [pair for pair in headers if pair[0] not in ("content-encoding", "content-length")]
+    if content is not None and "content-length" in dict(headers):
+        kept.append(("content-length", str(len(content))))
+    return kept
 
 
 def blocking(
     status: int,
-    headers: Mapping[str, str],
+    headers: Iterable[tuple[str, str]],
     chunks: Iterator[bytes],
     close: Callable[[], None],
     original: Any,

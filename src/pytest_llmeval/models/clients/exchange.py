@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from http.client import HTTPException
 from typing import Any, TypeVar
 
 import msgspec
@@ -19,11 +18,19 @@ from pytest_llmeval.files import excerpt, to_json
 from pytest_llmeval.models import bodies
 from pytest_llmeval.models.bodies import Response
 from pytest_llmeval.models.call import Call, Queue
-from pytest_llmeval.models.clients.answer import Answer, Send, blocking, completed
+from pytest_llmeval.models.clients.answer import (
+    Answer,
+    Headers,
+    Send,
+    blocking,
+    completed,
+    decompressed,
+)
+from pytest_llmeval.models.clients.stream import Stream, without_usage
 from pytest_llmeval.models.dispatcher import Ticket
 from pytest_llmeval.models.failures import Failure, error_within, failure_of
 from pytest_llmeval.models.gateway import Gateway, charge
-from pytest_llmeval.models.outages import is_outage
+from pytest_llmeval.models.outages import is_broken_connection
 from pytest_llmeval.models.providers.base import Provider, Recognised
 from pytest_llmeval.models.request import Body, Route
 from pytest_llmeval.models.retries import MAX_WAIT, Backoff
@@ -89,43 +96,50 @@ class Exchange:
 
     async def _answer(self, send: Send, wait_on: Waiter) -> Answer:
         if (reply := self._stored()) is not None:
-            response = bodies.served(reply)
-            if response.status < 300:
+            status, headers, content = bodies.served(reply)
+            if status < 300:
                 self._begin()
                 self._settle(reply, live=False)
-            return _whole(response._replace(content=self._visible(response.content)))
-        backoff = None
+            return _whole(
+                status, [*headers.items()], without_usage(content) if self._changed else content
+            )
+        backoff, wait = None, 0.0
         while True:
+            answered = await self._turn(wait_on, wait)
             try:
-                answered = await self._enter(wait_on)
                 answer = await send(to_json(self._changed) if self._changed else None)
                 if answer.status < 300 and (self._seen.streams or self._seen.billing == "opaque"):
                     self._leave(answered=True)
                     self._begin()
-                    return _Stream(self, answer).answer()
-                response = Response(answer.status, answer.headers, await _read_all(answer))
+                    hidden = bool(self._changed)
+                    return Stream(
+                        answer, self._provider, hidden, self._finish, self._broke
+                    ).answer()
+                response = Response(answer.status, dict(answer.headers), await _read_all(answer))
             except BaseException as error:
                 self._leave()
-                self.broke(error)
+                self._broke(error)
+                if not isinstance(error, Exception):  # it was cancelled, and may yet be billed
+                    charge(self._usage)
                 raise
             if response.status < 300:
                 self._begin()
-                self.finish(response, self._ticket)
-                return _whole(response, answer.original)
+                self._finish(response, True, self._ticket)
+                break
             failure = failure_of(
                 response, self._name, "Check the application's key.", bool(answered)
             )
             backoff = backoff or Backoff(self._gateway.settings.retries, answered)
-            if (wait := self._retry_in(response, failure, backoff)) is None:
-                return _whole(response, answer.original)
+            if (again := self._retry_in(response, failure, backoff)) is None:
+                break
+            wait = again
             self._call.step.attributes.setdefault("retried", []).append(str(failure))
-            with Queue():
-                await wait_on(partial(threading.Event().wait, wait))
+        return _whole(answer.status, answer.headers, response.content, answer.original)
 
     def _stored(self) -> Any:
         try:
             if self._seen.billing != "opaque":
-                return self._call.stored()
+                return self._call.stored(self._seen.former_path)
             if self._gateway.replay:
                 raise ModelError(
                     f"a call to {self._seen.model} cannot be replayed. Mock it, or run without "
@@ -135,12 +149,21 @@ class Exchange:
             self._gateway.stop(str(error))
         return None
 
-    async def _enter(self, wait_on: Waiter) -> int:
-        gateway = self._gateway
-        with Queue(), gateway.heeding_stop():
-            answered = gateway.dispatcher.enter(self._ticket, 0)
-            while answered is None:
-                answered = await wait_on(partial(gateway.dispatcher.enter, self._ticket, 1))
+    async def _turn(self, wait_on: Waiter, pause: float) -> int:
+        """Wait out a pause and the queue. Returns how many requests the host has served."""
+        gateway, waited = self._gateway, bool(pause)
+        try:
+            with Queue(), gateway.heeding_stop():
+                if pause:
+                    await wait_on(partial(threading.Event().wait, pause))
+                answered = gateway.dispatcher.enter(self._ticket, 0)
+                while answered is None:
+                    waited = True
+                    answered = await wait_on(partial(gateway.dispatcher.enter, self._ticket, 1))
+        except BaseException:
+            self._leave()
+            self._fail(Failure("limited", f"rate limited by {self._name} until it gave up"), waited)
+            raise
         return answered
 
     def _leave(self, *, answered: bool = False, refused: float | None = None) -> int | None:
@@ -158,10 +181,12 @@ class Exchange:
             if (wait := backoff.wait(failure, answered)) is not None:
                 return wait
             self._gateway.dispatcher.give_up(self._ticket.route)
-        if failure.kind == "rejected" and 400 <= response.status < 500:
+        if response.status in (403, 404) or (
+            failure.kind == "rejected" and 400 <= response.status < 500
+        ):
             # The application may handle it, and a replay must then go alike.
-            self._end_step(str(failure))
             self._keep(bodies.stored(response), usable=False)
+            self._note(failure, failure.kind == "fatal")
         else:
             self._fail(failure, response.status >= 400)
         return None
@@ -178,39 +203,48 @@ class Exchange:
             }
             trial.outages, trial.unavailable = kept, None
 
-    def broke(self, error: BaseException) -> None:
-        failure = Failure("passing", f"{type(error).__name__}: {error}")
-        self._fail(failure, isinstance(error, OSError | HTTPException) or is_outage(error))
+    def _broke(self, error: BaseException) -> None:
+        self._fail(
+            Failure("passing", f"{type(error).__name__}: {error}"), is_broken_connection(error)
+        )
 
     def _fail(self, failure: Failure, outage: bool) -> None:
-        self._end_step(str(failure))
+        """A retry of this request is to stand in its place."""
         if self._retry and "usage" not in self._call.step.attributes:
             charge(Usage(retries=1))
         if self._trial:
-            self._trial.take_back(self._request)
-            if outage and not self._judging:
-                self._trial.outages[self._request] = FailedCall(
-                    str(failure), failure.kind == "fatal"
-                )
+            self._trial.take_back(self._request, int(self._call.slot.key.rpartition("-")[2]))
+        self._note(failure, outage)
 
-    def finish(self, response: Response | None, ticket: Ticket | None = None) -> None:
-        """With no `response`, the application has left its stream midway."""
-        if response is None or self._seen.billing == "opaque":
+    def _note(self, failure: Failure, outage: bool) -> None:
+        self._end_step(str(failure))
+        if self._trial and outage and not self._judging:
+            self._trial.outages[self._request] = FailedCall(str(failure), failure.kind == "fatal")
+
+    def _finish(self, response: Response, whole: bool, ticket: Ticket | None = None) -> None:
+        if self._seen.billing == "opaque":
             return self._end_step(None)
-        reply = bodies.stored(response)
-        events = bodies.events(reply)
-        error = error_within(events)
-        readable = events or "/audio/" in self._seen.path
-        usable = bool(
-            not error and readable and not (len(events) == 1 and events[0].get("choices") == [])
-        )
-        self._settle(reply, live=True, usable=usable or None, ticket=ticket)
-        if not usable:
-            empty = Failure(
+        events = bodies.events(reply := bodies.stored(response))
+        failure = None
+        if error := error_within(events):
+            failure = failure_of(error, self._name, "", True)
+        elif (
+            whole
+            and "/audio/" not in self._seen.path
+            and not any(e.get("choices") != [] for e in events)
+        ):
+            failure = Failure(
                 "passing", f"{self._name} sent a reply with no answer: {excerpt(reply)}"
             )
-            self._fail(failure_of(error, self._name, "", True) if error else empty, True)
-        return None
+        # What a stream has stated when it is left midway is less than it will be billed for.
+        self._settle(
+            reply if whole else None,
+            live=True,
+            usable=(whole and not failure) or None,
+            ticket=ticket,
+        )
+        self._call.step.output = reply
+        return self._fail(failure, True) if failure else None
 
     def _settle(
         self, reply: Any, *, live: bool, usable: bool | None = None, ticket: Ticket | None = None
@@ -238,66 +272,6 @@ class Exchange:
         step = self._call.step
         step.error, step.seconds = error, round(time.time() - step.start, 6)
 
-    def _visible(self, content: bytes) -> bytes:
-        """Without the event of usage that only we asked for."""
-        if not self._changed:
-            return content
-        events = (
-            (event, b'"usage"' in event and bodies.data_of(event))
-            for event in bodies.split_events(content)
-        )
-        return b"".join(
-            event
-            for event, data in events
-            if not (data and data.get("usage") and not data.get("choices"))
-        )
-
-    def pass_on(self, content: bytes) -> tuple[bytes, bytes, bool]:
-        """Of a stream's next bytes: what is passed on now, the rest, and whether it closes."""
-        rest = bodies.split_events(content)[-1] if self._changed else b""
-        now = content[: len(content) - len(rest)]
-        return self._visible(now), rest, bool(self._provider.closing.search(now))
-
-
-class _Stream:
-    """Passes a body on as it comes, and finishes the call when it ends."""
-
-    def __init__(self, exchange: Exchange, source: Answer) -> None:
-        self._exchange, self._source = exchange, source
-        self._seen: list[bytes] = []
-        self._rest, self._ended = b"", False
-
-    def answer(self) -> Answer:
-        source = self._source
-        return source._replace(
-            headers=_decoded(source.headers, None), read=self._read, close=self._close
-        )
-
-    async def _read(self) -> bytes:
-        ready, closing = b"", False
-        # Many applications stop at the last of the text, so that waits here for the usage.
-        while not self._ended and (closing or not ready):
-            try:
-                chunk = await self._source.read()
-            except Exception as error:
-                self._ended = True
-                self._exchange.broke(error)
-                raise
-            if not chunk:
-                self._ended, source = True, self._source
-                self._exchange.finish(Response(source.status, source.headers, b"".join(self._seen)))
-                return ready + self._rest
-            self._seen.append(chunk)
-            more, self._rest, closes = self._exchange.pass_on(self._rest + chunk)
-            ready, closing = ready + more, closing or closes
-        return ready
-
-    async def _close(self) -> None:
-        if not self._ended:
-            self._ended = True
-            self._exchange.finish(None)
-        await self._source.close()
-
 
 async def _read_all(answer: Answer) -> bytes:
     chunks = []
@@ -309,16 +283,5 @@ async def _read_all(answer: Answer) -> bytes:
     return b"".join(chunks)
 
 
-def _whole(response: Response, original: Any = None) -> Answer:
-    headers, content = _decoded(response.headers, response.content), response.content
-    return blocking(response.status, headers, iter([content]), lambda: None, original)._replace(
-        content=content
-    )
-
-
-def _decoded(headers: dict[str, str], content: bytes | None) -> dict[str, str]:
-    """The headers of a body that has been decompressed, and may have lost an event."""
-    kept = {k: v for k, v in headers.items() if k not in ("content-encoding", "content-length")}
-    if content is not None and "content-length" in headers:
-        kept["content-length"] = str(len(content))
-    return kept
+def _whole(status: int, headers: Headers, content: bytes, original: Any = None) -> Answer:
+    return blocking(status, decompressed(headers, content), iter([content]), lambda: None, original)

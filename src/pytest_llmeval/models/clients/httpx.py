@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from pytest_llmeval.models.clients.answer import Answer, blocking, completed
-from pytest_llmeval.models.clients.recognition import note_status, recognise
+from pytest_llmeval.models.clients.recognition import Other, recognise
 
 if TYPE_CHECKING:
     from pytest_llmeval.models.clients.exchange import Exchange
@@ -58,13 +58,15 @@ def wrappers(httpx: Any) -> Iterator[tuple[type, str, Any]]:
     def synchronous(handle: Any) -> Any:
         def handle_request(transport: Any, request: Any) -> Any:
             if (exchange := seen(request)) is None:
-                return _noted(handle(transport, request), request)
+                with Other(request.url) as other:
+                    other.status = (response := handle(transport, request)).status_code
+                return response
 
             async def send(content: bytes | None) -> Answer:
                 response = handle(transport, with_body(request, content))
                 return blocking(
                     response.status_code,
-                    response.headers,
+                    response.headers.multi_items(),
                     response.iter_bytes(),
                     response.close,
                     response,
@@ -77,14 +79,16 @@ def wrappers(httpx: Any) -> Iterator[tuple[type, str, Any]]:
     def asynchronous(handle: Any) -> Any:
         async def handle_async_request(transport: Any, request: Any) -> Any:
             if (exchange := seen(request)) is None:
-                return _noted(await handle(transport, request), request)
+                with Other(request.url) as other:
+                    other.status = (response := await handle(transport, request)).status_code
+                return response
 
             async def send(content: bytes | None) -> Answer:
                 response = await handle(transport, with_body(request, content))
                 chunks = response.aiter_bytes()
                 return Answer(
                     response.status_code,
-                    dict(response.headers),
+                    response.headers.multi_items(),
                     lambda: anext(chunks, b""),
                     response.aclose,
                     response,
@@ -96,8 +100,3 @@ def wrappers(httpx: Any) -> Iterator[tuple[type, str, Any]]:
 
     yield httpx.HTTPTransport, "handle_request", synchronous
     yield httpx.AsyncHTTPTransport, "handle_async_request", asynchronous
-
-
-def _noted(response: Any, request: Any) -> Any:
-    note_status(response.status_code, request.url)
-    return response

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from pytest_llmeval.models.gateway import active
-from pytest_llmeval.models.outages import UNAVAILABLE
+from pytest_llmeval.models.outages import UNAVAILABLE, is_broken_connection
 from pytest_llmeval.models.providers import PROVIDERS
-from pytest_llmeval.runtime.context import current
+from pytest_llmeval.runtime.context import FailedCall, own_trial
 
 if TYPE_CHECKING:
     from pytest_llmeval.models.clients.exchange import Exchange
@@ -33,11 +33,14 @@ def recognise(method: str, url: str, contents: Contents) -> "Exchange | None":
     if paths and isinstance(content, bytes | bytearray | str):
         with suppress(ValueError, RecursionError):
             body = json.loads(content)
+    readable = isinstance(body, dict)
     body = body if isinstance(body, dict) else {}
     for provider, path in paths if method.upper() == "POST" else ():
         if seen := provider.recognise(path, headers, body):
             from pytest_llmeval.models.clients.exchange import Exchange
 
+            # Such as a file: two requests could not be told apart.
+            seen = seen if readable else seen._replace(billing="opaque")
             address = f"{parts.scheme}://{parts.netloc}{parts.path[: path.start()]}"
             return Exchange(gateway, provider, seen, address, headers, body)
     if gateway.replay and _SDKS.search(headers.get("user-agent", "")):
@@ -48,11 +51,33 @@ def recognise(method: str, url: str, contents: Contents) -> "Exchange | None":
     return None
 
 
-def note_status(status: int, url: object) -> None:
-    """Of any other request. A case that fails right after a 503 has met an outage."""
-    if (trial := current()) and not trial.scoring:
-        place = urlsplit(str(url)).netloc.rpartition("@")[2] if status in UNAVAILABLE else None
-        trial.unavailable = place and f"{place} answered HTTP {status}"
+class Other:
+    """Around a request that goes to no model, to note whether it met an outage.
+
+    A thread of the application's, such as an exporter's, is no part of how the case answers.
+    """
+
+    status = 0
+
+    def __init__(self, url: object) -> None:
+        self._url = url
+
+    def __enter__(self) -> "Other":
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if (trial := own_trial.get()) is None or trial.scoring:
+            return
+        trial.unavailable = None
+        if not (error or trial.outages or self.status in UNAVAILABLE):
+            return
+        host = urlsplit(str(self._url)).netloc.rpartition("@")[2]
+        if self.status in UNAVAILABLE:
+            trial.outages[host] = FailedCall(f"{host} answered HTTP {self.status}", False)
+        elif error is None:
+            trial.outages.pop(host, None)
+        elif is_broken_connection(error):
+            trial.unavailable = f"the connection to {host} failed"
 
 
 def _text(value: object) -> str:

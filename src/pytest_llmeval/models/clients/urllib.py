@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Any
 
 from pytest_llmeval.models.clients.answer import Answer, blocking, file_of
-from pytest_llmeval.models.clients.recognition import note_status, recognise
+from pytest_llmeval.models.clients.recognition import Other, recognise
 
 
 def wrappers(urllib: Any) -> Iterator[tuple[type, str, Any]]:
@@ -19,8 +19,9 @@ def wrappers(urllib: Any) -> Iterator[tuple[type, str, Any]]:
                 lambda: (dict(request.header_items()), request.data),
             )
             if exchange is None:
-                response = do_open(handler, connection, request, **options)
-                note_status(response.status, request.full_url)
+                with Other(request.full_url) as other:
+                    response = do_open(handler, connection, request, **options)
+                    other.status = response.status
                 return response
 
             async def send(content: bytes | None) -> Answer:
@@ -32,14 +33,14 @@ def wrappers(urllib: Any) -> Iterator[tuple[type, str, Any]]:
                 response = do_open(handler, connection, own, **options)
                 return blocking(
                     response.status,
-                    response.headers,
+                    response.headers.items(),
                     iter(response.read1, b""),
                     response.close,
                     response,
                 )
 
             answer, headers = exchange.run(send), Message()
-            for name, value in answer.headers.items():
+            for name, value in answer.headers:
                 headers[name] = value
             response = urllib.addinfourl(file_of(answer), headers, request.full_url, answer.status)
             response.msg = response.reason = (

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import Any
 
 from pytest_llmeval.models.clients.answer import Answer, blocking, file_of
-from pytest_llmeval.models.clients.recognition import note_status, recognise
+from pytest_llmeval.models.clients.recognition import Other, recognise
 
 _inside: ContextVar[bool] = ContextVar("llmeval_urlopen", default=False)  # it calls itself to retry
 
@@ -32,6 +32,7 @@ def wrappers(urllib3: Any) -> Iterator[tuple[type, str, Any]]:
             retries=original and original.retries,
         )
         response.body_file = file
+        response._original_response = original and original._original_response  # for cookies
         return response
 
     def wrapper(urlopen: Any) -> Any:
@@ -44,12 +45,11 @@ def wrappers(urllib3: Any) -> Iterator[tuple[type, str, Any]]:
             whole = url if "://" in url[:8] else f"{pool.scheme}://{pool.host}:{pool.port}{url}"
             headers = options.get("headers") or pool.headers
             contents = lambda: (headers, options.get("body"))  # noqa: E731
-            if (
-                _inside.get()
-                or (exchange := recognise(method, whole.replace(":443/", "/", 1), contents)) is None
-            ):
-                response = urlopen(pool, method, url, **options)
-                note_status(response.status, whole)
+            if _inside.get():
+                return urlopen(pool, method, url, **options)
+            if (exchange := recognise(method, whole.replace(":443/", "/", 1), contents)) is None:
+                with Other(whole) as other:
+                    other.status = (response := urlopen(pool, method, url, **options)).status
                 return response
 
             async def send(content: bytes | None) -> Answer:
@@ -69,7 +69,7 @@ def wrappers(urllib3: Any) -> Iterator[tuple[type, str, Any]]:
 
                 return blocking(
                     response.status,
-                    response.headers,
+                    response.headers.items(),
                     response.stream(decode_content=True),
                     close,
                     response,

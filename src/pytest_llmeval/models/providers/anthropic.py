@@ -34,6 +34,7 @@ class Anthropic(Provider):
         r"|/publishers/anthropic/models/(?P<model>[^/:]+):(raw|streamRaw)Predict$"
     )
     closing = re.compile(rb'"type": ?"message_delta"')
+    last_event = re.compile(rb'"type": ?"message_stop"')
 
     def recognise(
         self, path: re.Match[str], headers: Mapping[str, str], body: Body

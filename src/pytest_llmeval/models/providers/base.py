@@ -21,6 +21,7 @@ class Recognised(NamedTuple):
     model: str
     streams: bool = False
     billing: Billing = "tokens"
+    former_path: str | None = None  # by which the recordings of 0.1.0 know it, if another
 
 
 class Provider:
@@ -32,6 +33,7 @@ class Provider:
     default_address: ClassVar[str] = ""
     paths: ClassVar[re.Pattern[str]]  # of the requests that it may recognise
     closing: ClassVar[re.Pattern[bytes]]  # in a stream: only its usage is yet to come
+    last_event: ClassVar[re.Pattern[bytes] | None] = None
 
     def recognise(
         self, path: re.Match[str], headers: Mapping[str, str], body: Body

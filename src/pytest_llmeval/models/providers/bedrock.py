@@ -58,7 +58,10 @@ class Bedrock(Provider):
         if path["managed"]:
             return Recognised(path[0], "a Bedrock agent or knowledge base", billing="opaque")
         model, method = unquote(path["model"]), path["method"]
-        if not re.match(r"arn:|[\w-]+\.[a-z]", model):  # its ids begin with the maker's name
+        signed = "/bedrock/" in headers.get("authorization", "") or "bedrock" in headers.get(
+            "host", ""
+        )
+        if not (signed or re.match(r"arn:|[\w-]+\.[a-z]", model)):  # most ids name their maker
             return None
         billing: Any = "free" if method == "count-tokens" else "tokens"
         return Recognised(f"/model/{model}/{method}", model, method.endswith("stream"), billing)

@@ -31,7 +31,8 @@ class OpenAI(Provider):
         r"|(?P<free>moderations|responses/input_tokens)"
         r"|(?P<media>images/(generations|edits|variations)|audio/(speech|transcriptions|translations)))$"
     )
-    closing = re.compile(rb'"finish_reason": ?"\w|"response\.(completed|incomplete)"')
+    closing = re.compile(rb'"finish_reason": ?"\w|"response\.(completed|incomplete)"|\[DONE]')
+    last_event = re.compile(rb'^data: ?\[DONE]|"type": ?"response\.(completed|incomplete)"', re.M)
 
     def recognise(
         self, path: re.Match[str], headers: Mapping[str, str], body: Body
@@ -48,7 +49,10 @@ class OpenAI(Provider):
             return Recognised(path[0], path["media"], billing="opaque")
         if not model and path[0] == "/responses" and "prompt" in body:  # it names the model
             model = "a stored prompt"
-        return Recognised(path[0], model, bool(body.get("stream"))) if model else None
+        seen = Recognised(path[0], model, bool(body.get("stream"))) if model else None
+        if seen and deployment:  # which decides what answers, whatever model the body names
+            return seen._replace(path=f"/{deployment[1]}{path[0]}", former_path=path[0])
+        return seen
 
     def usage(self, events: list[Body]) -> tuple[str | None, Tokens | None]:
         reply, counts = merged(events, "usage", ("response", "x_groq"))
