@@ -353,6 +353,7 @@ def test_a_call_that_only_a_span_tells_of_makes_the_cost_unknown(project):
 def test_an_overload_inside_a_stream_is_an_outage_and_its_retry_replays(project, endpoint):
     overload = Http(200, 'data: {"error": {"message": "overloaded"}}\n\n', {"content-length": 999})
     endpoint.app = lambda request: overload if len(endpoint.requests) < 3 else streaming(request)
+    project.policy("max_spend: 1")
     project.dataset(numbered(1))
     call = textwrap.indent(CALLS["stream"], " " * 8)
     body = f"text = 'Sorry'\nfor _ in range(int(os.environ['TRIES'])):\n    try:{call}\n    except openai.APIError: pass\nscore(text, Equals())"

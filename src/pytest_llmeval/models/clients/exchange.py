@@ -236,15 +236,20 @@ class Exchange:
             failure = Failure(
                 "passing", f"{self._name} sent a reply with no answer: {excerpt(reply)}"
             )
-        # What a stream has stated when it is left midway is less than it will be billed for.
-        self._settle(
-            reply if whole else None,
-            live=True,
-            usable=(whole and not failure) or None,
-            ticket=ticket,
-        )
+        if failure:  # as after a 500, it is not what the application costs
+            self._leave()
+            self._charge(Usage())
+            self._fail(failure, True)
+        else:  # what a stream has stated when it is left midway is less than is billed
+            self._settle(reply if whole else None, live=True, usable=whole or None, ticket=ticket)
         self._call.step.output = reply
-        return self._fail(failure, True) if failure else None
+        return None
+
+    def _charge(self, usage: Usage) -> None:
+        """In place of the unknown usage that the call began with."""
+        usage.retries, self._call.step.attributes["usage"] = self._retry, usage
+        for name, value in msgspec.structs.asdict(usage).items():
+            setattr(self._usage, name, value)
 
     def _settle(
         self, reply: Any, *, live: bool, usable: bool | None = None, ticket: Ticket | None = None
@@ -256,9 +261,7 @@ class Exchange:
                 self._keep(reply, usable=bool(usable))
         else:
             usage = self._call.settle(reply, live=live, usable=usable, ticket=ticket)
-            usage.retries, self._call.step.attributes["usage"] = self._retry, usage
-            for name, value in msgspec.structs.asdict(usage).items():
-                setattr(self._usage, name, value)
+            self._charge(usage)
             if self._trial and not self._judging:
                 self._call.note_billed(usage)
                 self._trial.observed.append(self._usage)
