@@ -81,7 +81,8 @@ def test_every_format_gives_the_same_cases(tmp_path, name, content, lines, mark)
         ("a.csv", "input,expected\na\nb,c", "a.csv:2: the header has 2 cells and this row 1"),
         ("a.csv", 'input,expected\na,"b\nc,d', "a.csv:2: cannot be read as a table"),
         ("a.csv", "input,input\na,b", "a.csv:1: the column 'input' is there twice"),
-        ("a.csv", "input,expected\n,b", "a.csv:2: the case has no 'input'"),
+        ("a.csv", "input,expected\n,b", "a.csv:2: the case's 'input' is blank"),
+        ("a.csv", "id,Question\n1, ", "a.csv:2: the case's 'Question' is blank"),
         ("a.csv", "input\n\xe9".encode("cp1252"), "a.csv:2: is not UTF-8"),
         ("a.csv", "input,expected\n", "the dataset is empty"),
         ("a.csv", "question,prompt\na,b", "both 'question' and 'prompt' could be the input"),
@@ -94,7 +95,7 @@ def test_every_format_gives_the_same_cases(tmp_path, name, content, lines, mark)
         ("a.json", '{"input": 1}', "must hold a list of cases"),
         ("a.yaml", "- input: a\n- expected: b", "a.yaml:2: the case has no 'input'"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_what_cannot_be_read_is_explained(tmp_path, name, content, message):
     with pytest.raises(InputError) as raised:
@@ -323,10 +324,10 @@ def test_a_retrieval_context_fills_a_context_that_is_null(tmp_path):
     assert [case.context for case in load(rows, tmp_path).cases] == [["r"], "c"]
 
 
-@pytest.mark.parametrize("newer", ["v2.xlsx", "v2.jsonl.txt", "v1.1.jsonl"])
+@pytest.mark.parametrize("newer", ["v2.ods", "v2.jsonl.txt", "v1.1.jsonl"])
 def test_an_older_version_never_stands_in_for_one_that_cannot_be_read(project, newer):
     project.dataset([{"input": "old"}], "cases/v1")
-    for harmless in ("v1.xlsx", "v2.md", "v2.jsonl.bak"):
+    for harmless in ("v1.ods", "v2.md", "v2.jsonl.bak"):
         project.write(f"datasets/cases/{harmless}", "")
     assert load("cases", project.root).name == "cases@v1"
     project.write(f"datasets/cases/{newer}", "")

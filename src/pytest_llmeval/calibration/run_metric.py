@@ -45,7 +45,7 @@ def calibrate_metric(
     if kind.scale and not kind.bounded:  # the metric's 0 and 1 would land on the wrong ratings
         problem = "the labels run from {:g} to {:g}, which may not be their whole scale."
         raise InputError(f"{problem.format(*kind.scale)} Give it, as in --scale 1-5.", source)
-    rename = Renamer(dict.fromkeys(name for row in rows for name in row.data), None, source)
+    rename = Renamer((row.data for row in rows), None, source)
     samples = [_sample(row, rename, source, against if sides else None) for row in rows]
     tie = "tie" if sides == ("a", "b") or any(row.label == "tie" for row in rows) else 0.0
 

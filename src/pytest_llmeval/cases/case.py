@@ -12,7 +12,8 @@ from pytest_llmeval.files import digest, plain, snapshot
 FIELDS = ("id", "input", "expected", "context", "criteria", "metadata", "must_pass")
 # An `output` column is what gets tested, not part of the specification.
 _UNSPECIFIED = ("id", "must_pass", "output")
-_ANSWERS = ("__expected", "outputs", "reference_outputs")  # other tools' columns that hold one
+# Other tools' columns that hold the answer.
+_ANSWERS = ("__expected", "outputs", "reference_outputs", "expectations")
 _MAX_LABEL = 100
 ROW = (dict, Mapping)  # dict first, since that test is far quicker
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -120,10 +121,14 @@ def to_case(
         problem = f'a case is an object such as {{"input": "..."}}, not {type(row).__name__}.'
         raise InputError(problem, source, line)
     if row.get("input") is None:
+        if "input" in row:
+            column = next(
+                (name for name, ours in (aliases or {}).items() if ours == "input"), "input"
+            )
+            problem = f"the case's {column!r} is blank. Fill it in, or remove the row."
+            raise InputError(problem, source, line)
         found = ", ".join(map(str, row)) or "none"
         problem = f"the case has no 'input' (its columns: {found}). Add one"
-        if "input" in row:
-            raise InputError(f"{problem}.", source, line)
         raise UnmappedColumn(f"{problem}, or name it with", "input", "NAME", source, line)
     name, metadata, must_pass = row.get("id"), row.get("metadata"), row.get("must_pass")
     if isinstance(name, float) and name.is_integer():

@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from pytest_llmeval.cases import promptfoo
+from pytest_llmeval.cases import layouts, promptfoo, sheets
 from pytest_llmeval.cases.case import ROW, Case, to_case
-from pytest_llmeval.cases.columns import Columns, Renamer
+from pytest_llmeval.cases.columns import Columns, Renamer, is_input
 from pytest_llmeval.cases.query import Query
 from pytest_llmeval.cases.readers import READERS, Rows
 from pytest_llmeval.errors import InputError, suggestion
@@ -26,21 +26,36 @@ class Dataset:
     name: str  # such as "support@v2"
     path: Path | None
     cases: list[Case]
+    doubtful: str | None = None  # a column taken for `expected` that may be an old answer
+
+    def notes(self) -> list[str]:
+        if self.doubtful is None:
+            return []
+        return [
+            f"{self.name}: {self.doubtful!r} is taken as the right answer. If it is, say so with "
+            f'columns={{"expected": "{self.doubtful}"}}. If it is only what an application said, '
+            'use columns={"expected": None}.'
+        ]
 
 
 def load(source: Source, root: Path, near: Path | None = None, columns: Columns = None) -> Dataset:
     """A relative path starts at `root`, or else at `near`, the folder of the test."""
     if isinstance(source, str | os.PathLike):
+        file, _, sheet = os.fspath(source).rpartition("#")
+        if file and Path(source).suffix.lower() not in READERS:
+            name, path = locate(file, root, near)
+            if path.suffix.lower() not in sheets.SUFFIXES:
+                raise InputError(f"is no workbook, and has no sheets. Remove '#{sheet}'.", path)
+            return _dataset(f"{name}#{sheet}", sheets.read_workbook(path, sheet), path, columns)
         name, path = locate(os.fspath(source), root, near)
-        return Dataset(name, path, cases_of(READERS[path.suffix.lower()](path), path, columns))
+        return _dataset(name, READERS[path.suffix.lower()](path), path, columns)
     if isinstance(source, Query):
-        rows = enumerate(source.rows(root), 1)
-        return Dataset("query", None, cases_of(rows, "the query's rows", columns))
+        return _dataset("query", enumerate(source.rows(root), 1), "the query's rows", columns)
     if type(source).__name__.endswith("DatasetDict"):
         raise InputError('a dataset with splits needs one chosen, as in dataset["test"].')
     if not isinstance(source := _frame_rows(source), Iterable) or isinstance(source, dict):
         raise InputError(f"a dataset is a name, a path or a list of dicts, not {source!r:.60}.")
-    return Dataset("inline", None, cases_of(enumerate(source, 1), "the inline dataset", columns))
+    return _dataset("inline", enumerate(source, 1), "the inline dataset", columns)
 
 
 def locate(source: str, root: Path, near: Path | None = None) -> tuple[str, Path]:
@@ -115,13 +130,42 @@ def _frame_rows(frame: Any) -> Any:
 
 
 def cases_of(rows: Rows, source: Path | str, columns: Columns) -> list[Case]:
+    return _dataset("", rows, source, columns).cases
+
+
+def renamer_for(rows: Rows, source: Path | str, columns: Columns) -> Renamer:
+    return Renamer((row for _, row in _flattened(rows, source, columns)[0]), columns, source)
+
+
+def _flattened(
+    rows: Rows, source: Path | str, columns: Columns
+) -> tuple[list[tuple[int, Any]], bool]:
+    """The rows with a value to a column, and whether they are promptfoo's."""
     listed = list(rows)
+    mapped = columns.items() if isinstance(columns, ROW) else ()
+    named = {str(name).partition(".")[0] for pair in mapped for name in pair}
+    names = {name for _, row in listed if isinstance(row, ROW) for name in row}
+    only_vars = "vars" in names - named and not any(map(is_input, names))
+    theirs = only_vars or promptfoo.is_promptfoo(names)
+    flat: list[tuple[int, Any]] = []
+    for line, row in listed:
+        try:
+            if not isinstance(row, ROW):
+                flat.append((line, row))
+            elif theirs:
+                flat += ((line, test) for test in promptfoo.tests(row))
+            else:
+                flat.append((line, layouts.flattened(dict(row), named)))
+        except (ValueError, TypeError) as error:
+            raise InputError(str(error), source, line) from None
+    return flat, theirs
+
+
+def _dataset(name: str, rows: Rows, source: Path | str, columns: Columns) -> Dataset:
+    listed, theirs = _flattened(rows, source, columns)
     if not listed:
         raise InputError("the dataset is empty. Add at least one case.", source)
-    if theirs := promptfoo.is_promptfoo(names := _names(listed)):
-        listed = [(line, _from_promptfoo(row, source, line)) for line, row in listed]
-        names = _names(listed)
-    rename = Renamer(names, columns, source)
+    rename = Renamer((row for _, row in listed), columns, source)
     cases: dict[str, Case] = {}
     fingerprints: dict[tuple[str, str], Case] = {}
     for line, given in listed:
@@ -143,18 +187,5 @@ def cases_of(rows: Rows, source: Path | str, columns: Columns) -> list[Case]:
         raise InputError(
             f"{same}, as on line {first.line}. Give each case its own id.", source, line
         )
-    return list(cases.values())
-
-
-def _names(rows: list[tuple[int, object]]) -> dict[object, None]:
-    return {name: None for _, row in rows if isinstance(row, ROW) for name in row}
-
-
-def _from_promptfoo(row: object, source: Path | str, line: int) -> object:
-    if not isinstance(row, Mapping):
-        return row
-    try:
-        promptfoo.checks(row := promptfoo.flattened(row))
-    except (ValueError, TypeError) as error:
-        raise InputError(str(error), source, line) from None
-    return row
+    path = source if isinstance(source, Path) else None
+    return Dataset(name, path, list(cases.values()), rename.doubtful())

@@ -10,8 +10,8 @@ from typing import Any
 from filelock import FileLock
 
 from pytest_llmeval.cases.case import Case
-from pytest_llmeval.cases.columns import Columns, Renamer
-from pytest_llmeval.cases.datasets import load, locate, single_files, versions
+from pytest_llmeval.cases.columns import Columns
+from pytest_llmeval.cases.datasets import load, locate, renamer_for, single_files, versions
 from pytest_llmeval.cases.readers import READERS, is_jsonl
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import read_text, to_json, unwritable, write_atomic
@@ -63,8 +63,7 @@ def extend(
     """
     current = newest(name, root)
     old = [row for _, row in READERS[current.suffix.lower()](current)] if current else []
-    names = dict.fromkeys(key for row in old if isinstance(row, dict) for key in row)
-    own = Renamer(names, columns, current).own_names() if current and old else {}
+    own = renamer_for(enumerate(old, 1), current, columns).own_names() if current and old else {}
     rows = [{own.get(key, key): value for key, value in row.items()} for row in rows]
     before = load(old, root, columns=columns).cases if old else []
     after = load(old + rows, root, columns=columns).cases

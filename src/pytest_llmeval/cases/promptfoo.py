@@ -1,13 +1,15 @@
 """promptfoo's assertions, in `__expected` columns or under `assert`, as declared metrics."""
 
 import csv
+import itertools
+import math
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import as_text
+from pytest_llmeval.files import as_text, digest
 
 Entry = dict[str, Any]  # a metric as a YAML eval declares it
 _TEXT = {
@@ -22,7 +24,7 @@ _GRADED: dict[str, tuple[str, dict[str, Any], float]] = {
     "rouge-n": ("rouge", {"kind": 1}, 0.75),
     "rouge-l": ("rouge", {}, 0.75),
     "bleu": ("bleu", {}, 0.5),
-    "similar": ("similar", {}, 0.8),
+    "similar": ("similar", {}, 0.75),
     "similar:cosine": ("similar", {}, 0.75),
 }
 _JUDGED = {
@@ -30,6 +32,16 @@ _JUDGED = {
     "context-faithfulness": "faithfulness",
     "context-relevance": "context_relevance",
 }
+# In a CSV file it has other defaults than in YAML.
+_CELL_THRESHOLDS = {"similar": 0.8, **dict.fromkeys(_JUDGED, 0.75)}
+# Its graders give a score beside the verdict. Here the score holds both: a pass starts at 5.
+_SCALE = {
+    **{point: f"Does not meet the rubric, and gets {point}0% right" for point in range(1, 5)},
+    **{point: f"Meets the rubric, and gets {point}0% right" for point in range(5, 10)},
+    0: "Does not meet the rubric at all",
+    10: "Meets the rubric in full",
+}
+MAX_COMBINATIONS = 10_000  # of one test's variables
 _PLAIN = {"is-xml": "is_xml", "is-sql": "is_sql", "is-refusal": "is_refusal"}
 _RUBRICS = ("llm-rubric", "grade", "g-eval", "model-graded-closedqa")
 _FACTS = ("factuality", "model-graded-factuality")
@@ -58,7 +70,28 @@ def _is_check(name: object) -> bool:
     return isinstance(name, str) and name.startswith("__expected")
 
 
-def flattened(row: Mapping[str, Any]) -> dict[str, Any]:
+def tests(row: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A flat row for each combination of the lists of texts in `vars`. Raises ValueError."""
+    given, options = row.get("vars"), row.get("options")
+    lists = {}
+    if isinstance(given, dict) and not (
+        isinstance(options, dict) and options.get("disableVarExpansion")
+    ):
+        lists = {k: v for k, v in given.items() if isinstance(v, list) and v and type(v[0]) is str}
+    if math.prod(map(len, lists.values())) > MAX_COMBINATIONS:
+        raise ValueError(f"its variables make over {MAX_COMBINATIONS:,} cases. Split the test.")
+    found = []
+    for values in itertools.product(*lists.values()):
+        chosen = dict(zip(lists, values, strict=True))
+        flat = _flattened({**row, "vars": row["vars"] | chosen} if chosen else row)
+        if chosen and flat.get("id") is not None and "id" not in chosen:
+            flat["id"] = f"{flat['id']}-{digest(chosen, 8)}"
+        checks(flat)
+        found.append(flat)
+    return found
+
+
+def _flattened(row: Mapping[str, Any]) -> dict[str, Any]:
     """A test's variables as columns, with its metadata and any given output under our names."""
     flat = dict(row)
     if isinstance(flat.get("vars"), dict):
@@ -100,6 +133,7 @@ def checks(row: Mapping[str, Any]) -> list[Entry]:
             else:
                 kind, limit, value = match[1], match[2], (match[3] or "").strip() or None
             limit = row.get(f"__config:{name}:threshold") or limit
+            limit = limit or _CELL_THRESHOLDS.get(kind.removeprefix("not-"))
             found.append({"type": kind, "value": value, "threshold": limit})
     if not isinstance(given := row.get("assert") or [], list):
         raise ValueError("'assert' must be a list of assertions. Correct it.")
@@ -143,7 +177,7 @@ def _number(value: object) -> float:
 
 
 def _entry(kind: str, value: object, limit: float | None) -> Entry | None:
-    if kind in (*_GRADED, *_JUDGED) and limit is not None and limit > 1:
+    if kind in (*_GRADED, *_JUDGED, *_RUBRICS) and limit is not None and limit > 1:
         raise ValueError(f"the threshold of {kind} is over 1. Lower it.")
     if kind in ("is-json", "contains-json"):
         name = "contains_json" if kind != "is-json" else "json_schema" if value else "is_json"
@@ -155,7 +189,7 @@ def _entry(kind: str, value: object, limit: float | None) -> Entry | None:
     if value is None and kind in _PLAIN:
         return {_PLAIN[kind]: {}}
     if value is None and kind in _JUDGED:
-        return {_JUDGED[kind]: {"threshold": 0.75 if limit is None else limit}}
+        return {_JUDGED[kind]: {"threshold": 0.5 if limit is None else limit}}
     return None if value in (None, "", []) else _entry_with_value(kind, value, limit)
 
 
@@ -173,7 +207,11 @@ def _entry_with_value(kind: str, value: object, limit: float | None) -> Entry | 
     if kind in _FACTS:
         return {"correctness": {"reference": value}}
     if kind in _RUBRICS and isinstance(value, str):
-        return {"rubric": {"text": value}}
+        limit = 0.7 if kind == "g-eval" and limit is None else limit
+        if not limit or kind == "model-graded-closedqa":  # which has no score
+            return {"rubric": {"text": value}}
+        least = limit if kind == "g-eval" else max(limit, 0.5)
+        return {"rubric": {"text": value, "scale": _SCALE, "threshold": least}}
     if kind == "regex":
         return {"matches": {"pattern": _pattern(as_text(value))}}
     if kind == "levenshtein":

@@ -4,13 +4,11 @@ import os
 import re
 from contextlib import closing
 from dataclasses import dataclass, field
-from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from pytest_llmeval.cases.tables import cell_value
+from pytest_llmeval.cases.tables import cell_value, typed
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import plain
 
 
 @dataclass(frozen=True)
@@ -94,8 +92,4 @@ def _value(column: str, value: object) -> object:
     """What JSONL can hold, so that freezing a query changes no case."""
     if isinstance(value, str):
         return cell_value(column, value) if value.strip() else value
-    if isinstance(value, Decimal) and value.is_finite():
-        if value == int(value):
-            return int(value)
-        return float(value) if Decimal(str(float(value))) == value else str(value)
-    return plain(value)
+    return typed(value)

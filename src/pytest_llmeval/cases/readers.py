@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from pytest_llmeval.cases import layouts, sheets
+from pytest_llmeval.cases.parquet import read_parquet
 from pytest_llmeval.cases.tables import read_table
 from pytest_llmeval.documents import Yaml, parse_json, too_deep
 from pytest_llmeval.errors import InputError
@@ -24,6 +26,13 @@ _LIST_KEYS = (
     "items",
     "records",
 )
+# Dropped in silence, these would leave a weaker eval.
+_UNREAD = {
+    "defaultTest": "'defaultTest' is not read. Pass its checks to score(), and remove it.",
+    "scenarios": "'scenarios' is not read. Write them under 'tests', where a list in 'vars' "
+    "gives a case for each of its values.",
+    "evaluators": layouts.EVALUATORS,
+}
 
 
 def read_json(path: Path) -> Rows:
@@ -89,15 +98,13 @@ def _listed(data: Any, path: Path) -> tuple[list[object], str | None]:
     """A file's list of cases, and the key under which it stands, if any."""
     if isinstance(data, list):
         return data, None
+    for key, problem in _UNREAD.items():
+        if isinstance(data, dict) and data.get(key):
+            raise InputError(problem, path)
     keys = [k for k in _LIST_KEYS if isinstance(data, dict) and isinstance(data.get(k), list)]
     if len(keys) != 1:
         problem = "must hold a list of cases, at its top or under the key 'cases'."
         raise InputError(problem, path, 1)
-    # Dropped in silence, promptfoo's checks for all tests would leave a weaker eval.
-    if data.get("defaultTest"):
-        raise InputError(
-            "'defaultTest' is not read. Pass its checks to score(), and remove it.", path
-        )
     return data[keys[0]], keys[0]
 
 
@@ -109,4 +116,6 @@ READERS: dict[str, Callable[[Path], Rows]] = {
     ".yml": read_yaml,
     ".csv": read_table,
     ".tsv": read_table,
+    **dict.fromkeys(sheets.SUFFIXES, sheets.read_workbook),
+    ".parquet": read_parquet,
 }

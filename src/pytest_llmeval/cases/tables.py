@@ -5,7 +5,9 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 
@@ -13,9 +15,10 @@ from pytest_llmeval.cases.columns import USUAL, is_known, spelling
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import MAX_DEPTH, plain, read_text
 
-_HEAD_ROWS = 20  # in which the header is looked for
+HEAD_ROWS = 20  # in which the header is looked for
+# For the formats that are compressed, where a small file may hold any amount.
+MAX_UNPACKED, MAX_CELLS = 256 << 20, 10_000_000
 _TEXTS = {"id", "input", "output", "actual_output", *USUAL["input"][0], *USUAL["input"][2]}
-_LISTS = {"context", "metadata", "ground_truths", "answers", *USUAL["context"][0]}
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 Records = Iterator[tuple[int, list[str]]]
 
@@ -34,9 +37,7 @@ def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, object]]]:
     padded = any(cell.startswith(" ") for cell in cells[1:])  # typed as "a, b"
     records = _records(text, path, delimiter, padded, strict=True)
     header = next((cells for line, cells in records if line == start), [])
-    names = [cell.strip() for cell in header]
-    for name in (name for name in names if name and names.count(name) > 1):
-        raise InputError(f"the column {name!r} is there twice. Rename one.", path, start)
+    names = column_names(header, path, start)
     needed = max((at + 1 for at, name in enumerate(names) if name), default=0)
     trimmed = padded or any(cell != cell.strip() for cell in header[:-1])
     for line, cells in records:
@@ -51,13 +52,23 @@ def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, object]]]:
             )
         if cells == header:  # files were joined
             continue
-        row = {}
-        for at, (name, cell) in enumerate(zip(names, cells, strict=False)):
-            cell = cell.strip() if trimmed else cell
-            # An unnamed first column of numbers is a data frame's index.
-            if name or (cell.strip() and (at or not cell.isdigit())):
-                row[name or f"column_{at + 1}"] = cell_value(name, cell)
-        yield line, row
+        yield line, row_of(names, [cell.strip() for cell in cells] if trimmed else cells)
+
+
+def column_names(header: list[str], path: Path, line: int | None = None) -> list[str]:
+    names = [cell.strip() for cell in header]
+    for name in (name for name, uses in Counter(names).items() if name and uses > 1):
+        raise InputError(f"the column {name!r} is there twice. Rename one.", path, line)
+    return names
+
+
+def row_of(names: list[str], cells: list[str]) -> dict[str, object]:
+    return {
+        name or f"column_{at + 1}": cell_value(name, cell)
+        for at, (name, cell) in enumerate(zip(names, cells, strict=False))
+        # An unnamed first column of numbers is a data frame's index.
+        if name or (cell.strip() and (at or not cell.isdigit()))
+    }
 
 
 def _header(text: str, path: Path) -> tuple[str, int, list[str]]:
@@ -65,7 +76,7 @@ def _header(text: str, path: Path) -> tuple[str, int, list[str]]:
     best: tuple[tuple[bool, bool, int], tuple[str, int, list[str]]] | None = None
     for delimiter in "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|":
         widest = 0
-        for line, cells in islice(_records(text[:65536], path, delimiter), _HEAD_ROWS):
+        for line, cells in islice(_records(text[:65536], path, delimiter), HEAD_ROWS):
             filled = [cell.strip(' "') for cell in cells if cell.strip()]
             if len(filled) <= widest:
                 continue
@@ -116,7 +127,7 @@ def _is_unquoted(text: str, delimiter: str) -> bool:
 
 
 def cell_value(column: str, cell: str) -> object:
-    """Text stays text, so that 007 is not 7. A JSON array or object is read."""
+    """Text stays text, so that 007 is not 7. An array or object, in JSON or Python, is read."""
     if not (text := cell.strip()):
         return None
     if text[0] not in "[{" or text[-1] not in "]}":
@@ -124,19 +135,31 @@ def cell_value(column: str, cell: str) -> object:
     try:
         value = json.loads(text, parse_constant=lambda _: None)
     except (ValueError, RecursionError):
-        return _python_value(cell) if spelling(column) in _LISTS else cell
-    if spelling(column) in _TEXTS and not _is_chat(value):
+        value = _python_value(cell)
+    named_values = spelling(column) == "inputs" and isinstance(value, dict)
+    if spelling(column) in _TEXTS and not (is_chat(value) or named_values):
         return cell
     return plain(value) if len(text) > MAX_DEPTH else value
 
 
-def _is_chat(value: list[object] | dict[str, object]) -> bool:
+def typed(value: object) -> object:
+    """A database's or data frame's value, as JSONL can hold it."""
+    if isinstance(value, Decimal) and value.is_finite():
+        if value == int(value):
+            return int(value)
+        return float(value) if Decimal(str(float(value))) == value else str(value)
+    return plain(value)
+
+
+def is_chat(value: object) -> bool:
+    if not isinstance(value, list):
+        return False
     return bool(value) and all(isinstance(item, dict) and "role" in item for item in value)
 
 
 def _python_value(cell: str) -> object:
     """A list or dict as pandas writes one."""
-    if not re.match(r"""\s*[\[{]['"]""", cell):
+    if not re.match(r"""[\s\[{(]+['"]""", cell):
         return cell
     try:
         # numpy puts no commas between texts, and Python would join them into one.

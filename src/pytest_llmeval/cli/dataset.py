@@ -80,6 +80,8 @@ def validate(
         said = ", ".join(f"{name} (from {own[name]})" if name in own else name for name in names)
         name = source if dataset.name.startswith("../") else dataset.name
         typer.echo(f"{name}: {count(len(dataset.cases), 'case')} with {said}")
+        for note in dataset.notes():
+            typer.secho(f"note: {note}", fg="yellow", err=True)
     if json and not failed:
         print_json(rows)
     raise typer.Exit(2 if failed else 0)

@@ -115,6 +115,9 @@ class Collector:
             if len(chosen[name]) < len(test.info.cases):
                 test.info.selected = [case for case in test.info.cases if case in chosen[name]]
 
+    def notes(self) -> list[str]:
+        return [note for dataset in self._datasets.values() for note in dataset.notes()]
+
     def _dataset(self, source: Any, near: Path, columns: dict[str, str] | None) -> Dataset:
         # An iterator can be read only once, and several tests may share its marker.
         key = (source, near) if isinstance(source, str | Path) else id(source), repr(columns)

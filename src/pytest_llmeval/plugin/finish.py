@@ -57,7 +57,9 @@ class Finish:
         if run.started and run.worker:
             extra_trials.gather(run)
             output = self.config.workeroutput  # type: ignore[attr-defined]
-            output.update(llmeval_notes=run.notes, llmeval_hazard=run.hazard)
+            output.update(
+                llmeval_notes=run.collector.notes() + run.notes, llmeval_hazard=run.hazard
+            )
             try:
                 run.log.write_header(self.report)
             except InputError as error:
@@ -168,7 +170,8 @@ class Finish:
         ]
 
     def _hints(self) -> list[str]:
-        run, hints = self.run, list(dict.fromkeys(self.run.notes))
+        run = self.run
+        hints = list(dict.fromkeys(run.collector.notes() + run.notes))
         hints += run.open_gateway().dispatcher.remarks() if run.results else []
         if run.hazard:
             hints.append(
