@@ -108,6 +108,13 @@ def test_a_sheet_is_chosen_by_name_where_several_hold_cases(tmp_path):
     assert rows(workbook(tmp_path, hide, **sheets)) == ROWS
 
 
+def test_letter_case_and_stray_spaces_change_no_case(tmp_path):
+    clean = rows(workbook(tmp_path, A=[["input", "topic"], ["a b", "  def f():\n    pass"]]))
+    path = workbook(tmp_path, A=[["INPUT", "Topic"], [" a b\xa0", "  def f():\n    pass"]])
+    assert rows(path) == clean
+    assert load(path, tmp_path).cases[0]["Topic"] == "  def f():\n    pass"
+
+
 def test_merged_cells(tmp_path):
     table = [["topic", "input"], ["tax", "a"], [None, "b"], [None, "c"]]
     path = workbook(tmp_path, lambda book: book["A"].merge_cells("A2:A3"), A=table)

@@ -140,6 +140,13 @@ class Renamer:
                 found += names
         return found
 
+    def lower_the_rest(self) -> None:
+        """Give each other column its name in lower case, unless another has that."""
+        taken = {name for names in self._sources.values() for name in names}
+        for name in self._names:
+            if name not in taken and (lower := name.lower()) not in (*self._names, *OURS):
+                self._sources.setdefault(lower, [name])
+
     def doubtful(self) -> str | None:
         """The column that was taken for the reference, if it may as well be an old answer."""
         name = next(iter(self._sources.get("expected", ())), "")

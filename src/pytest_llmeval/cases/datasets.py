@@ -166,6 +166,9 @@ def _dataset(name: str, rows: Rows, source: Path | str, columns: Columns) -> Dat
     if not listed:
         raise InputError("the dataset is empty. Add at least one case.", source)
     rename = Renamer((row for _, row in listed), columns, source)
+    path = source if isinstance(source, Path) else None
+    if path and path.suffix.lower() in sheets.SUFFIXES and not theirs:
+        rename.lower_the_rest()
     cases: dict[str, Case] = {}
     fingerprints: dict[tuple[str, str], Case] = {}
     for line, given in listed:
@@ -187,5 +190,4 @@ def _dataset(name: str, rows: Rows, source: Path | str, columns: Columns) -> Dat
         raise InputError(
             f"{same}, as on line {first.line}. Give each case its own id.", source, line
         )
-    path = source if isinstance(source, Path) else None
     return Dataset(name, path, list(cases.values()), rename.doubtful())

@@ -183,7 +183,8 @@ def _texts(row: list[Any], path: Path, line: int) -> list[str]:
 def _text(cell: Any) -> str:
     match cell:
         case str():
-            return cell.replace("\r\n", "\n")
+            # A spreadsheet does not show spaces around a value. Several lines may be code.
+            return cell.replace("\r\n", "\n") if "\n" in cell.strip() else cell.strip()
         case bool():
             return str(cell).upper()
         case int() | float():
