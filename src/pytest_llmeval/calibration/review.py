@@ -23,9 +23,10 @@ from pytest_llmeval.runs.labels import (
     can_label,
     find_label,
     first_verdict,
+    is_pass,
     key_of,
 )
-from pytest_llmeval.runs.records import MetricScore, Result, awaits_review
+from pytest_llmeval.runs.records import MetricScore, Result, awaits_review, oriented
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.sources import git
 
@@ -157,14 +158,14 @@ def _answered(drawn: list[Item], labels: Labels) -> dict[str, bool]:
     said, size = [], 0
     for place, item in enumerate(drawn, 1):
         if label := find_label(labels, item.result, item.score.metric):
-            said.append((item.result.case, label.value >= item.score.threshold))
+            said.append((item.result.case, is_pass(label, item.score)))
             if label.sampled and label.seed == item.seed and len(said) >= MIN_ANSWERED * place:
                 size = len(said)
     return dict(said[:size])
 
 
 def save_label(root: Path, item: Item, value: float, by: str, note: str = "") -> Label:
-    """`value` runs from 0 to 1."""
+    """`value` runs from 0 to 1: from fail to pass, or along the item's scale."""
     if not 0 <= value <= 1:
         raise InputError(f"a label's value is from 0 to 1, not {value!r}.")
     result, judged = item.result, as_judged(item.score)
@@ -174,7 +175,7 @@ def save_label(root: Path, item: Item, value: float, by: str, note: str = "") ->
         result.case,
         judged.metric,
         result.output,
-        float(value),
+        oriented(float(value), judged.higher_is_better or not item.scale),
         by=by,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         note=Masker(load_policy(root).policy.mask).text(note),
@@ -182,12 +183,12 @@ def save_label(root: Path, item: Item, value: float, by: str, note: str = "") ->
         input=result.input,
         expected=result.expected,
         context=fields.pop("context", None),
-        judged=judged.value,
+        judged=None if judged.value is None else judged.quality,
         sampled=item.sampled,
         seed=item.seed,
         confidence=judged.confidence,
         first=first_verdict(judged),
-        threshold=judged.threshold,
+        threshold=oriented(judged.threshold, judged.higher_is_better),
         fields=fields,
         given=result.given,
         part=judged.part,

@@ -20,8 +20,8 @@ from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.metrics.scoring import score_all
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.runs.calibrations import Calibration
-from pytest_llmeval.runs.labels import first_verdict
-from pytest_llmeval.runs.records import MetricScore, Usage, total
+from pytest_llmeval.runs.labels import LABELS, first_verdict
+from pytest_llmeval.runs.records import MetricScore, Usage, oriented, total
 from pytest_llmeval.runtime.context import Trial, own_trial
 from pytest_llmeval.runtime.deadlines import Deadline
 
@@ -49,24 +49,29 @@ def calibrate_metric(
     samples = [_sample(row, rename, source, against if sides else None) for row in rows]
     tie = "tie" if sides == ("a", "b") or any(row.label == "tie" for row in rows) else 0.0
 
+    # A file's ratings run as the metric's values do. In our own labels, 1 is the best.
+    rising = metric.higher_is_better or source == LABELS
+    threshold = oriented(metric.threshold, metric.higher_is_better)
+
     def in_labels_terms(value: float | None, passed: bool | None = None) -> Value:
         if value is None:
             return None
         if sides:
             return tie if value == 0.5 else sides[value < 0.5]
         if kind.scale:
-            return kind.scale[0] + value * (kind.scale[1] - kind.scale[0])
-        return float(value >= metric.threshold if passed is None else passed)
+            return kind.scale[0] + oriented(value, rising) * (kind.scale[1] - kind.scale[0])
+        return float(value >= threshold if passed is None else passed)
 
     with Gateway(root, policy) as gateway:
         judged = _judge_all(gateway, metric, samples, policy.concurrency or CONCURRENCY)
     for row, (score, _) in zip(rows, judged, strict=True):
-        row.verdict = in_labels_terms(score.value, score.outcome == "pass")
+        quality = None if score.value is None else score.quality
+        row.verdict = in_labels_terms(quality, score.outcome == "pass")
         row.confidence, row.reason = score.confidence, gateway.masker.text(score.reason)
         if first := first_verdict(score):
             row.first = in_labels_terms(first[0]), first[1]
     if kind.scale == (0, 1) and options.pass_at is None:
-        options = replace(options, pass_at=metric.threshold)
+        options = replace(options, pass_at=oriented(threshold, rising))
     elif kind.binary:
         options = replace(options, pass_at=None)
     found = calibrate(rows, metric.name, source, replace(options, scale=kind.scale))

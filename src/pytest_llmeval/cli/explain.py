@@ -46,7 +46,7 @@ def explain(
 
     def worst_first(result: "Result") -> tuple[bool, int, float]:
         bad = sum(score.outcome in ("miss", "error") for score in scores(result))
-        return result.status == "ran", -bad, sum(score.value or 0 for score in scores(result))
+        return result.status == "ran", -bad, sum(score.quality for score in scores(result))
 
     base = run.gate.base_ref or run.gate.base
     found, baselines = [], load_reference(root, load_policy(root), base).baselines

@@ -13,7 +13,7 @@ from pytest_llmeval.gate.alignment import SLACK
 from pytest_llmeval.gate.alpha_spending import look_at, share_out
 from pytest_llmeval.gate.paired import Paired, Rows, values_of
 from pytest_llmeval.gate.statistics import Trials
-from pytest_llmeval.runs.records import Record
+from pytest_llmeval.runs.records import Record, oriented
 from pytest_llmeval.runs.report import Report, short_name
 from pytest_llmeval.runs.verdict import Comparison
 from pytest_llmeval.runs.wording import count, label, points, some
@@ -38,9 +38,15 @@ class Variant:
     def has(self, test: str, metric: str) -> bool:
         return test in self.tests and metric in self.tests[test].cells
 
-    def cells(self, test: str, metric: str) -> Trials:
+    def higher_is_better(self, test: str, metric: str) -> bool:
+        return metric not in self.tests[test].lower_is_better
+
+    def cells(self, test: str, metric: str, higher_is_better: bool) -> Trials:
+        """On a scale where 1 is the best by this direction, which may not be the run's own."""
         columns = self.tests[test]
-        return np.frombuffer(columns.cells[metric], np.float64).reshape(-1, columns.trials)
+        cells = np.frombuffer(columns.cells[metric], np.float64).reshape(-1, columns.trials)
+        same = higher_is_better == self.higher_is_better(test, metric)
+        return cells if same else np.where(cells < 0, cells, 1 - cells)
 
     def by_model(self) -> "dict[str, Variant]":
         """A run of tests with `models=[...]`, as a variant for each model."""
@@ -77,13 +83,14 @@ class Cell(Record, omit_defaults=False):
     why: str = ""
     broke: int = 0
     fixed: int = 0
-    moves: list[Move] = []  # the largest falls, then the largest rises
+    moves: list[Move] = []  # the largest losses, then the largest gains
 
 
 class Row(Record):
     test: str
     metric: str
     cells: list[Cell | None]  # one for each variant
+    higher_is_better: bool = True  # as the last variant has it
 
 
 class VariantSummary(Record):
@@ -122,9 +129,10 @@ def compare(variants: list[Variant], gate: Gate, most: int | None = None) -> Run
     share = share_out(pairs, len(gate.slices), budgets)[0]
     rows = []
     for test, metric in sorted(names, key=lambda name: name[0]):
-        check = _MetricCheck(test, metric, gate, share, most)
+        rising = [v.higher_is_better(test, metric) for v in variants if v.has(test, metric)][-1]
+        check = _MetricCheck(test, metric, rising, gate, share, most)
         cells = [check.cell(first, v) if v.has(test, metric) else None for v in variants]
-        rows.append(Row(test, metric, cells))
+        rows.append(Row(test, metric, cells, rising))
     tests = sorted({test for variant in variants for test in variant.tests})
     usage = {t: [v.tests[t].usage if t in v.tests else None for v in variants] for t in tests}
     notes = list(_notes(variants, rows))
@@ -137,6 +145,7 @@ class _MetricCheck:
 
     test: str
     metric: str
+    higher_is_better: bool
     gate: Gate
     share: float  # of the false alarms
     most: int | None
@@ -151,11 +160,11 @@ class _MetricCheck:
         paired, made = self._compare(against, variant)
         own = own or made
         cell = Cell(columns.test, own.now, own.scored, own.cases, own.trials, made.paired)
-        if made.change is None or made.tolerance is None:
+        if made.gain is None or made.tolerance is None:
             return cell
         cell.change, cell.interval = made.change, made.interval
-        # The gate asks only whether a score fell, so a rise is put to it the other way round.
-        if rose := made.change > made.tolerance + SLACK:
+        # The gate asks only whether a score got worse, so a gain is put to it the other way round.
+        if rose := made.gain > made.tolerance + SLACK:
             _, made = self._compare(variant, first)
         cell.p_value, cell.why = made.p_value, f"{first.name if rose else variant.name} {made.why}"
         if made.standing == "pass":
@@ -170,21 +179,24 @@ class _MetricCheck:
         for rows in moved:
             sizes = np.abs(paired.after[rows] - paired.before[rows])
             largest = paired.means(rows[np.argsort(-sizes, kind="stable")][: self.most])
-            cell.moves += [Move(columns.ids[row], before, after) for row, before, after in largest]
+            cell.moves += [
+                Move(columns.ids[row], *(oriented(mean, self.higher_is_better) for mean in means))
+                for row, *means in largest
+            ]
         return cell
 
     def _compare(self, old: Variant | None, new: Variant) -> tuple[Paired, Comparison]:
         test, metric, gate = self.test, self.metric, self.gate
-        cells = new.cells(test, metric)
+        cells = new.cells(test, metric, self.higher_is_better)
         earlier = np.full((len(cells), old.tests[test].trials if old else 1), np.nan)
         if old:
             theirs, ours = _shared_rows(old.tests[test], new.tests[test])
-            earlier[ours] = values_of(old.cells(test, metric)[theirs])
+            earlier[ours] = values_of(old.cells(test, metric, self.higher_is_better)[theirs])
         look = look_at(cells.shape[1], gate.trials, gate.false_alarms, fixed=bool(new.run.trials))
         if not look.alpha:  # it ran under a policy with other trials
             look = look_at(cells.shape[1], gate.trials, gate.false_alarms, fixed=True)
         look = replace(look.share(self.share), can_rerun=False)
-        paired = Paired(test, metric, earlier, cells)
+        paired = Paired(test, metric, earlier, cells, self.higher_is_better)
         return paired, paired.comparison(gate.limits(test, metric).tolerance, look, gate.evidence)
 
 
@@ -210,7 +222,8 @@ def _summaries(variants: list[Variant], rows: list[Row]) -> list[VariantSummary]
     summaries = []
     for n, variant in enumerate(variants):
         used = [each for test, each in variant.tests.items() if test in tests or each.shared]
-        totals = totals_of(used, (cell.score for row in shared if (cell := row.cells[n])))
+        cells = ((row.cells[n], row.higher_is_better) for row in shared)
+        totals = totals_of(used, (oriented(c.score or 0, rising) for c, rising in cells if c))
         summaries.append(VariantSummary(variant.name, variant.run.run, variant.label, totals))
     return summaries
 

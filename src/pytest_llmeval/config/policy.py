@@ -44,14 +44,19 @@ class Gate(Section, frozen=True):
     calibration_days: Annotated[int, Meta(ge=0)] = 90  # an older calibration is flagged
     metrics: dict[str, Rule] = {}
 
-    def limits(self, test: str, name: str) -> "Limits":
-        """The rules for one metric or budget of one test. The most specific key wins."""
+    def limits(self, test: str, name: str, higher_is_better: bool = True) -> "Limits":
+        """The rules for one metric or budget of one test. The most specific key wins.
+
+        The floor is on a scale where 1 is the best, as a rule for `*` already gives it.
+        """
         floor, tolerance, ceiling, min_kappa = None, self.tolerance, None, None
         max_rise = DEFAULT_COST_RISE if name == "cost" else None
         for key in sorted(self.metrics, key=_specificity):
             if applies(key, test, name):
                 rule = self.metrics[key]
-                floor = floor if rule.floor is None else rule.floor
+                if rule.floor is not None:
+                    as_given = higher_is_better or key.endswith("*")
+                    floor = rule.floor if as_given else round(1 - rule.floor, 12)
                 tolerance = tolerance if rule.tolerance is None else rule.tolerance
                 ceiling = ceiling if rule.ceiling is None else rule.ceiling
                 max_rise = max_rise if rule.max_rise is UNSET else rule.max_rise
@@ -166,8 +171,8 @@ def parse_policy(data: bytes, path: Path | str) -> PolicyFile:
             raise document.error("min_kappa is for one judged metric. Name it.", *place)
         if not is_budget and (rule.ceiling is not None or rule.max_rise is not UNSET):
             raise document.error(
-                f"{name!r} is no budget, so it takes floor and tolerance: a higher score is "
-                f"always better. For a budget: {suggestion(name, BUDGETS)}",
+                f"{name!r} is no budget, so it takes floor and tolerance. Where lower is better, "
+                f"floor is the highest mean to accept. For a budget: {suggestion(name, BUDGETS)}",
                 *place,
             )
     for name, model in policy.models.items():

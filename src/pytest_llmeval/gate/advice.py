@@ -11,7 +11,7 @@ from pytest_llmeval.gate.alpha_spending import look_at
 from pytest_llmeval.gate.baseline import Baseline
 from pytest_llmeval.gate.paired import grid
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.runs.records import Record
+from pytest_llmeval.runs.records import Record, oriented
 
 _FLOOR_ERRORS = 3  # a suggested floor lies this many standard errors of one trial under the mean
 
@@ -28,6 +28,7 @@ class Advice(Record):
     never_pass: list[str]
     pass_at_k: list[float]  # for k from 1 to `trials`, over cases scored in every trial
     pass_hat_k: list[float]
+    higher_is_better: bool = True
 
 
 def advise(reference: Reference) -> list[Advice]:
@@ -43,7 +44,8 @@ def _advice(baseline: Baseline, metric: str, reference: Reference, alpha: float)
     if not cases:
         return None
     trials, tolerance = baseline.trials, reference.limits(baseline.test, metric).tolerance
-    values = grid([case.scores[metric] for case in cases], trials)
+    rising = metric not in baseline.lower_is_better
+    values = grid([case.qualities(metric, rising) for case in cases], trials)
     scored = trials - np.isnan(values).sum(1)
     passes = np.array([case.passes.get(metric, case.scores[metric].count(1)) for case in cases])
     whole = passes[scored == trials]
@@ -53,16 +55,18 @@ def _advice(baseline: Baseline, metric: str, reference: Reference, alpha: float)
     if set(np.unique(values[~np.isnan(values)])) <= {0, 1}:  # it moves by whole cases
         least = max(least, (math.floor(tolerance * len(cases) + SLACK) + 1) / len(cases))
     floor = mean - max(_FLOOR_ERRORS * sequential.error(values, 1), tolerance)
+    floor = 1.0 if mean == 1 else max(math.floor(floor * 100 + SLACK) / 100, 0.0)
     return Advice(
         baseline.test,
         metric,
         len(cases),
         trials,
-        mean,
+        oriented(mean, rising),
         least,
-        1.0 if mean == 1 else max(math.floor(floor * 100 + SLACK) / 100, 0.0),
+        oriented(floor, rising),
         [case.id for case, n, of in zip(cases, passes, scored, strict=True) if 0 < n < of],
         [case.id for case, n in zip(cases, passes, strict=True) if n == 0],
         [any_of for any_of, _ in rates],
         [all_of for _, all_of in rates],
+        rising,
     )

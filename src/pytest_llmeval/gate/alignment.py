@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from pytest_llmeval.config.policy import MACRO_F1
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.gate.baseline import Baseline, BaselineCase, reuses_answer
-from pytest_llmeval.runs.records import MetricScore, Result, awaits_review, labels_of
+from pytest_llmeval.gate.baseline import Baseline, BaselineCase, PerTrial, reuses_answer
+from pytest_llmeval.runs.records import MetricScore, Result, awaits_review, labels_of, oriented
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.verdict import CaseChange
 
@@ -20,10 +20,11 @@ SLACK = 1e-9  # a mean exactly at its limit is accepted, whatever floating point
 
 @dataclass
 class Column:
-    """One metric's scores: `trials` cells for each case in turn."""
+    """One metric's scores: `trials` cells for each case in turn, where 1 is the best."""
 
     cells: list[float]
     passed: list[bool]
+    higher_is_better: bool  # of its own values
     changed: set[int] = field(default_factory=set)  # rows where it is not the baseline's metric
     revised: set[int] = field(default_factory=set)  # rows where only llmeval's revision is later
 
@@ -69,9 +70,11 @@ class Table:
                 shared = shares_draw(result, results[0])
                 self.shared_draws += shared
                 for score in result.scores:
-                    column = columns.get(score.metric) or self._add(score.metric)
-                    if (value := score.value) is not None:
-                        column.cells[cell] = SHARED if shared else value
+                    column = columns.get(score.metric) or self._add(
+                        score.metric, score.higher_is_better
+                    )
+                    if score.value is not None:
+                        column.cells[cell] = SHARED if shared else score.quality
                         column.passed[cell] = score.outcome == "pass"
                     else:
                         column.cells[cell] = SKIP if score.outcome == "skip" else ERROR
@@ -80,11 +83,12 @@ class Table:
                     if (mark := marks.get(score.metric)) != score.fingerprint and mark and old:
                         later = _is_later_revision(score.fingerprint, mark)
                         (column.revised if later else column.changed).add(row)
-        # A case that crashed must lower the mean, not leave it.
+        # A case that crashed must worsen the mean, not leave it.
+        lower = self.baseline.lower_is_better if self.baseline else []
         for row, cell in broken:
             old = self.pairs[row]
             for name in old.scores if old else list(columns):
-                column = columns.get(name) or self._add(name)
+                column = columns.get(name) or self._add(name, name not in lower)
                 if column.cells[cell] == ABSENT:
                     column.cells[cell] = ERROR
 
@@ -101,7 +105,7 @@ class Table:
 
         def moved(metric: str, row: int) -> bool:
             old, now = self.pairs[row], mean(self.cells(metric, row))
-            before = [v for v in old.scores.get(metric, ()) if v is not None] if old else []
+            before = [v for v in self.qualities(old, metric) if v is not None] if old else []
             return abs(average(before) - now) > SLACK if before and now is not None else False
 
         found = {
@@ -119,10 +123,14 @@ class Table:
         rows = self.rescored.get(metric, ())
         return [None if row in rows else pair for row, pair in enumerate(self.pairs)]
 
-    def _add(self, metric: str) -> Column:
+    def _add(self, metric: str, higher_is_better: bool) -> Column:
         size = len(self.rows) * self.trials
-        column = self.columns[metric] = Column([ABSENT] * size, [False] * size)
+        column = self.columns[metric] = Column([ABSENT] * size, [False] * size, higher_is_better)
         return column
+
+    def qualities(self, case: BaselineCase, metric: str) -> PerTrial:
+        """The baseline's scores, on the scale of the column's cells."""
+        return case.qualities(metric, self.columns[metric].higher_is_better)
 
     def metric_names(self) -> set[str]:
         """All that a rule may name."""
@@ -189,10 +197,13 @@ def by_test_and_case(report: Report) -> dict[str, dict[str, list[Result]]]:
 def case_change(
     table: Table, metric: str, row: int, before: float | None, after: float
 ) -> CaseChange:
-    """It shows the worst trial of a case that fell, and the best of one that rose."""
+    """It shows the worst trial of a case that fell, and the best of one that rose.
+
+    `before` and `after` are on the scale of the table's cells.
+    """
     sign = -1 if before is not None and after > before else 1
     _, _, result, score = min(
-        (sign * score.value, result.trial, result, score)
+        (sign * score.quality, result.trial, result, score)
         for result in table.rows[row]
         for score in result.scores
         if score.metric == metric and score.value is not None
@@ -202,12 +213,13 @@ def case_change(
         table.test,
         result.case,
         metric,
-        before,
-        after,
+        None if before is None else oriented(before, score.higher_is_better),
+        oriented(after, score.higher_is_better),
         excerpt(score.reason, 400),
         excerpt(result.input, 200),
         old.excerpt if old else "",
         excerpt(result.output, 200),
         result.line,
         cause if isinstance(cause, str) else None,  # a user's details may hold anything
+        score.higher_is_better,
     )

@@ -10,7 +10,7 @@ from pytest_llmeval.documents import read_stored
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import excerpt, file_stem, read_bytes
 from pytest_llmeval.project import BASELINES
-from pytest_llmeval.runs.records import Billed, Record, Result, Usage, labels_of, total
+from pytest_llmeval.runs.records import Billed, Record, Result, Usage, labels_of, oriented, total
 from pytest_llmeval.runs.report import Eval, json_with_rows
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Pace(Record):
 
 class BaselineCase(Record):
     id: str
-    scores: dict[str, PerTrial]  # null for a skip; an allowed error is 0, as in a run
+    scores: dict[str, PerTrial]  # null for a skip; an allowed error is the worst value, as in a run
     fingerprint: str
     excerpt: str = ""
     must_pass: bool = False
@@ -51,6 +51,13 @@ class BaselineCase(Record):
     pace: Pace | None = None
     unsampled: bool = False  # outside `sample=`, so that only a full run has it
     repeats: list[int] = []  # the trials whose results have `repeats_draw`
+
+    def qualities(self, metric: str, higher_is_better: bool) -> PerTrial:
+        """Its scores on a scale where 1 is the best."""
+        values = self.scores.get(metric, [])
+        return (
+            values if higher_is_better else [v if v is None else oriented(v, False) for v in values]
+        )
 
     def draws(self, values: list[T]) -> list[T | None]:
         """A value for each trial, less those that reused an answer."""
@@ -69,6 +76,7 @@ class Baseline(Record, kw_only=True):
     dataset: str
     trials: int
     metrics: dict[str, str]  # each one's fingerprint, which covers its judge
+    lower_is_better: list[str] = []  # those of the metrics
     prompts: dict[str, str] = {}
     models: dict[str, str] = {}
     cases: list[BaselineCase]
@@ -132,8 +140,11 @@ def build_baseline(test: str, info: Eval, trials: dict[str, list[Result]]) -> Ba
         case: rs for case, rs in sorted(trials.items()) if any(r.scores for r in rs) or info.shared
     }
     marks: dict[str, Counter[str]] = {}
+    lower = set()
     for results in ran.values():
         for score in (score for result in results for score in result.scores):
+            if not score.higher_is_better:
+                lower.add(score.metric)
             marks.setdefault(score.metric, Counter())[score.fingerprint] += 1
     metrics = {name: counts.most_common(1)[0][0] for name, counts in marks.items()}
     cases, unsampled = [_case(results, metrics) for results in ran.values()], set(info.unsampled)
@@ -145,6 +156,7 @@ def build_baseline(test: str, info: Eval, trials: dict[str, list[Result]]) -> Ba
         dataset=info.dataset,
         trials=max(map(len, trials.values())),
         metrics=metrics,
+        lower_is_better=sorted(lower),
         prompts=dict(sorted(info.prompts.items())),
         models=dict(sorted(info.models.items())),
         cases=cases,
@@ -153,7 +165,7 @@ def build_baseline(test: str, info: Eval, trials: dict[str, list[Result]]) -> Ba
 
 def _case(results: list[Result], usual: dict[str, str]) -> BaselineCase:
     first = results[0]
-    best = max(results, key=lambda result: sum(score.value or 0 for score in result.scores))
+    best = max(results, key=lambda result: sum(score.quality for score in result.scores))
     case = BaselineCase(
         first.case, {}, first.fingerprint, excerpt(best.output, 80), first.must_pass
     )
@@ -162,7 +174,8 @@ def _case(results: list[Result], usual: dict[str, str]) -> BaselineCase:
     for trial, result in enumerate(results):
         for score in result.scores:
             values = case.scores.setdefault(score.metric, [None] * len(results))
-            values[trial] = 0 if score.outcome == "error" else _short(score.value, 12)
+            worst = int(not score.higher_is_better)
+            values[trial] = worst if score.outcome == "error" else _short(score.value, 12)
             if pair := labels_of(score):
                 case.predicted.setdefault(score.metric, []).append(pair[1])
             passes[score.metric] += score.outcome == "pass"

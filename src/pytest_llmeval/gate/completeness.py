@@ -10,9 +10,10 @@ from pytest_llmeval.gate.alignment import ERROR, SLACK, Table
 from pytest_llmeval.gate.budgets import budget_names
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.runs.merge import missing
+from pytest_llmeval.runs.records import oriented
 from pytest_llmeval.runs.report import Report, short_name
 from pytest_llmeval.runs.verdict import Verdict
-from pytest_llmeval.runs.wording import count, label, percent, sentences, some
+from pytest_llmeval.runs.wording import count, label, limit_name, percent, sentences, some
 
 _RUN_ALL = "Run all the evals: skip none, and give no -k, file or test argument."
 
@@ -170,12 +171,13 @@ def unmeasured(verdict: Verdict, reference: Reference) -> Iterator[str]:
 def unrated(verdict: Verdict) -> Iterator[str]:
     """Nor is a floor kept while the ratings that are still to come could break it."""
     for made in verdict.comparisons if not sentences(verdict, "blocked") else ():
-        if made.floor and made.awaiting:
-            least = (made.now or 0) * made.scored / (made.scored + made.awaiting)
-            if least < made.floor - SLACK:
+        if made.floor is not None and made.awaiting:
+            least = (made.quality or 0) * made.scored / (made.scored + made.awaiting)
+            if least < oriented(made.floor, made.higher_is_better) - SLACK:
+                name = limit_name(made.higher_is_better)
                 yield (
-                    f"{label(made.test, made.metric)} has a floor of {percent(made.floor)}, which "
-                    f"hangs on {count(made.awaiting, 'unrated case')}. Run `llmeval review`."
+                    f"{label(made.test, made.metric)} has a {name} of {percent(made.floor)}, "
+                    f"which hangs on {count(made.awaiting, 'unrated case')}. Run `llmeval review`."
                 )
 
 

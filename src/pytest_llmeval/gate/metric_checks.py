@@ -7,8 +7,9 @@ from pytest_llmeval.gate.alignment import ERROR, SHARED, SLACK, Table, average, 
 from pytest_llmeval.gate.alpha_spending import Look
 from pytest_llmeval.gate.macro_f1 import figure
 from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.runs.records import oriented
 from pytest_llmeval.runs.verdict import CaseChange, Comparison
-from pytest_llmeval.runs.wording import count, label, percent, some
+from pytest_llmeval.runs.wording import count, label, limit_name, percent, some
 
 
 @dataclass
@@ -32,7 +33,8 @@ def quality(
     groups = [group for key in gate.slices for group in table.slices(key).items()]
     compared = compared_metrics(table)
     for metric in table.columns:
-        limits, listed = reference.limits(table.test, metric), set()
+        limits = reference.limits(table.test, metric, table.columns[metric].higher_is_better)
+        listed = set()
         if metric in compared:
             # numpy is slow to import, and a run with no baseline does without it.
             from pytest_llmeval.gate.paired import Paired
@@ -110,9 +112,17 @@ def unpaired(table: Table, metric: str) -> Comparison:
     """What `Paired.comparison` gives where no case is paired, without numpy."""
     means, cells = _case_means(table, metric), table.columns[metric].cells
     errors = len({cell // table.trials for cell, value in enumerate(cells) if value == ERROR})
-    now = average(means) if means else None
+    rising = table.columns[metric].higher_is_better
+    now = oriented(average(means), rising) if means else None
     return Comparison(
-        table.test, metric, "new", now, len(means) - errors, len(table.rows), table.trials
+        table.test,
+        metric,
+        "new",
+        now,
+        len(means) - errors,
+        len(table.rows),
+        table.trials,
+        higher_is_better=rising,
     )
 
 
@@ -129,27 +139,29 @@ def _add_pass_rates(made: Comparison, table: Table) -> None:
 def _hold_to_floor(
     made: Comparison, floor: float | None, table: Table, unrun: set[str], look: Look
 ) -> bool:
-    """Returns whether the metric is under its floor."""
-    made.floor = floor
+    """Returns whether the metric is under its floor, on a scale where 1 is the best."""
     if floor is None:
         return False
+    rising, name = made.higher_is_better, limit_name(made.higher_is_better)
+    made.floor = oriented(floor, rising)
     if made.now is None and made.metric in table.awaiting:
         return False
     if made.now is None:
-        made.standing, made.why = "blocked", "has a floor, but was skipped on every case."
+        made.standing, made.why = "blocked", f"has a {name}, but was skipped on every case."
         return False
-    level = made.now
+    level = oriented(made.now, rising)
     if unrun:
         # A floor is for the whole dataset. What did not run counts as in the baseline, or as 1.
         before = (
-            table.known[c].scores.get(made.metric, []) if c in table.known else [1] for c in unrun
+            table.qualities(table.known[c], made.metric) if c in table.known else [1] for c in unrun
         )
         values = ([value for value in scores if value is not None] for scores in before)
         level = average([*_case_means(table, made.metric), *map(average, filter(None, values))])
     if level >= floor - SLACK:
         made.standing = "pass" if made.standing == "new" else made.standing
         return False
-    under = f"is {percent(level)}, under its floor of {percent(floor)}."
+    side = "under" if rising else "over"
+    under = f"is {percent(oriented(level, rising))}, {side} its {name} of {percent(made.floor)}."
     noisy = any(
         len(set(case.scores.get(made.metric.removesuffix(MACRO_F1), ())) - {None}) > 1
         for case in table.known.values()

@@ -11,8 +11,9 @@ from pytest_llmeval.gate import statistics as stats
 from pytest_llmeval.gate.alignment import ERROR, SKIP, SLACK, Table
 from pytest_llmeval.gate.alpha_spending import Look
 from pytest_llmeval.gate.statistics import Trials
+from pytest_llmeval.runs.records import oriented
 from pytest_llmeval.runs.verdict import Comparison
-from pytest_llmeval.runs.wording import chance, count, percent, points
+from pytest_llmeval.runs.wording import chance, count, percent, points, worsened
 
 Rows = NDArray[np.intp]
 CLEAR_MOVE = 0.5  # of a case's mean; less counts only if no trial overlaps the baseline's
@@ -40,9 +41,15 @@ def values_of(cells: Trials) -> Trials:
 
 
 class Paired:
-    """`old` has the earlier values of each row of `cells`, or NaN where there are none."""
+    """`old` has the earlier values of each row of `cells`, or NaN where there are none.
 
-    def __init__(self, test: str, metric: str, old: Trials, cells: Trials) -> None:
+    In both, 1 is the best. A comparison has the metric's own values.
+    """
+
+    def __init__(
+        self, test: str, metric: str, old: Trials, cells: Trials, higher_is_better: bool
+    ) -> None:
+        self.higher_is_better = higher_is_better
         self.test, self.metric, self.old, self.new = test, metric, old, values_of(cells)
         self.before, self.after = stats.case_means(old), stats.case_means(self.new)
         self.errors = (cells == ERROR).any(1)
@@ -52,8 +59,9 @@ class Paired:
         assert table.baseline is not None
         cells = np.fromiter(table.columns[metric].cells, float).reshape(-1, table.trials)
         pairs = table.pairs_for(metric)
-        scores = [case.draws(case.scores.get(metric, [])) if case else None for case in pairs]
-        return cls(table.test, metric, grid(scores, table.baseline.trials), cells)
+        scores = [case.draws(table.qualities(case, metric)) if case else None for case in pairs]
+        old = grid(scores, table.baseline.trials)
+        return cls(table.test, metric, old, cells, table.columns[metric].higher_is_better)
 
     def comparison(
         self,
@@ -67,18 +75,24 @@ class Paired:
         before, after = self.before[rows], self.after[rows]
         counted = ~np.isnan(after)
         both = counted & ~np.isnan(before)
-        now = float(after[counted].mean()) if counted.any() else None
+        rising = self.higher_is_better
+        now = oriented(float(after[counted].mean()), rising) if counted.any() else None
         scored = int((counted & ~self.errors[rows]).sum())
         made = Comparison(
             self.test, self.metric, "new", now, scored, len(after), self.new.shape[1], name
         )
+        made.higher_is_better = rising
         if both.any():
             old, new = self.old[rows][both], self.new[rows][both]
             found = sequential.assess(
                 old, new, tolerance, look, evidence=evidence, rule_out=not name
             )
             made.standing, made.change, made.interval = found.standing, found.change, found.interval
-            made.baseline, made.p_value = float(before[both].mean()), found.p_value
+            if not rising:  # subtracted from 0, so that no change is not -0.0
+                made.change = 0 - found.change
+                made.interval = found.interval and (0 - found.interval[1], 0 - found.interval[0])
+            made.baseline = oriented(float(before[both].mean()), rising)
+            made.p_value = found.p_value
             made.paired, made.tolerance = len(old), tolerance
             made.why = explain(made, found, old, look)
         return made
@@ -102,8 +116,9 @@ class Paired:
 
 def explain(made: Comparison, found: sequential.Finding, old: Trials, look: Look) -> str:
     assert made.baseline is not None and made.tolerance is not None
-    drop, after = -found.change, made.baseline + found.change
-    fell = f"fell {points(drop)}, from {percent(made.baseline)} to {percent(after)}"
+    drop, after = -found.change, made.baseline + (made.change or 0)
+    verb, noun = worsened(made.higher_is_better)
+    fell = f"{verb} {points(drop)}, from {percent(made.baseline)} to {percent(after)}"
     fell += f" (tolerance: {points(made.tolerance)})."
     trials = count(made.trials, "trial")
     match found.ground:
@@ -111,17 +126,19 @@ def explain(made: Comparison, found: sequential.Finding, old: Trials, look: Look
             return ""
         case "no noise":
             if old.shape[1] == 1:
-                return f"{fell} A baseline of one trial shows no noise, so the drop counts as real."
+                return (
+                    f"{fell} A baseline of one trial shows no noise, so the {noun} counts as real."
+                )
             return f"{fell} No score varies between trials, so this is not noise."
         case "beyond noise":
             return f"{fell} Chance alone does that in {chance(found.p_value or 0)}."
         case "interval":
-            return f"{fell} The whole interval over cases is below zero."
+            side = "below" if made.higher_is_better else "above"
+            return f"{fell} The whole interval over cases is {side} zero."
         case "unresolved":
             hidden = points(sequential.RULED_OUT * made.tolerance)
-            seen = (
-                f"is within its tolerance, but after {trials} noise could hide a drop of {hidden}."
-            )
+            seen = f"is within its tolerance, but after {trials} noise could hide a {noun} of "
+            seen += f"{hidden}."
         case _:
             odds = f", as in {chance(found.p_value)}" if found.p_value else ""
             seen = f"{fell} After {trials} that could be chance{odds}."
@@ -130,7 +147,7 @@ def explain(made: Comparison, found: sequential.Finding, old: Trials, look: Look
     if found.ground == "maybe noise" and found.p_value is None:
         return f"{seen} The interval over cases includes zero; more cases would narrow it."
     least = sequential.detectable(old, made.trials, made.tolerance, look.alpha)
-    seen += f" These {count(made.paired, 'case')} can detect a drop of about {points(least)}."
+    seen += f" These {count(made.paired, 'case')} can detect a {noun} of about {points(least)}."
     factor = sequential.to_settle(old, made.trials, drop, made.tolerance, look.alpha)
     if math.isinf(factor):
         return f"{seen} Only a tolerance above 0 can settle it."

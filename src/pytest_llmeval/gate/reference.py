@@ -27,7 +27,7 @@ class Reference:
     behind: bool = False  # the ref has a policy or baselines that the branch has not merged
     updating: bool = False  # the run is to become the baseline
     ci_label: str | None = None  # in CI, the pull request's label that accepts a change
-    _limits: dict[tuple[str, str], Limits] = field(default_factory=dict)
+    _limits: dict[tuple[str, str, bool], Limits] = field(default_factory=dict)
 
     @property
     def gate(self) -> Gate:
@@ -48,13 +48,13 @@ class Reference:
             metrics=base.metrics | own.metrics,
         )
 
-    def limits(self, test: str, name: str) -> Limits:
-        if (test, name) not in self._limits:
-            own = self.own.policy.gate.limits(test, name)
+    def limits(self, test: str, name: str, higher_is_better: bool = True) -> Limits:
+        if (key := (test, name, higher_is_better)) not in self._limits:
+            own = self.own.policy.gate.limits(*key)
             if self.base_policy is not None:
-                own = stricter(own, self.base_policy.gate.limits(test, name))
-            self._limits[test, name] = own
-        return self._limits[test, name]
+                own = stricter(own, self.base_policy.gate.limits(*key))
+            self._limits[key] = own
+        return self._limits[key]
 
     def guards(self, test: str, metric: str) -> bool:
         """Whether the gate decides on this metric's misses. If not, each one fails its test."""
@@ -115,4 +115,6 @@ def _with_new_metrics(base: Baseline, own: Baseline) -> Baseline:
         for case in base.cases
         for new in [ours.get((case.id, case.fingerprint), case)]
     ]
-    return replace(base, metrics=base.metrics | added(own.metrics), cases=cases)
+    lower = base.lower_is_better + [m for m in own.lower_is_better if m not in base.metrics]
+    metrics = base.metrics | added(own.metrics)
+    return replace(base, metrics=metrics, lower_is_better=lower, cases=cases)

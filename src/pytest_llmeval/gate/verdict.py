@@ -14,7 +14,7 @@ from pytest_llmeval.gate.metric_checks import compared_metrics, gated_figures, q
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.repricing import repriced
 from pytest_llmeval.project import POLICY
-from pytest_llmeval.runs.records import total
+from pytest_llmeval.runs.records import oriented, total
 from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import Budget, Comparison, Verdict
 from pytest_llmeval.runs.wording import count, sentences, some
@@ -91,10 +91,8 @@ def decide(
     unjudged += completeness.unmeasured(verdict, reference)
     unjudged += completeness.unrated(verdict)
     unjudged += completeness.too_few_trials(report, reference, verdict)
-    verdict.broke.sort(
-        key=lambda change: change.after - (1 if change.before is None else change.before)
-    )
-    verdict.fixed.sort(key=lambda change: (change.before or 0) - change.after)
+    verdict.broke.sort(key=lambda change: change.gain)
+    verdict.fixed.sort(key=lambda change: -change.gain)
     _conclude(verdict, reference, unjudged, blocked, wanted, running=running)
     if unguarded and not unjudged and not can_be_accepted(verdict):
         verdict.next_steps.append(f"To gate on changes, {_UPDATE}.")
@@ -195,7 +193,10 @@ def _blocks(verdict: Verdict) -> list[bool]:
     metrics = (c for c in verdict.comparisons if c.standing == "blocked")
     used = (b for b in verdict.budgets if b.standing == "blocked")
     return [
-        *(c.floor is not None and (c.now or 0) < c.floor for c in metrics),
+        *(
+            c.floor is not None and (c.quality or 0) < oriented(c.floor, c.higher_is_better)
+            for c in metrics
+        ),
         *(b.ceiling is not None and (b.now or 0) > b.ceiling for b in used),
     ]
 

@@ -11,6 +11,7 @@ from pytest_llmeval.gate.baseline import Baseline
 from pytest_llmeval.gate.reference import Reference, stricter
 from pytest_llmeval.models.prices import Model, PriceTable
 from pytest_llmeval.models.request import Tokens
+from pytest_llmeval.runs.records import oriented
 from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import Budget, Verdict
 from pytest_llmeval.runs.wording import count, label, points, some
@@ -117,11 +118,13 @@ def in_policy(reference: Reference, tables: list[Table]) -> Iterator[str]:
     names: dict[str, set[str]] = {test: set(b.metrics) for test, b in reference.baselines.items()}
     for table in tables:
         names.setdefault(table.test, set()).update(table.metric_names())
+    lower = {(t, metric) for t, b in reference.baselines.items() for metric in b.lower_is_better}
+    lower |= {(t.test, m) for t in tables for m, c in t.columns.items() if not c.higher_is_better}
     own = reference.own.policy
     for change in (
         *_looser_settings(base, own),
         *_lower_prices(base, own, reference.base_baselines),
-        *_looser_rules(base.gate, own.gate, names, reference.base_baselines),
+        *_looser_rules(base.gate, own.gate, names, reference.base_baselines, lower),
         *_dropped_rules(base.gate, own.gate, names),
     ):
         yield f"The policy is looser: {change}."
@@ -133,21 +136,29 @@ def _budget_names(gate: Gate) -> set[str]:
 
 
 def _looser_rules(
-    base: Gate, own: Gate, names: dict[str, set[str]], baselines: dict[str, Baseline]
+    base: Gate,
+    own: Gate,
+    names: dict[str, set[str]],
+    baselines: dict[str, Baseline],
+    lower: set[tuple[str, str]],
 ) -> Iterator[str]:
+    """`lower` holds each test and metric for which lower is better."""
     limited = _budget_names(base)
     changes: dict[str, list[str]] = {}
     for test, metrics in sorted(names.items()):
         known = baselines[test].metrics if test in baselines else {}
         for name in sorted(metrics | limited):
-            was, now = base.limits(test, name), own.limits(test, name)
+            rising = (test, name) not in lower
+            was, now = base.limits(test, name, rising), own.limits(test, name, rising)
             keys = ["ceiling", "max_rise"] * (name in limited)
             keys += ["floor", "min_kappa"] * (name in metrics)
             inherited = (was.tolerance, now.tolerance) == (base.tolerance, own.tolerance)
             keys += ["tolerance"] * (name.removesuffix(MACRO_F1) in known and not inherited)
             for key in keys:
                 if (value := getattr(now, key)) != getattr(stricter(was, now), key):
-                    change = f"{key} {getattr(was, key):g} → {'none' if value is None else value}"
+                    as_is = rising or key != "floor"
+                    after = "none" if value is None else oriented(value, as_is)
+                    change = f"{key} {oriented(getattr(was, key), as_is):g} → {after}"
                     changes.setdefault(change, []).append(label(test, name))
     return (f"{change} for {some(labels)}" for change, labels in changes.items())
 
@@ -250,8 +261,10 @@ def _lowered(
         if any(None not in old and not set(new) - {None} for old, new in pairs):
             yield f"The baseline of {label(base.test, metric)} lost scores."
             continue
+        rising = metric not in base.lower_is_better
         drawn = (
-            (a.draws(a.scores.get(metric, [])), b.draws(b.scores.get(metric, []))) for a, b in rated
+            (a.draws(a.qualities(metric, rising)), b.draws(b.qualities(metric, rising)))
+            for a, b in rated
         )
         if pairs := [(old, new) for old, new in drawn if set(old) - {None} and set(new) - {None}]:
             old, new = (
@@ -260,5 +273,5 @@ def _lowered(
             )
             found = sequential.assess(old, new, reference.limits(base.test, metric).tolerance, look)
             if found.standing == "blocked":
-                by = points(-found.change)
-                yield f"The baseline of {label(base.test, metric)} was lowered by {by}."
+                moved, by = "lowered" if rising else "raised", points(-found.change)
+                yield f"The baseline of {label(base.test, metric)} was {moved} by {by}."

@@ -11,7 +11,7 @@ import msgspec
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.files import as_text
-from pytest_llmeval.runs.records import Outcome, Usage
+from pytest_llmeval.runs.records import Outcome, Usage, passes
 from pytest_llmeval.runtime.loops import Loop, model_loop, user_loop
 
 F = TypeVar("F")
@@ -24,7 +24,7 @@ class CannotScore(LlmevalError):
 
 
 class Score(msgspec.Struct, frozen=True):
-    """`value` runs from 0 to 1, and higher is better. Left out, `outcome` follows from it."""
+    """`value` runs from 0 to 1. Left out, `outcome` follows from it."""
 
     value: float | None = None
     outcome: Outcome | None = None
@@ -84,13 +84,14 @@ class Sample(msgspec.Struct, frozen=True):
 class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Subclass it, declare settings as fields, and write `measure`, plain or async.
 
-    A number passes from `threshold` up. A metric runs only where those that it `needs`, by name,
-    have passed.
+    A number passes from `threshold` up, or from it down with `higher_is_better=False`. A metric
+    runs only where those that it `needs`, by name, have passed.
     """
 
     name: str = ""
     threshold: float = 0.5
     needs: tuple[str, ...] | str = ()
+    higher_is_better: bool = True
 
     requires: ClassVar[tuple[str, ...]] = ()  # the fields of a case that it reads
     # A built-in class raises it by 1 in a release that changes its results, and its subclasses'.
@@ -111,6 +112,10 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         msgspec.structs.force_setattr(self, "needs", tuple(getattr(n, "name", n) for n in needs))
         if not 0 <= self.threshold <= 1:
             raise ValueError(f"threshold={self.threshold!r} must be from 0 to 1.")
+        if not isinstance(self.higher_is_better, bool):
+            raise ValueError(f"higher_is_better={self.higher_is_better!r} must be true or false.")
+        if not self.higher_is_better and _has_own_direction(type(self).measure):
+            raise ValueError(f"{self.name} decides itself what passes. Put it in Not() instead.")
 
     def measure(self, sample: Sample) -> Measured | Awaitable[Measured]:
         raise NotImplementedError(f"{type(self).__name__} needs a measure(self, sample) method.")
@@ -148,15 +153,28 @@ def never_blocks(method: F) -> F:
     return method
 
 
+def either_direction(method: F) -> F:
+    """Marks a built-in `measure` that honours `higher_is_better`."""
+    vars(method)["either_direction"] = True
+    return method
+
+
+def _has_own_direction(method: object) -> bool:
+    return method.__module__.startswith("pytest_llmeval.") and not hasattr(
+        method, "either_direction"
+    )
+
+
 def loop_for(method: object) -> Loop:
     return model_loop if hasattr(method, "never_blocks") else user_loop
 
 
-def settled(score: Score, threshold: float) -> Score:
+def settled(score: Score, metric: Metric) -> Score:
     """The score with its outcome filled in."""
     if score.outcome or score.value is None:
         return score
-    return msgspec.structs.replace(score, outcome="pass" if score.value >= threshold else "miss")
+    passed = passes(score.value, metric.threshold, metric.higher_is_better)
+    return msgspec.structs.replace(score, outcome="pass" if passed else "miss")
 
 
 def with_details(score: Score, **details: object) -> Score:
@@ -186,6 +204,7 @@ MetricFunction = Callable[[Sample], Any]
 class FunctionMetric(Metric, frozen=True):
     function: MetricFunction
 
+    @either_direction
     def measure(self, sample: Sample) -> Any:
         return self.function(sample)
 
@@ -206,7 +225,11 @@ del REGISTRY["function_metric"]
 def metric(function: MetricFunction, /) -> FunctionMetric: ...
 @overload
 def metric(
-    *, name: str = "", threshold: float = 0.5, needs: tuple[str, ...] | str = ()
+    *,
+    name: str = "",
+    threshold: float = 0.5,
+    needs: tuple[str, ...] | str = (),
+    higher_is_better: bool = True,
 ) -> Callable[[MetricFunction], FunctionMetric]: ...
 def metric(function: Any = None, /, **settings: Any) -> Any:
     """Make a metric of a function that returns a bool, a number from 0 to 1, or a Score."""

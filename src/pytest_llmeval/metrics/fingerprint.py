@@ -78,6 +78,8 @@ def _describe(value: object) -> object:
             for name, default in _defaults(type(value))
             if (given := getattr(value, name)) is not default and not _same(given, default)
         }
+        if not value.higher_is_better:  # also where that is its class's default
+            settings["higher_is_better"] = False
         return [_kind(type(value)), settings, value.identity()]
     if isinstance(value, list | tuple):
         return [_describe(item) for item in value]

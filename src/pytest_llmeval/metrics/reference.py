@@ -15,14 +15,15 @@ _HEAD = """\
 `llmeval metrics --markdown > docs/metrics.md` writes this page from the registry. `llmeval metrics`
 lists what is installed, and `llmeval metrics NAME` shows one.
 
-A value runs from 0 to 1, and higher is better. Import a metric's class from `pytest_llmeval`, or
-use its name in a YAML eval. "Reads" lists the columns that it takes from a case unless a setting
-or `score()` gives them.
+A value runs from 0 to 1, and by default higher is better. Import a metric's class from
+`pytest_llmeval`, or use its name in a YAML eval. "Reads" lists the columns that it takes from a
+case unless a setting or `score()` gives them.
 
 | Setting | Of | Meaning |
 | --- | --- | --- |
 | `name` | all | What reports and the policy call it |
 | `threshold` | all | The lowest value that passes: 0.5, unless shown below |
+| `higher_is_better` | judged, and your own | See [Evals](evals.md#where-lower-is-better) |
 | `needs` | all | The metrics that must pass before it runs |
 | `model`, `jury`, `arbiter` | judged | Who judges: see [Judges](judges.md) |
 

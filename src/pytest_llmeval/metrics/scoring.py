@@ -14,7 +14,7 @@ from pytest_llmeval.errors import LlmevalError, RunStopped, TimedOut, suggestion
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import Metric, Sample, Score, loop_for
 from pytest_llmeval.metrics.fingerprint import fingerprint
-from pytest_llmeval.runs.records import MetricScore, Outcome
+from pytest_llmeval.runs.records import MetricScore, Outcome, oriented, passes
 from pytest_llmeval.runtime.context import judging
 from pytest_llmeval.runtime.deadlines import Deadline, under, wait_for
 from pytest_llmeval.runtime.loops import user_loop
@@ -53,7 +53,7 @@ def score_all(
 
 
 def evaluate(metric: Metric, sample: Sample) -> Score:
-    """One metric's checked score. It blocks, so no event loop may call it."""
+    """One metric's checked score, where 1 is the best. It blocks, so no event loop may call it."""
     with nullcontext() if metric.only_computes() else span(metric.name, "metric"):
         try:
             measured = metric.measure(sample)
@@ -134,8 +134,9 @@ def _unmet(needs: Iterable[str], scores: dict[str, Score]) -> Score | None:
 
 
 def _checked(measured: Any, metric: Metric) -> Score:
+    rising = metric.higher_is_better
     if measured is True or measured is False:
-        return _PASS if measured else _MISS
+        return _PASS if measured is rising else _MISS
     score = measured if isinstance(measured, Score) else Score(measured)
     if score.outcome not in (None, *get_args(Outcome)):
         return _error(f"the outcome {score.outcome!r} is none of pass, miss, error and skip")
@@ -143,7 +144,7 @@ def _checked(measured: Any, metric: Metric) -> Score:
         return msgspec.structs.replace(score, value=None)
     value: Any = score.value
     if value is None and score.outcome:
-        value = score.outcome == "pass"
+        value = (score.outcome == "pass") is rising
     if type(value).__module__ == "numpy" and value.ndim == 0:
         value = value.item()
     if type(value) is not float and not issubclass(type(value), numbers.Real):
@@ -151,21 +152,24 @@ def _checked(measured: Any, metric: Metric) -> Score:
     for what, number in (("value", value), ("confidence", score.confidence)):
         if number is not None and not 0 <= number <= 1:
             return _error(f"the {what} {number!r} is not a number from 0 to 1")
-    outcome = score.outcome or ("pass" if value >= metric.threshold else "miss")
-    return Score(float(value), outcome, score.reason, score.confidence, score.details)
+    outcome = score.outcome or ("pass" if passes(value, metric.threshold, rising) else "miss")
+    return Score(
+        oriented(float(value), rising), outcome, score.reason, score.confidence, score.details
+    )
 
 
 def _recorded(name: str, score: Score, metric: Metric, sample: Sample) -> MetricScore:
     details = plain(score.details)
     return MetricScore(
         name,
-        score.value,
+        None if score.value is None else oriented(score.value, metric.higher_is_better),
         score.outcome or "error",
         plain(str(score.reason or "")),
         None if score.confidence is None else float(score.confidence),
         details if isinstance(details, dict | None) else {"details": details},
         fingerprint(metric, sample),
         float(metric.threshold),
+        higher_is_better=metric.higher_is_better,
     )
 
 

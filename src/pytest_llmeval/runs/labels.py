@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pytest_llmeval.documents import read_stored
 from pytest_llmeval.files import digest, plain, read_bytes, to_json
 from pytest_llmeval.runs.log import Appender
-from pytest_llmeval.runs.records import MetricScore, Record, Result, awaits_review
+from pytest_llmeval.runs.records import MetricScore, Record, Result, awaits_review, oriented, passes
 from pytest_llmeval.runs.report import short_name
 
 FORMAT = 1
@@ -24,7 +24,7 @@ class Label(Record):
     case: str
     metric: str
     output: Any
-    value: Annotated[float, Meta(ge=0, le=1)]
+    value: Annotated[float, Meta(ge=0, le=1)]  # 1 is the best, here and in the values below
     by: str = ""
     created: str = ""  # ISO 8601
     note: str = ""
@@ -134,7 +134,7 @@ def first_verdict(score: MetricScore) -> tuple[float | None, float | None] | Non
     """The value and confidence that an arbiter was called in on, if one was."""
     match score.details:
         case {"arbiter": {"before": {"value": value, "confidence": confidence}}}:
-            return value, confidence
+            return None if value is None else oriented(value, score.higher_is_better), confidence
     return None
 
 
@@ -158,6 +158,11 @@ def with_labels(result: Result, labels: Labels) -> Result:
     return result if scores == result.scores else replace(result, scores=scores)
 
 
+def is_pass(label: Label, score: MetricScore) -> bool:
+    own = oriented(label.value, score.higher_is_better)
+    return passes(own, score.threshold, score.higher_is_better)
+
+
 def _overridden(score: MetricScore, label: Label) -> MetricScore:
     details = dict(score.details or {})
     said = {key: getattr(score, key) for key in _JUDGED}
@@ -166,8 +171,8 @@ def _overridden(score: MetricScore, label: Label) -> MetricScore:
     details["label"] = {"by": label.by, "note": label.note, "created": label.created, "judge": said}
     return replace(
         score,
-        value=label.value,
-        outcome="pass" if label.value >= score.threshold else "miss",
+        value=oriented(label.value, score.higher_is_better),
+        outcome="pass" if is_pass(label, score) else "miss",
         reason=f"Labelled by {label.by or 'a person'}" + (f": {label.note}" if label.note else "."),
         confidence=None,
         details=details,

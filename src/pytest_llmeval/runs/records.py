@@ -70,6 +70,15 @@ class Span(Record):
     attributes: dict[str, Any] = {}
 
 
+def oriented(value: float, higher_is_better: bool) -> float:
+    """A metric's own value as a quality, where 1 is the best; and a quality as its own value."""
+    return value if higher_is_better else round(1 - value, 12)
+
+
+def passes(value: float, threshold: float, higher_is_better: bool) -> bool:
+    return value >= threshold if higher_is_better else value <= threshold
+
+
 class MetricScore(Record):
     """One metric's score. The value is null for an error or a skip."""
 
@@ -82,6 +91,12 @@ class MetricScore(Record):
     fingerprint: str = ""  # of the metric, its settings and its judge
     threshold: float = 0.5  # the value from which it passes
     part: int | None = None  # which of the result's outputs it scored, where there are several
+    higher_is_better: bool = True
+
+    @property
+    def quality(self) -> float:
+        """From 0 for the worst value, or for none, to 1 for the best."""
+        return 0.0 if self.value is None else oriented(self.value, self.higher_is_better)
 
 
 def awaits_review(score: MetricScore) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pytest_llmeval.runs.records import Record, Usage
+from pytest_llmeval.runs.records import Record, Usage, oriented
 
 # `open` means that more trials could still decide it, `undecided` that none are left.
 Standing = Literal["pass", "blocked", "open", "undecided", "new"]
@@ -15,7 +15,7 @@ class Comparison(Record):
     test: str
     metric: str
     standing: Standing
-    now: float | None  # the mean over all cases; errors count as 0
+    now: float | None  # the mean over all cases; errors count as the worst value
     scored: int  # cases with a real score in every trial
     cases: int
     trials: int
@@ -26,13 +26,23 @@ class Comparison(Record):
     interval: tuple[float, float] | None = None  # for the change, over cases
     p_value: float | None = None
     tolerance: float | None = None
-    floor: float | None = None
+    floor: float | None = None  # the worst mean that is accepted
     pass_any: float | None = None  # pass@k, where k is `trials`
     pass_all: float | None = None  # pass^k
     confusion: dict[str, dict[str, int]] | None = None  # by expected, then predicted label
     awaiting: int = 0  # cases that wait for a person's rating
     cause: str | None = None  # the needed check whose misses explain all of its own
     why: str = ""
+    higher_is_better: bool = True
+
+    @property
+    def quality(self) -> float | None:
+        return None if self.now is None else oriented(self.now, self.higher_is_better)
+
+    @property
+    def gain(self) -> float | None:
+        """The change, with a plus for the better."""
+        return self.change if self.higher_is_better or not self.change else -self.change
 
 
 class Budget(Record):
@@ -67,6 +77,13 @@ class CaseChange(Record):
     output_after: str = ""
     line: int | None = None
     cause: str | None = None  # the needed check that missed, so that this metric did not run
+    higher_is_better: bool = True
+
+    @property
+    def gain(self) -> float:
+        """The change in quality: from the best, where there is nothing before."""
+        before = 1 if self.before is None else oriented(self.before, self.higher_is_better)
+        return oriented(self.after, self.higher_is_better) - before
 
 
 class Verdict(Record):

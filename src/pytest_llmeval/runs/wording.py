@@ -43,6 +43,16 @@ def amount(budget: str, value: float | None) -> str:
     return percent(value) if budget == "retry_rate" else f"{value:.{3 if value < 10 else 0}f} s"
 
 
+def worsened(higher_is_better: bool) -> tuple[str, str]:
+    """The verb and the noun for a change for the worse."""
+    return ("fell", "drop") if higher_is_better else ("rose", "rise")
+
+
+def limit_name(higher_is_better: bool) -> str:
+    """For the policy's `floor`, which is the worst mean that it accepts."""
+    return "floor" if higher_is_better else "ceiling"
+
+
 def chance(p_value: float) -> str:
     return "under 1 run in 100,000" if p_value < 1e-5 else f"1 run in {1 / p_value:,.0f}"
 

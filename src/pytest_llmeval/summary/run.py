@@ -8,7 +8,7 @@ import msgspec
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.alignment import by_test_and_case, slice_names
 from pytest_llmeval.gate.metric_checks import unpaired
-from pytest_llmeval.runs.records import Outcome, Record, Result
+from pytest_llmeval.runs.records import Outcome, Record, Result, oriented
 from pytest_llmeval.runs.report import Eval, Report
 from pytest_llmeval.runs.verdict import CaseChange, Verdict
 from pytest_llmeval.summary.evals import changed_cases, whole_metrics
@@ -33,6 +33,14 @@ class CaseScore(Record):
     outcome: Outcome  # of the worst trial
     before: float | None = None  # in the baseline, where the case broke or was fixed
     moved: str = ""  # broke or fixed
+    higher_is_better: bool = True
+
+    def gain(self) -> float:
+        """The change in quality since the baseline, where the case moved."""
+        if self.before is None:
+            return 0
+        now = 0 if self.value is None else oriented(self.value, self.higher_is_better)
+        return now - oriented(self.before, self.higher_is_better)
 
 
 class CaseRow(Record):
@@ -140,7 +148,7 @@ def summarise(report: Report) -> SummarisedRun:
         {state: counts[state] for state in ("all", *STATES)},
         sorted({name for row in rows for name in row.slices}),
         _tallies(cases),
-        totals_of(columns, (metric.now for metric in whole_metrics(metrics).values())),
+        totals_of(columns, (metric.quality for metric in whole_metrics(metrics).values())),
         list(report.tests),
         report.trials,
     )
@@ -148,7 +156,7 @@ def summarise(report: Report) -> SummarisedRun:
 
 
 def _fall(row: CaseRow) -> float:
-    return sum(min((c.value or 0) - c.before, 0) for c in row.scores if c.before is not None)
+    return sum(min(mean.gain(), 0) for mean in row.scores)
 
 
 def _slice_keys(cases: list[list[Result]]) -> set[str]:
@@ -173,7 +181,7 @@ def _row(results: list[Result], moves: dict[str, CaseChange], keys: set[str]) ->
     def merit(result: Result) -> float:
         scores = [s for s in result.scores if s.outcome != "skip"]
         values = (
-            -1 if s.value is None else s.value for s in scores if not moved or s.metric in moved
+            -1 if s.value is None else s.quality for s in scores if not moved or s.metric in moved
         )
         return sum(values) - bool(result.error)
 
@@ -206,13 +214,15 @@ def _case_scores(results: list[Result], moves: dict[str, CaseChange]) -> list[Ca
             by_metric[score.metric].append(score)
     means = []
     for metric, scores in by_metric.items():
-        counted = [score.value or 0.0 for score in scores if score.outcome != "skip"]
+        counted = [score.quality for score in scores if score.outcome != "skip"]
         measured = any(score.value is not None for score in scores)
         outcome = min((score.outcome for score in scores), key=_WORST_FIRST.index)
-        mean = CaseScore(metric, sum(counted) / len(counted) if measured else None, outcome)
+        rising = scores[0].higher_is_better
+        value = oriented(sum(counted) / len(counted), rising) if measured else None
+        mean = CaseScore(metric, value, outcome, higher_is_better=rising)
         if change := moves.get(metric):
             mean.before = change.before
-            mean.moved = "broke" if change.after < (change.before or 0) else "fixed"
+            mean.moved = "broke" if change.gain < 0 else "fixed"
         means.append(mean)
     return means
 

@@ -15,7 +15,9 @@ from pytest_llmeval.runs.report import Eval, Report
 class Totals(Record):
     """Null is unknown. Cost and tokens are the application's, for one trial of one case."""
 
-    quality: float | None = None  # the mean of the metrics' means
+    quality: float | None = (
+        None  # the mean of the metrics' means, each on a scale where 1 is the best
+    )
     cost: float | None = None
     tokens: float | None = None
     latency: float | None = None  # each eval's median, averaged over the cases
@@ -34,6 +36,7 @@ class ScoreColumns(Record):
     cells: dict[str, bytes]  # float64: a Table's cells
     marks: dict[str, bytes]  # uint32: equal where the metric and its judge are the same
     usage: Totals
+    lower_is_better: list[str] = []  # the metrics whose cells are 1 minus their values
 
 
 def number_for(*names: str) -> int:
@@ -69,6 +72,7 @@ def columns_of(table: Table, report: Report) -> ScoreColumns:
         {name: array("d", column.cells).tobytes() for name, column in table.columns.items()},
         {name: column.tobytes() for name, column in marks.items()},
         Totals(None, used("cost"), used("tokens"), used("latency"), len(table.rows)),
+        [name for name, column in table.columns.items() if not column.higher_is_better],
     )
 
 

@@ -55,7 +55,10 @@ def _metrics(compared: RunComparison) -> Iterator[tuple[str, list[list[str]]]]:
     names = test_names(compared.usage)
     for row in compared.rows:
         pairs = zip(compared.variants, row.cells, strict=True)
-        yield f"{names[row.test]}::{row.metric}", [[s.name, *_figures(cell)] for s, cell in pairs]
+        title = f"{names[row.test]}::{row.metric}" + " (lower is better)" * (
+            not row.higher_is_better
+        )
+        yield title, [[s.name, *_figures(cell)] for s, cell in pairs]
 
 
 def comparison_lines(compared: RunComparison, width: int = 100) -> list[terminal.Line]:

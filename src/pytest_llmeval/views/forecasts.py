@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from pytest_llmeval.gate.estimate import Estimate
 from pytest_llmeval.runs.report import short_name
-from pytest_llmeval.runs.wording import count, dollars, label, percent, points, some
+from pytest_llmeval.runs.wording import count, dollars, label, percent, points, some, worsened
 from pytest_llmeval.views.terminal import Line, inert, table, wrapped
 
 if TYPE_CHECKING:
@@ -16,9 +16,11 @@ def advice_lines(advice: list["Advice"], width: int) -> Iterator[Line]:
     for item in advice:
         size = f"{count(item.cases, 'case')}, {count(item.trials, 'trial')}"
         yield f"{label(item.test, item.metric)}: {percent(item.mean)} ({size})", "bold"
+        noun = worsened(item.higher_is_better)[1]
+        meaning = "" if item.higher_is_better else " (the highest mean to accept)"
         facts = [
-            f"smallest drop it can detect: about {points(item.detectable_drop)}",
-            f"suggested floor: {item.suggested_floor:g}",
+            f"smallest {noun} it can detect: about {points(item.detectable_drop)}",
+            f"suggested floor: {item.suggested_floor:g}{meaning}",
             *(
                 f"{title} ({len(ids)}): {some(ids, 10)}"
                 for title, ids in (("flaky", item.flaky), ("never pass", item.never_pass))

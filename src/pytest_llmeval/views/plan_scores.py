@@ -20,5 +20,5 @@ def dimension_lines(report: Report, dimensions: list[str]) -> Iterator[Line]:
         for c in found
     ]
     yield from ((line, "") for line in table([["dimension", "score", "scored"], *rows]))
-    if means := [c.now for c in found if c.now is not None]:
+    if means := [c.quality for c in found if c.quality is not None]:
         yield f"Overall score: {percent(fmean(means))}", "bold"

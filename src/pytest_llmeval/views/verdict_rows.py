@@ -1,7 +1,7 @@
 """The words and figures that every rendering of a verdict shares."""
 
 from pytest_llmeval.runs.verdict import Budget, CaseChange, Verdict
-from pytest_llmeval.runs.wording import amount, count, dollars, percent
+from pytest_llmeval.runs.wording import amount, count, dollars, limit_name, percent
 from pytest_llmeval.summary.evals import Entry, EvalSummary, changed_cases, standing_of
 
 HEADLINES = {"pass": "passed", "blocked": "blocked", "unjudged": "could not be judged"}
@@ -25,7 +25,9 @@ def cells(entry: Entry, verdict: Verdict) -> list[str]:
         limit = [f"ceiling {amount(entry.name, entry.ceiling)}"] * (entry.ceiling is not None)
         said = ", ".join(filter(None, [standing, *limit]))
         return [name, before, amount(entry.name, entry.now), change, "", "", said]
-    extras = [f"floor {percent(entry.floor)}"] if entry.floor is not None else []
+    extras = [] if entry.higher_is_better else ["lower is better"]
+    if entry.floor is not None:
+        extras.append(f"{limit_name(entry.higher_is_better)} {percent(entry.floor)}")
     if entry.pass_any is not None and entry.pass_all not in (None, entry.pass_any):
         extras.append(f"pass@{entry.trials} {entry.pass_any:.0%}")
         extras.append(f"pass^{entry.trials} {entry.pass_all:.0%}")

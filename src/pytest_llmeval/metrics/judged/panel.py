@@ -57,7 +57,7 @@ class Panel(Metric, frozen=True):
 
         async def ask(juror: Juror) -> Score:
             ruling = await pass_or_fail(_PROMPT, whole_case(sample)).put_to(juror)
-            return settled(ruling, self.threshold)
+            return settled(ruling, self)
 
         details["review"] = "the specialists contradict each other"
         verdict = Score(0.0, "miss", reason, confidence, details)

@@ -11,6 +11,7 @@ from pytest_llmeval.metrics.base import (
     Metric,
     Sample,
     Score,
+    either_direction,
     loop_for,
     never_blocks,
     settled,
@@ -19,6 +20,7 @@ from pytest_llmeval.metrics.judging import arbiter
 from pytest_llmeval.metrics.judging.asking import RULES, Juror, Material, Question
 from pytest_llmeval.metrics.judging.jury import Jury, ask_jury
 from pytest_llmeval.metrics.judging.replies import TEXT, Answer, one_of
+from pytest_llmeval.runs.records import oriented
 from pytest_llmeval.runtime.loops import model_loop
 
 Asked = Coroutine[None, None, Question | Score]
@@ -54,6 +56,7 @@ class Judged(Metric, frozen=True, kw_only=True):
         return True
 
     @never_blocks
+    @either_direction
     def measure(self, sample: Sample) -> Awaitable[Score]:
         return self._answer(self.question(sample))  # a plain `question` may block, so it runs here
 
@@ -61,12 +64,14 @@ class Judged(Metric, frozen=True, kw_only=True):
         if isinstance(question, Coroutine):
             question = await loop_for(self.question).run(question)
         if isinstance(question, Score):
+            if question.outcome == "miss" and question.value == 0:  # as an empty output gets
+                return msgspec.structs.replace(question, value=oriented(0.0, self.higher_is_better))
             return question
         return await model_loop.run(self._decide(question))
 
     async def _decide(self, question: Question) -> Score:
         async def ask(juror: Juror) -> Score:
-            return settled(await question.put_to(juror), self.threshold)
+            return settled(await question.put_to(juror), self)
 
         if isinstance(self.jury, Jury):
             verdict = await ask_jury(self.jury, self.model, ask)

@@ -91,6 +91,7 @@ def environment() -> jinja2.Environment:
         "HEADLINES": verdict_rows.HEADLINES,
         "STATES": STATE_NAMES,
         "USAGE": verdict_rows.USAGE,
+        "limit_name": wording.limit_name,
         "standing_of": standing_of,
         "spending": verdict_rows.spending,
     }

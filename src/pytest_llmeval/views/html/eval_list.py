@@ -13,7 +13,7 @@ class EvalList:
     names: dict[str, str]  # each test's short name
     metrics: list[str]
     reach: float  # of the scale on which all changes are drawn
-    change: float | None  # the mean of the metrics' changes
+    change: float | None  # the mean of the metrics' gains
 
 
 def reach(intervals: Iterable[tuple[float | None, tuple[float, float] | None]]) -> float:
@@ -25,7 +25,7 @@ def reach(intervals: Iterable[tuple[float | None, tuple[float, float] | None]]) 
 def eval_list(summary: RunSummary) -> EvalList:
     groups = by_group(summary.gate, summary.tests, summary.order)
     shown = [metric for tests in groups.values() for test in tests for metric in test.metrics]
-    changes = [c.change for c in whole_metrics(shown).values() if c.change is not None]
+    changes = [c.gain for c in whole_metrics(shown).values() if c.gain is not None]
     return EvalList(
         dict(sorted(groups.items(), key=lambda group: not group[0])),
         test_names(sorted({*summary.tests, *(tally.test for tally in summary.tallies)})),

@@ -56,7 +56,7 @@ def evidence(
     if others:
         # The trial that differs most in its scores is the one that explains a change.
         pick = min if row.state == "fixed" else max
-        was = pick(others, key=lambda result: sum(score.value or 0 for score in result.scores))
+        was = pick(others, key=lambda result: sum(score.quality for score in result.scores))
         before, after = diff("" if was.output is None else pretty(was.output), output)
     elif row.was.endswith("…") or (row.was and not isinstance(shown.output, str)):
         before, other = [(row.was, False)], "baseline, which keeps an excerpt"
