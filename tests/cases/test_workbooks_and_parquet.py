@@ -115,6 +115,13 @@ def test_letter_case_and_stray_spaces_change_no_case(tmp_path):
     assert load(path, tmp_path).cases[0]["Topic"] == "  def f():\n    pass"
 
 
+@pytest.mark.parametrize("above", [["Prompt"], ["Prompt", "v2"]])
+def test_a_title_with_a_usual_name_is_not_the_header(tmp_path, above):
+    table = [["question", "topic", "owner"], ["text", "tax", "label"]]
+    assert rows(workbook(tmp_path, A=[above, *table[:1], ["q", "tax", "Al"]]))[0]["input"] == "q"
+    assert rows(workbook(tmp_path, A=[above, *table, ["q", "tax", "Al"]]))[0]["input"] == "text"
+
+
 def test_merged_cells(tmp_path):
     table = [["topic", "input"], ["tax", "a"], [None, "b"], [None, "c"]]
     path = workbook(tmp_path, lambda book: book["A"].merge_cells("A2:A3"), A=table)
@@ -126,6 +133,8 @@ def test_merged_cells(tmp_path):
 def test_a_workbook_past_a_limit_is_refused_before_it_is_unpacked(tmp_path):
     path = workbook(tmp_path, lambda book: book["A"].cell(2**20, 2**14, "x"), A=[HEADER, *BODY])
     assert "reaches XFD1048576, which is over the limit of 10,000,000 cells" in refusal(path)
+    repeated = [["input"], *[["x" * 32_000]] * 9000]
+    assert "unpacks to over the limit" in refusal(workbook(tmp_path, A=repeated))
     with zipfile.ZipFile(workbook(tmp_path, A=[HEADER, *BODY]), "a", zipfile.ZIP_DEFLATED) as file:
         file.writestr("xl/large.xml", bytes(257 << 20), compresslevel=1)
     assert "unpacks to over the limit of 256 MiB" in refusal(path)

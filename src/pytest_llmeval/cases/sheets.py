@@ -24,7 +24,9 @@ _CELL_OR_ROW = re.compile(
 _ADDRESS = re.compile(rb"""\br\s*=\s*["']([A-Za-z]{0,7})(\d{1,10})""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f\b")
 _RESULT = re.compile(rb"<(?:\w+:)?v>[^<]|<(?:\w+:)?is\b")
-_IS_TEXT = re.compile(rb"""\bt\s*=\s*["']str""")
+_TYPE = re.compile(rb"""\bt\s*=\s*["'](\w+)""")
+_INDEX = re.compile(rb"<(?:\w+:)?v>(\d{1,10})")
+_SHARED_TEXT = re.compile(rb"<(?:\w+:)?si\b")
 Grid = dict[int, list[Any]]  # the rows that are not blank, by their number
 
 
@@ -65,41 +67,52 @@ def _check_archive(data: bytes, path: Path) -> None:
     """calamine unpacks whatever it is given, and a failure to allocate ends the process."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
-            limit = f"unpacks to over the limit of {MAX_UNPACKED >> 20} MiB."
-            raise InputError(f"{limit} Split it, or save it as CSV.", path)
-        cells = 0  # of all sheets so far
-        for part in archive.infolist():
-            with archive.open(part) as file:
-                content = file.read(part.file_size + 1)  # fails for a part that hides its size
-            if b"sheetData" in content:
-                cells += _extent(content, MAX_CELLS - cells, path)
+            raise _too_large(path)
+        # Asking for a set number of bytes makes a part that hides its size fail its checksum.
+        parts = [archive.open(part).read(part.file_size + 1) for part in archive.infolist()]
+    # A text that is repeated is stored once, and calamine copies it into each of its cells.
+    shared = [len(text) for part in parts for text in _SHARED_TEXT.split(part)[1:]]
+    cells = size = 0
+    for sheet in (part for part in parts if b"sheetData" in part):
+        height = width = 0
+        for row, column, attributes, content in _cells(sheet):
+            height, width = max(height, row), max(width, column)
+            if cells + height * width > MAX_CELLS:  # calamine holds the blank ones in memory too
+                raise InputError(
+                    f"a sheet reaches {_letters(width)}{height}, which is over the limit of "
+                    f"{MAX_CELLS:,} cells. Clear any stray cell, or split the file.",
+                    path,
+                )
+            kind = found[1] if (found := _TYPE.search(attributes)) else b"n"
+            if kind == b"s" and (found := _INDEX.search(content)):
+                size += sum(shared[int(found[1]) : int(found[1]) + 1])
+                if size > MAX_UNPACKED:
+                    raise _too_large(path)
+            elif kind != b"str" and _FORMULA.search(content) and not _RESULT.search(content):
+                raise InputError(  # calamine would give it as blank
+                    f"the formula in {_letters(column)}{row} has no saved result. Open the file in "
+                    "a spreadsheet program and save it.",
+                    path,
+                )
+        cells += height * width
 
 
-def _extent(sheet: bytes, most: int, path: Path) -> int:
-    """The cells from A1 to the last that is used, all of which calamine holds in memory."""
-    row = column = height = width = 0
+def _too_large(path: Path) -> InputError:
+    limit = f"unpacks to over the limit of {MAX_UNPACKED >> 20} MiB."
+    return InputError(f"{limit} Split it, or save it as CSV.", path)
+
+
+def _cells(sheet: bytes) -> Iterator[tuple[int, int, bytes, bytes]]:
+    """Each cell's row, column, attributes and content."""
+    row = column = 0
     for found in _CELL_OR_ROW.finditer(sheet):
         of_row, of_cell, content = found.groups()
         address = _ADDRESS.search(of_row or of_cell or b"")
         if of_cell is None:
             row, column = int(address[2]) if address else row + 1, 0
-            continue
-        row, column = (int(address[2]), _number(address[1])) if address else (row, column + 1)
-        height, width = max(height, row), max(width, column)
-        if height * width > most:
-            raise InputError(
-                f"a sheet reaches {_letters(width)}{height}, which is over the limit of "
-                f"{MAX_CELLS:,} cells. Clear any stray cell, or split the file.",
-                path,
-            )
-        # calamine gives such a cell as blank.
-        if _FORMULA.search(content) and not (_RESULT.search(content) or _IS_TEXT.search(of_cell)):
-            raise InputError(
-                f"the formula in {_letters(column)}{row} has no saved result. Open the file in a "
-                "spreadsheet program and save it.",
-                path,
-            )
-    return height * width
+        else:
+            row, column = (int(address[2]), _number(address[1])) if address else (row, column + 1)
+            yield row, column, of_cell, content
 
 
 def _number(letters: bytes) -> int:
@@ -132,9 +145,11 @@ def _header(grid: Grid) -> int:
     best, rank = next(iter(grid)), (0, 1)
     for line in list(grid)[:HEAD_ROWS]:
         known, filled = _known(grid[line]), sum(map(_is_filled, grid[line]))
-        # A label and its value, such as "Prompt: v2", give way to a wider row of more names.
-        wins = filled > rank[1] and (known > rank[0] or rank == (0, 1))
-        if wins or (known and not rank[0] and filled >= min(rank[1], 2)):
+        if not rank[0]:
+            wins = filled >= min(rank[1], 2) if known else filled > 1 == rank[1]
+        else:  # "Prompt | v2" gives way to a wider row, or to one that is nothing but names
+            wins = known >= rank[0] and (filled > rank[1] or known == filled == rank[1] > rank[0])
+        if wins:
             best, rank = line, (known, filled)
     return best
 

@@ -61,7 +61,7 @@ def validate(
     from pytest_llmeval.runs.wording import count
 
     home = project_root() / DATASETS
-    files = (p for p in sorted(home.rglob("[!.]*")) if p.suffix.lower() in READERS and p.is_file())
+    files = (p for p in sorted(home.rglob("[!.~]*")) if p.suffix.lower() in READERS and p.is_file())
     if not (sources := datasets or list(map(str, files))):
         raise InputError("holds no dataset. Add NAME.jsonl, or give a file's path.", home)
     failed, rows = False, []
