@@ -1,6 +1,7 @@
 """The two formats that are not text, as the libraries that users have write them."""
 
 import datetime as dt
+import re
 import sys
 import zipfile
 from decimal import Decimal
@@ -133,14 +134,31 @@ def test_merged_cells(tmp_path):
 def test_a_workbook_past_a_limit_is_refused_before_it_is_unpacked(tmp_path):
     path = workbook(tmp_path, lambda book: book["A"].cell(2**20, 2**14, "x"), A=[HEADER, *BODY])
     assert "reaches XFD1048576, which is over the limit of 10,000,000 cells" in refusal(path)
-    repeated = [["input"], *[["x" * 32_000]] * 9000]
-    assert "unpacks to over the limit" in refusal(workbook(tmp_path, A=repeated))
     with zipfile.ZipFile(workbook(tmp_path, A=[HEADER, *BODY]), "a", zipfile.ZIP_DEFLATED) as file:
         file.writestr("xl/large.xml", bytes(257 << 20), compresslevel=1)
     assert "unpacks to over the limit of 256 MiB" in refusal(path)
     data = path.read_bytes().replace((257 << 20).to_bytes(4, "little"), (9).to_bytes(4, "little"))
     path.write_bytes(data)  # it now understates its size
     assert "is not a workbook that can be read" in refusal(path)
+
+
+def test_shared_texts_and_saved_formulas_as_excel_writes_them(tmp_path):
+    def saved(text, cells):
+        path = workbook(tmp_path, A=[["input", "expected"], *[["TEXT", "=1+1"]] * cells])
+        with zipfile.ZipFile(path) as file:
+            parts = {name: file.read(name).decode() for name in file.namelist()}
+        sheet = parts["xl/worksheets/sheet1.xml"]
+        sheet = sheet.replace('t="inlineStr"><is><t>TEXT</t></is>', 't="s"><v>1</v>')
+        parts["xl/worksheets/sheet1.xml"] = re.sub("</f>.*?</c>", "</f><v>2</v></c>", sheet)
+        parts["xl/sharedStrings.xml"] = f"<sst><si><t>a</t></si><si><t>{text}</t></si></sst>"
+        with zipfile.ZipFile(path, "w") as file:
+            for name, content in parts.items():
+                file.writestr(name, content)
+        return path
+
+    (row,) = rows(saved("shared", 1))
+    assert (row["input"], row["expected"]) == ("shared", "2")
+    assert "unpacks to over the limit" in refusal(saved("x" * 2**20, 300))
 
 
 @pytest.fixture(scope="module")
