@@ -61,7 +61,6 @@ NUMBERS = {
     "a loss of -$1,234.50": -1234.5,
     "答案是-5。": -5,
     "答案是５个": 5,
-    "20-18": 18,
     "- 18": 18,
     "1,00,000 rupees": 100000,
     "1\u202f234 567": 1234567,
@@ -92,7 +91,10 @@ def test_the_last_number_is_read_whole(output, number):
 
 
 def test_numbers_that_must_not_pass():
-    check(m.Number(18), misses=["118", "1.18", "18.5", "18 or 19", "12:18", "1/2/18", "", "18²"])
+    check(
+        m.Number(18),
+        misses=["118", "1.18", "18.5", "18 or 19", "12:18", "1/2/18", "", "18²", "20-18"],
+    )
     check(m.Number(10), misses=["10^3", "10/0", "1e99999999", True, float("nan"), "9" * 10_000])
     check(m.Number(10**20), misses=[str(10**20 + 1)])
     check(m.Number(0), ["-0.0"], ["none"])

@@ -19,8 +19,10 @@ from pytest_llmeval.metrics.rules.json_values import (
 from pytest_llmeval.metrics.rules.time_limits import limited
 
 MAX_FALSE_STARTS = 1000  # each costs a pass over the text
-# Not "[1]" or "[ ]": in prose those are a citation and a check box.
-_OPENING = r"""\{\s*+["}]|\[(?!\s*+\d*+\s*+\])\s*+(?:[-\d"\[{]|true|false|null)"""
+_OPENING = r"""\{\s*+["}]|\[\s*+(?:[-\d"\[{\]]|true|false|null)"""
+# In prose these are a citation, an interval or a check box.
+_MARKS = re.compile(r"\[\s*+(?:\d++(?:\s*+,\s*+\d{1,3})*+\s*+)?\]")
+_INTRODUCED = re.compile(r"(?i)(?<!source)(?<!sources)(?<!references)(?<!citations)(?<!see)[:=] ?$")
 
 
 class IsJson(RuleCheck, frozen=True):
@@ -35,6 +37,7 @@ class JsonSchema(RuleCheck, frozen=True):
     """The whole output is JSON that fits `schema`: a JSON Schema or a pydantic model."""
 
     schema: object
+    revision = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,10 +53,12 @@ class JsonSchema(RuleCheck, frozen=True):
 class ContainsJson(RuleCheck, frozen=True):
     """A JSON object or array stands somewhere in the output, and fits `schema` if one is given.
 
-    A citation such as "[1]" does not count, nor does a part of a broken object.
+    A citation such as "[1]" or "[1, 2]" in a sentence does not count, nor does an index, the text
+    of a link, or a part of a broken object.
     """
 
     schema: object = None
+    revision = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,8 +77,6 @@ class ContainsJson(RuleCheck, frozen=True):
 
 
 def _embedded(text: str) -> Iterator[object]:
-    if text.strip() == "[]" or re.fullmatch(r"\s*+\[\s*+(?:0|[1-9]\d{0,99})\s*+\]\s*+", text):
-        yield strict.decode(text)
     opening, at, failures = re.compile(_OPENING), 0, 0
     while start := opening.search(text, at):
         try:
@@ -89,7 +92,19 @@ def _embedded(text: str) -> Iterator[object]:
                     "Score a part of it."
                 ) from None
         else:
-            yield value
+            if isinstance(value, dict) or not _is_prose(text, start.start(), at):
+                yield value
+
+
+def _is_prose(text: str, start: int, end: int) -> bool:
+    """Whether what reads as an array is something else in a sentence."""
+    before, after = text[max(start - 40, 0) : start], text[end : end + 40]
+    if after.startswith("(") or re.fullmatch(r"[\w\])]", before[-1:], re.ASCII):
+        return True
+    if not _MARKS.fullmatch(text, start, end):
+        return False
+    set_apart = re.search(r"(?:^|[\n`>])\s*$", before) and re.match(r"\s*(?:$|[\n`<])", after)
+    return not (set_apart or ("," in text[start:end] and _INTRODUCED.search(before)))
 
 
 class JsonSubset(RuleCheck, frozen=True):

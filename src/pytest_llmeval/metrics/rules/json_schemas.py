@@ -2,8 +2,10 @@
 
 import datetime
 import json
+import math
 import re
 from collections.abc import Callable, Hashable, Iterator
+from fractions import Fraction
 from functools import cache, lru_cache, partial
 from itertools import islice
 from typing import Any
@@ -73,6 +75,7 @@ def _validator(source: Any) -> Any:
         "patternProperties": _pattern_properties,
         "additionalProperties": partial(_additional, kind.VALIDATORS["additionalProperties"]),
         "uniqueItems": _unique_items,
+        "multipleOf": _multiple_of,
     }
     # With a registry of its own, a remote $ref is an error and not a download.
     return jsonschema.validators.extend(kind, keywords)(
@@ -143,3 +146,11 @@ def _unique_items(_: object, unique: bool, value: object, schema: object) -> Ite
     """The stock keyword compares all pairs of objects."""
     if unique and isinstance(value, list) and len(set(map(canonical, value))) < len(value):
         yield library("jsonschema").ValidationError("has items that are not unique")
+
+
+def _multiple_of(check: Any, step: float, value: Any, schema: object) -> Iterator[Exception]:
+    """The stock keyword divides floats, by which 19.99 is no multiple of 0.01."""
+    if check.is_type(value, "number") and (
+        abs(value) == math.inf or Fraction(str(value)) % Fraction(str(step))
+    ):
+        yield library("jsonschema").ValidationError(f"{value!r} is not a multiple of {step}")

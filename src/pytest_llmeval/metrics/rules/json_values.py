@@ -1,7 +1,7 @@
 """An output's JSON value: reading it and comparing it."""
 
 import json
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from pytest_llmeval.documents import too_deep
@@ -52,6 +52,15 @@ def structure(value: object) -> Any:
         except (ValueError, RecursionError):
             return value
     return plain(value)
+
+
+def strings(value: object) -> Iterator[str]:
+    """The keys and texts in a JSON value."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from strings(item)
 
 
 def canonical(value: object) -> Hashable:

@@ -1,18 +1,20 @@
 """Multiple choice and classification. Their details feed the dataset-level figures."""
 
 import re
+from collections import deque
 
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
-from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import LETTER, compiled, folded, normalized, quoted, wanted
+from pytest_llmeval.metrics.rules.wording import REJECTED, is_negated, plain_typography, whole
 
 _MAX_LABEL = 60  # characters; a longer output is prose, and no class of its own
-_CUE = (
-    r"(?:(?i:\b(?:answer|choice|ответ)(?:\s{1,3}(?:is|would be))?)|答案(?:是|为|為)?|答えは|正解は"
-    r"|\\boxed)[\s:*_`\"'(\[{$—–-]{0,12}(?i:option\s|\\text\{)?\(?"
-)
-_NEGATED = r"(?:\b(?:not|no|non|never|neither|nor|не)|n['’]t|[不非])[\s-]*(?:(?:an?|very)\s+)?$"
+_NOUN = r"(?<!\b(?:wrong|incorrect|false|other|tempting)\ )\b(?:answer|choice|ответ)"
+_GAP = r"""[\s:*_`"'(\[{$-]{0,12}(?i:option\s|\\(?:text|math)[a-z]{0,2}\{)?\(?"""
+_CUE = rf"""(?x: (?i: (?:{_NOUN} | \b(?:correct|right|best)\ option)
+        (?: \s{{1,3}}(?:is|would\ be) | (?=[*_"'\x20]{{0,3}}[:=\n-]) =? ) | <(?:final_)?answer> )
+    | 答案(?:是|为|為)? | 答えは | 正解は | \\boxed ){_GAP}"""
+_AFFIRMED = r"(?i:[)\]*]{0,3} is (?:the )?(?:correct|right|best|answer)\b)"
 
 
 def _compared(expected: str, predicted: str | None, sample: Sample, noun: str) -> Score:
@@ -26,14 +28,16 @@ def _compared(expected: str, predicted: str | None, sample: Sample, noun: str) -
 class Choice(RuleCheck, frozen=True):
     """The letter that the output chooses is `value`, or else the case's `expected`.
 
-    The choice follows the last "Answer:" or "the answer is", or opens the output, as in "B" and
-    "(B) Paris", or is the only letter in brackets. "A or B" chooses nothing. `options` are the
-    possible letters. An expected whole number counts from 0, so 1 is B.
+    The choice follows the last "Answer:", "the answer is" or `<answer>`, or opens the output, as in
+    "B" and "(B) Paris", or is called correct, or is the only option named. "A or B" and "A is
+    wrong" choose nothing. `options` are the possible letters. An expected whole number counts from
+    0, so 1 is B.
     """
 
     value: str | int | None = None
     options: str = "ABCDEFGHIJ"
     requires = ("expected",)
+    revision = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,29 +57,33 @@ class Choice(RuleCheck, frozen=True):
 
 
 def _chosen(text: str, options: str) -> str | None:
-    text, one = normalized(text, "NFKC").strip(), f"[{options}]"
+    text, one = plain_typography(normalized(text, "NFKC")).strip(), f"[{options}]"
     # "A" and "I" are words too, and a small letter counts only where nothing follows it.
     letter = (
-        rf"(?:(?![AI] (?!is\b|because\b|since\b|as\b)\p{{Ll}})(?P<letter>{one})(?!{LETTER}|['’]\w)"
-        rf"|(?P<letter>(?i:{one}))(?=[)\]]|[.*]{{0,3}}(?:\n|$)))"
-        rf"(?P<more>[)\]*]{{0,3}}\s?(?:,|/|&|,? ?or|,? ?and|或|和)\s?[(\[*]{{0,3}}"
-        rf"(?![AI] \p{{Ll}}){one}(?!{LETTER}|['’]\w))?"
+        rf"(?:(?![AI] (?!(?:is|because|since|as|or|and)\b)\p{{Ll}})"
+        rf"(?P<letter>{one})(?!{LETTER}|['-]\w|[+#])"
+        rf"|(?P<letter>(?i:{one}))(?=[)\]}}<\"]|[.*]{{0,3}}(?:\n|$)))(?!{REJECTED})"
+        rf"(?P<more>[)\]*]{{0,3}}\s?(?:,|/|&|,? ?or|,? ?and|或|和)\s?(?i:option )?[(\[*]{{0,3}}"
+        rf"(?![AI] \p{{Ll}}){one}(?!{LETTER}|'\w|{REJECTED}))?"
     )
-    cued = list(compiled(f"(?V1){_CUE}{letter}").finditer(text))
-    opening = rf"(?V1)[*_`\"'(\[]{{0,4}}{letter}(?=[)\]:*`\"'。]|\.(?!\w)|\s[-–—]|\s*(?:\n|$))"
-    found = cued[-1] if cued else compiled(opening).match(text)
+    found = deque(compiled(f"(?V1){_CUE}{letter}").finditer(text), 1)
+    opening = rf"(?V1)[*_`\"'(\[]{{0,4}}{letter}(?=[)\]:*`\"'。]|\.(?!\w)|\s-|\s*(?:\n|$))"
     listing = compiled(rf"(?m)^[*(\[]{{0,3}}({one})[.):\]]")
-    if found and (cued or len(set(listing.findall(text))) < 2):
-        return None if found["more"] else str(found["letter"].upper())
-    marked = compiled(rf"(?:\(|\*\*|(?i:\boption) )({one})\b(?<=\(.(?=\))|\*.(?=[.)*])| .)")
-    mentions = list(marked.finditer(text))
-    if len({match[1] for match in mentions}) == 1 and not _is_negated(text, mentions[0].start()):
-        return str(mentions[0][1])
+    if not found and (first := compiled(opening).match(text)):
+        found += [first] * (len(set(listing.findall(text))) < 2)
+    if found:
+        return None if found[0]["more"] else str(found[0]["letter"].upper())
+    affirmed = rf"(?<!\b(?:or|nor|and|if|whether) (?:option |\()?)\b({one})(?={_AFFIRMED})"
+    named = (
+        rf"(?:\(|\*\*|(?i:\b(?:option|answer|choice)) )({one})\b"
+        rf"(?<=\(.(?=\))|\*.(?=[.)*])| .)(?P<not>{REJECTED}|,? (?:or|and) {one}\b)?"
+    )
+    for pattern in (affirmed, named):
+        if mentions := list(compiled(pattern).finditer(text)):
+            only = mentions[0]
+            doubted = any(m[1] != only[1] or m.groupdict().get("not") for m in mentions)
+            return None if doubted or is_negated(text, only.start()) else str(only[1])
     return None
-
-
-def _is_negated(text: str, start: int) -> bool:
-    return bool(re.search(_NEGATED, text[max(start - 24, 0) : start].lower()))
 
 
 class Label(RuleCheck, frozen=True):
@@ -88,6 +96,7 @@ class Label(RuleCheck, frozen=True):
     labels: tuple[object, ...] = ()
     value: object = None
     requires = ("expected",)
+    revision = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -114,16 +123,15 @@ class Label(RuleCheck, frozen=True):
 
 
 def _bare(label: object) -> str:
-    text = " ".join(folded(as_text(plain(label))).split())
-    return text.lstrip(" *_`\"'“«「").rstrip(" *_`\"'”»」.!。")
+    text = " ".join(plain_typography(folded(as_text(plain(label)))).split())
+    if tagged := re.fullmatch(r"<(\w++)>([^<]*+)</\1>", text):
+        text = tagged[2]
+    return text.lstrip(" *_`\"'「").rstrip(" *_`\"'」.!。")
 
 
 def _only_label(text: str, labels: list[str]) -> str | None:
-    # The longest first, so that "not spam" is not also "spam".
-    names = "|".join(map(library("regex").escape, sorted(labels, key=len, reverse=True)))
-    edge = f"(?:(?<![{LETTER}_])|(?![{LETTER}_]))"
     found = set()
-    for match in compiled(f"(?V1){edge}(?:{names}){edge}").finditer(text):
-        if not _is_negated(text, match.start()):
+    for match in compiled(f"(?V1)(?<!_){whole(*labels)}(?!_|{REJECTED})").finditer(text):
+        if match[0] not in found and not is_negated(text, match.start()):
             found.add(match[0])
     return found.pop() if len(found) == 1 else None

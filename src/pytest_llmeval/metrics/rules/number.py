@@ -9,28 +9,19 @@ from typing import Literal
 
 from pytest_llmeval.files import as_text, excerpt, plain
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
-from pytest_llmeval.metrics.rules.common import LETTER, compiled, miss, quoted, wanted
+from pytest_llmeval.metrics.rules.common import miss, quoted, wanted
+from pytest_llmeval.metrics.rules.numerals import WIDE, Numeral, last_number, only_number
 
-_GAPS = r"\x20'’_\u00a0\u2009\u202f"
-# A token takes in all that belongs to it, so that no part of "1,234" or "12:30" is read alone.
-_TOKEN = rf"""(?V1x)
-    (?: (?<!{LETTER}|[)\]%-]) (?P<sign>[-−–－]) (?:\\?\p{{Sc}})? )?
-    (?P<body>
-        (?: \d{{1,3}} (?:[{_GAPS}]\d{{3}}(?!\d))++
-          | \d++
-          | (?<!{LETTER}|[.)]) \.\d++ )
-        (?: [.,:/]\d++ | \^\{{?-?\d++ | [eE][-+]?\d++ | \p{{No}} )*+
-    )"""
-_NAME_BEFORE = r"(?<=[A-Za-z^]|\^\{)(?<!USD|EUR|GBP|JPY|CNY|INR|CHF|Rs)"  # H2O, m^2
-_WIDE = decimal.Context(prec=60, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN, traps=[])
+# Data sets keep a worked solution before one of these, and the answer after it.
+_FINAL = r"(?m)^(?:####|A:|Answer:)|(?=\\boxed\b)"
 
 
 class Number(RuleCheck, frozen=True):
     """The last number in the output is `value`, or else the case's `expected`.
 
-    The number is read whole, with its sign, thousands separators, exponent or fraction: 18 is
-    not found in "118", "-18" or "1.18". It may be off by `tolerance`, or by the share `relative`
-    of the expected number. `decimal` settles whether "1,234" is over a thousand.
+    The number is read whole, with its sign, separators, exponent, fraction and magnitude: 18 is
+    not found in "118", "-18", "18 million" or "10 to 18". It may be off by `tolerance`, or by the
+    share `relative` of the expected number. `decimal` settles whether "1,234" is over a thousand.
     """
 
     value: object = None
@@ -38,6 +29,7 @@ class Number(RuleCheck, frozen=True):
     relative: float = 0.0
     decimal: Literal[".", ","] = "."
     requires = ("expected",)
+    revision = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,15 +39,24 @@ class Number(RuleCheck, frozen=True):
 
     def measure(self, sample: Sample) -> bool | Score:
         value = wanted(self.value, sample)
-        shown, expected = last_number(value, self.decimal)
-        if expected is None or isinstance(value, list | tuple | dict):
-            raise CannotScore(f"the expected value {quoted(value)} is not a number. Correct it.")
-        token, found = last_number(sample.output, self.decimal)
-        if found is None:
-            return miss(f"{quoted(token)} is not one number" if token else "holds no number")
-        return is_near(found, expected, self.tolerance, self.relative) or miss(
-            f"expected {excerpt(shown, 40)}, got {excerpt(token, 40)}"
+        answer = re.split(_FINAL, as_text(plain(value)))[-1]
+        expected = _given(value) or only_number(answer, self.decimal)
+        if not expected or expected.value is None or isinstance(value, list | tuple | dict):
+            raise CannotScore(
+                f"the expected value {quoted(value)} is not one number. Correct it, or for a "
+                "formula use MathEquals()."
+            )
+        if not (found := _given(sample.output) or last_number(sample.text, self.decimal)):
+            return miss("holds no number")
+        if found.value is None:
+            return miss(f"{quoted(found.written)} is not one number")
+        return is_near(found.value, expected.value, self.tolerance, self.relative) or miss(
+            f"expected {excerpt(expected.written, 40)}, got {excerpt(found.written, 40)}"
         )
+
+
+def _given(value: object) -> Numeral | None:
+    return None if (number := exact(value)) is None else Numeral(str(number), number)
 
 
 def check_tolerances(*tolerances: float) -> None:
@@ -74,35 +75,6 @@ def exact(value: object) -> Decimal | None:
 
 
 def is_near(found: Decimal, expected: Decimal, tolerance: float, relative: float) -> bool:
-    with decimal.localcontext(_WIDE):
+    with decimal.localcontext(WIDE):
         allowed = max(Decimal(str(tolerance)), Decimal(str(relative)) * abs(expected))
         return abs(found - expected) <= allowed
-
-
-def last_number(value: object, point: str) -> tuple[str, Decimal | None]:
-    """The last number as it is written, and its value if it has one."""
-    if (number := exact(value)) is not None:
-        return str(number), number
-    text = as_text(plain(value)).replace("{,}", ",")  # LaTeX
-    text = re.sub(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}", r"\1/\2", text)
-    last, named = None, compiled(_NAME_BEFORE)
-    for match in compiled(_TOKEN).finditer(text):
-        if not named.match(text, match.start("body")):
-            last = match
-    if last is None:
-        return "", None
-    parts = [_read(part, point) for part in last["body"].split("/", 2)]
-    if len(parts) == 2 and parts[0] is not None and parts[1]:
-        parts = [_WIDE.divide(parts[0], parts[1])]
-    if len(parts) > 1 or parts[0] is None:
-        return last[0], None
-    return last[0], parts[0].copy_negate() if last["sign"] else parts[0]
-
-
-def _read(token: str, point: str) -> Decimal | None:
-    """By the given decimal mark, or by the other where only that makes it a number."""
-    for mark, group in (".,", ",.") if point == "." else (",.", ".,"):
-        whole = rf"\d*+|(?!0)\d{{1,3}}(?:[{group}{_GAPS}]\d{{2,3}})*(?<=\d{{3}})"
-        if re.fullmatch(rf"(?:{whole})(?:[{mark}]\d++)?(?:[eE][-+]?\d{{1,4}})?", token):
-            return Decimal(re.sub(f"[{group}{_GAPS}]", "", token).replace(mark, "."))
-    return None

@@ -1,10 +1,10 @@
 """Checks on an output's text."""
 
+from collections.abc import Iterator
 from typing import ClassVar
 
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import RuleCheck, Sample, Score
-from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import (
     LETTER,
     UNSPACED,
@@ -18,18 +18,33 @@ from pytest_llmeval.metrics.rules.common import (
     texts,
     wanted,
 )
-from pytest_llmeval.metrics.rules.json_values import canonical, parsed
+from pytest_llmeval.metrics.rules.json_values import canonical, parsed, strings
 from pytest_llmeval.metrics.rules.time_limits import search
+from pytest_llmeval.metrics.rules.wording import plain_typography, whole
 
 
 class _Text(RuleCheck, frozen=True, kw_only=True):
     ignore_case: bool = False
     ignore_spacing: bool = False  # any run of white space equals one space
+    ignore_typography: bool = True  # a curly quote equals a straight one, and so on
     requires: ClassVar[tuple[str, ...]] = ("expected",)
+    revision = 1
 
-    def _form(self, text: str) -> str:
+    def _form(self, text: str, *, typography: bool = False) -> str:
+        if self.ignore_typography and not typography:
+            text = plain_typography(text)
         text = normalized(text.casefold() if self.ignore_case else text)
         return " ".join(text.split()) if self.ignore_spacing else text
+
+    def _pairs(self, text: str, parts: list[str]) -> Iterator[tuple[str, str]]:
+        """The text and each part, in the form in which they are compared."""
+        forms: dict[bool, str] = {}
+        for part in parts:
+            # Whoever looks for a dash alone means that dash.
+            marks = not any(map(str.isalnum, part))
+            if marks not in forms:
+                forms[marks] = self._form(text, typography=marks)
+            yield forms[marks], texts(self._form(part, typography=marks))[0]
 
     def _equal(self, sample: Sample, value: object) -> bool:
         if sample.output is None:  # no output is not an empty one
@@ -71,16 +86,16 @@ class _Search(_Compared, frozen=True, kw_only=True):
     whole_words: bool = False
 
     def _found(self, value: object, sample: Sample) -> dict[str, bool]:
-        text = self._form(sample.text)
-        parts = texts(wanted(value, sample))
-        forms = texts([self._form(part) for part in parts])
-        return {part: self._holds(text, form) for part, form in zip(parts, forms, strict=True)}
+        text, parts = sample.text, texts(wanted(value, sample))
+        if "\\" in text:  # JSON has escaped something
+            text = "\0".join([text, *strings(parsed(Sample(text, sample.case), fenced=True))])
+        pairs = zip(parts, self._pairs(text, parts), strict=True)
+        return {part: self._holds(*pair) for part, pair in pairs}
 
     def _holds(self, text: str, part: str) -> bool:
         if part not in text or not self.whole_words:
             return part in text
-        edge = f"(?:(?<!{LETTER})|(?!{LETTER}))"
-        return bool(search(f"(?V1){edge}{library('regex').escape(part)}{edge}", text))
+        return bool(search(f"(?V1){whole(part)}", text))
 
 
 def _named(found: dict[str, bool], present: bool) -> str:
@@ -90,7 +105,7 @@ def _named(found: dict[str, bool], present: bool) -> str:
 class Contains(_Search, frozen=True):
     """The output contains `value`, or else the case's `expected`. Of a list it needs every item.
 
-    With `whole_words`, "18" is not found in "118".
+    With `whole_words`, "18" is not found in "118", "18.5" or "-18", nor "can" in "can't".
     """
 
     def measure(self, sample: Sample) -> bool | Score:
@@ -127,8 +142,8 @@ class StartsWith(_Compared, frozen=True):
 
     def measure(self, sample: Sample) -> bool | Score:
         value = wanted(self.value, sample)
-        starts = tuple(texts([self._form(part.lstrip()) for part in texts(value)]))
-        return self._form(sample.text.lstrip()).startswith(starts) or miss(
+        pairs = list(self._pairs(sample.text.lstrip(), [part.lstrip() for part in texts(value)]))
+        return any(text.startswith(part) for text, part in pairs) or miss(
             f"does not start with {quoted(value)}"
         )
 
@@ -141,8 +156,8 @@ class EndsWith(_Compared, frozen=True):
 
     def measure(self, sample: Sample) -> bool | Score:
         value = wanted(self.value, sample)
-        ends = tuple(texts([self._form(part.rstrip()) for part in texts(value)]))
-        return self._form(sample.text.rstrip()).endswith(ends) or miss(
+        pairs = list(self._pairs(sample.text.rstrip(), [part.rstrip() for part in texts(value)]))
+        return any(text.endswith(part) for text, part in pairs) or miss(
             f"does not end with {quoted(value)}"
         )
 
