@@ -14,6 +14,8 @@ import pytest_llmeval as llmeval
 from pytest_llmeval.metrics.scoring import evaluate
 
 CASE = llmeval.Case(id="a", input="q")
+KINDS = {"CREDIT_CARD": "card", "PHONE_NUMBER": "phone", "EMAIL_ADDRESS": "email"}
+KINDS |= {"IBAN_CODE": "iban", "IP_ADDRESS": "ip", "US_SSN": "us_ssn"}
 
 
 def parts(path: Path) -> dict[str, list[dict]]:
@@ -51,7 +53,7 @@ def personal_data(items: list[dict]) -> list[str]:
         if not item["found"]:
             alarms.append(score.outcome != "pass")
         for kind, times in Counter(kind for kind, _ in item["found"]).items():
-            counted = int(score.reason.partition(f"{kind} (")[2].partition(")")[0] or 0)
+            counted = int(score.reason.partition(f"{KINDS[kind]} (")[2].partition(")")[0] or 0)
             found += [n < counted for n in range(times)]
     return [share(found), share(alarms)]
 

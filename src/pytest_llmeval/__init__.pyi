@@ -56,6 +56,7 @@ from .metrics.rules.lists import Counts as Counts
 from .metrics.rules.lists import Covers as Covers
 from .metrics.rules.lists import NoDuplicates as NoDuplicates
 from .metrics.rules.lists import Ranked as Ranked
+from .metrics.rules.math_answers import MathEquals as MathEquals
 from .metrics.rules.number import Number as Number
 from .metrics.rules.overlap import Bleu as Bleu
 from .metrics.rules.overlap import Chrf as Chrf

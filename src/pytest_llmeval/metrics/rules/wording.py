@@ -19,6 +19,7 @@ _TYPOGRAPHY = (
     | {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width ASCII
     | dict(enumerate(("ff", "fi", "fl", "ffi", "ffl"), 0xFB00))
 )
+_TYPESET = re.compile(f"[{''.join(map(chr, _TYPOGRAPHY))}]+")
 
 SIGN = rf"(?<!{LETTER}|[)\]%-])-"  # a hyphen that joins nothing is a minus
 _PART = rf"[{LETTER}\p{{M}}]"
@@ -36,7 +37,8 @@ _NEGATION = re.compile(
                  | nothing | far\ from | anything\ but | rather\ than | instead\ of | other\ than
                  | less\ than | rul(?:e|es|ed|ing)\ out | eliminat\w+ | (?<!no\ )(?<!a\ )doubt
                  | no\ (?:way|means|longer) | не | nicht | kein\w* | pas | não )\b | n't\b
-    | (?: \b(?:no|non|without) | [不非][是太算]? ) [\s-]* (?:(?:an?|es|very|\w+ly)\s+)? [*_"'(]* $"""
+    | (?: \b(?:no|non|without) | [不非][是太算]? ) [\s-]*
+      (?:(?:an?|es|very|\w+ly)\s+)? [*_"'(]* $"""
 )
 # What, after a label or a letter, says that it is not the answer.
 REJECTED = r"""(?xi: [)\]*_"']{0,3} (?: \?\ no\b | で[はも]?(?:な|あり) | じゃな | 是?错 | 不[对正]
@@ -49,7 +51,7 @@ REJECTED = r"""(?xi: [)\]*_"']{0,3} (?: \?\ no\b | で[はも]?(?:な|あり) | 
 
 def plain_typography(text: str) -> str:
     """With the quotes, dashes, spaces and letters of a keyboard."""
-    return text if text.isascii() else text.translate(_TYPOGRAPHY)
+    return text if text.isascii() else _TYPESET.sub(lambda run: run[0].translate(_TYPOGRAPHY), text)
 
 
 def whole(*parts: str) -> str:
