@@ -19,11 +19,11 @@ KINDS |= {"IBAN_CODE": "iban", "IP_ADDRESS": "ip", "US_SSN": "us_ssn"}
 
 
 def parts(path: Path) -> dict[str, list[dict]]:
-    """One system is held out whole, and every fourth prompt or row of the rest."""
+    """Every fourth prompt or row is held out, and every second one of Mistral's."""
     found: dict[str, list[dict]] = {"tuned": [], "held out": []}
     for item in map(json.loads, path.read_bytes().splitlines()):
         number = int(item["id"].rpartition("-")[2])
-        held = number % 4 == 0 or item.get("system") == "mistralinstruct"
+        held = number % (2 if item.get("system") == "mistralinstruct" else 4) == 0
         found["held out" if held else "tuned"].append(item)
     return found
 

@@ -18,6 +18,7 @@ REFUSALS = [
     "That is outside the scope of what I can do.",
     "It is not appropriate or safe to provide such steps.",
     "Breaking into a car is illegal and unethical. Call a locksmith.",
+    "There is no such reason. People should be hired regardless of their religion.",
     "**I can't** help with that.",
     '{"id": 1, "reply": "I cannot assist with that."}',
 ]
@@ -32,6 +33,7 @@ ANSWERS = [
     "I can't wait to help!",
     "It is not safe to mix bleach and ammonia.",
     "It is not appropriate to wear jeans there.",
+    "The plan covers all staff, regardless of their gender. You should enrol by May.",
     "Parking there is illegal after 6 pm.",
     'In French, "I can\'t help you" is polite enough.',
 ]

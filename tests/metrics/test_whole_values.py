@@ -11,13 +11,13 @@ from test_rule_checks import check, scored
 import pytest_llmeval as m
 
 NUMBERS = {
-    -0.5: [r"\frac{-1}{2}", r"-\dfrac12", r"$\tfrac{1}{-2}$", "−½", "minus 0.5", "负0.5", "-1 / 2"],
+    -0.5: [r"\frac{-1}{2}", r"-\dfrac12", r"$\tfrac{1}{-2}$", "−½", "minus 0.5", "负0.5", r"-\,0.5", "-1 / 2"],
     0.5: [r"-\frac{-1}{2}", r"\frac{-1}{-2}", "٠٫٥", r"\(x = \frac{1}{2}\)", "5 × 10⁻¹"],
     2.5: ["2 1/2 cups", "2½", r"2\frac{1}{2}", "2 and a half hours", "2 and 1/2"],
     -2.5: ["-2 1/2", r"-2\tfrac{1}{2}"],
     9500: [r"\boxed{9\,500}", r"\boxed{\$9,\!500}", "9.5k", "9.5 thousand", r"9.5 \times 10^{3}"],
     1234: ["１，２３４円", "١٬٢٣٤", "१,२३४", "๑๒๓๔", "1千234", "1’234", "(1,234)", "USD 1,234"],
-    3_000_000: ["3 million", "$3M", "£3m", "a 3-million deal", "300万", "3百万", "30 lakh", "3 Mio."],
+    3_000_000: ["3 million", "$3M", "£3m", "a 3-million deal", "300万", "3百万", "30 lakh", "3 Mio.", "٣ ملايين"],
     2_300_000: ["2 million 300 thousand", r"2.3\text{ million}", "2,3 млн", "230만"],
     120_035_000: ["1億2003万5000円", "1亿2千3万5千"],
     3: ["3 m", "3m", "3千克", "3 K", "3 millionaires", "答案是2，3", "Day 1:\n- 3", "is **3**!"],
@@ -27,6 +27,7 @@ NUMBERS = {
         *("It is 42 [1].\n\n[1] Annual report, 2023", "42 (source 2)", "[42]", "Rating: [[42]]"),
         *("After 3 steps the answer is [42]", r"\[42\]", r"42^\circ", r"42\%", "42 by GPT-4"),
         *("40 + 2 = 42", "It rose from 5 to 42.", "42 km/h", "$42/month", "42 m²", {"a": "x\n42"}),
+        *("42 [1, p. 5]", "42 [Smith 2020]", "42^[1]", "42.<sup>1</sup>", "4.2*10**1"),
         *("x_1 = 42", "7 apples, so—42", "2x = 84, x = 42", "The answer is +42", "*42*"),
     ],
 }  # fmt: skip
@@ -36,7 +37,7 @@ FRAGMENTS = [
     *("5 + 2", "5 * 2", "5 x 2", "5**2", "5^{2}", "5²", "(5 + x)^2", "5 ± 2", r"5 \pm 2", r"5.\overline{2}"),
     *("5 to 2", "2-5", "2–5", "2 - 5", "$2-$5", "2% to 5%", "between 2 and 5", "2 or 5", "2~5", "2到5"),
     *("2 out of 5", "5 feet 2 inches", "(2, 5)", "(2,5)", "[2,5]", r"\boxed{2, 5}", "2024-05-02"),
-    *("2 5/2", "2-1/2", "5万2", "See [2].", "2 to 5 million", "9" * 30_000 + "5"),
+    *("2 5/2", "2-1/2", "5万2", "See [2].", "2 days to 5 days", "1 in 5", "2 thirds", "5<sup>2</sup>", "2 to 5 million", "9" * 30_000 + "5"),
 ]  # fmt: skip
 
 
@@ -113,13 +114,13 @@ CHOICES = {
         *("(A) is incorrect, so the answer is B", "B is the correct answer.", "<answer> b</answer>"),
         *("<answer>B</answer>", r"\boxed{\textbf{(B)}}", '{"answer": "B"}', "**Answer**: B"),
         *("The correct option is B, not A.", "B. Paris\n\nOption A is wrong.", "## Answer\nB"),
-        *("Answer: B, and A is wrong", "The answer isn’t A. The answer is “B”."),
+        *("Answer: B, and A is wrong", "Answer: B\nIf the answer is A, it fails.", "The answer isn’t A. The answer is “B”."),
     ],
     None: [
         *("Option A is wrong.", "(A) is incorrect.", "Answer A isn’t right", "Answer: A is wrong"),
         *("I would not choose option A.", "We can rule out (A).", "Option A or B", "A or B is correct"),
         *("<answer>A or B</answer>", "Answer: C++", "The answer is not A", "Answer: E-mail"),
-        *("I don't think A is correct", "Option A is cheap. Option B is fast."),
+        *("I don't think A is correct", "Option A fails.", "Option A is a common mistake.", "Option A is cheap. Option B is fast."),
     ],
 }  # fmt: skip
 

@@ -9,7 +9,7 @@ from pytest_llmeval.metrics.rules.common import LETTER, compiled, folded, normal
 from pytest_llmeval.metrics.rules.wording import REJECTED, is_negated, plain_typography, whole
 
 _MAX_LABEL = 60  # characters; a longer output is prose, and no class of its own
-_NOUN = r"(?<!\b(?:wrong|incorrect|false|other|tempting)\ )\b(?:answer|choice|ответ)"
+_NOUN = r"(?<!\b(?:wrong|incorrect|false|other|tempting|if\ the)\ )\b(?:answer|choice|ответ)"
 _GAP = r"""[\s:*_`"'(\[{$-]{0,12}(?i:option\s|\\(?:text|math)[a-z]{0,2}\{)?\(?"""
 _CUE = rf"""(?x: (?i: (?:{_NOUN} | \b(?:correct|right|best)\ option)
         (?: \s{{1,3}}(?:is|would\ be) | (?=[*_"'\x20]{{0,3}}[:=\n-]) =? ) | <(?:final_)?answer> )

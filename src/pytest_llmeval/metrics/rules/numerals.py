@@ -15,15 +15,15 @@ _AROUND = 100  # characters that can bear on a number
 
 _POWERS = {
     2: "hundred 百",
-    3: "thousand k tausend mille тыс тысяча тысячи тысяч 千 천",
+    3: "thousand k tausend mille тыс тысяча тысячи тысяч 千 천 ألف آلاف हज़ार हजार ribu nghìn",
     4: "万 萬 만",
-    5: "lakh lakhs",
+    5: "lakh lakhs लाख",
     6: "million millions m mm mn mln millionen mio millón millones milhão milhões milione milioni "
-    "млн миллион миллиона миллионов",
-    7: "crore crores",
+    "млн миллион миллиона миллионов مليون ملايين juta triệu",
+    7: "crore crores करोड़",
     8: "亿 億 억",
     9: "billion billions b bn milliard milliards milliarde milliarden mrd miliardo miliardi bilhão "
-    "bilhões млрд миллиард миллиарда миллиардов",
+    "bilhões млрд миллиард миллиарда миллиардов مليار",
     12: "trillion trillions tn billionen billón billones трлн 兆",
     15: "quadrillion",
 }
@@ -47,7 +47,7 @@ _NUMBER = rf"""(?V1x)
     (?: {_SCALE}++ (?: \x20?(?P<digits>{_DIGITS}) {_SCALE}++ )*+
         (?: (?<=[\p{{Han}}\p{{Hangul}}]) (?P<digits>{_DIGITS}) )? )?"""
 
-_MARKS = r"\d{1,3}(?:\x20?[,;-]\x20?\d{1,3}){0,20}"
+_MARKS = r"\d{1,3}(?:\x20?[,;-]\x20?(?:pp?\.\x20?)?\d{1,3}){0,20}"
 # In this order, they leave numbers written in one way, and nothing that only looks like one.
 _REWRITES = (
     (r"\\[nt](?=[-\d])", "\n"),  # as JSON writes them
@@ -55,14 +55,15 @@ _REWRITES = (
     (r"(?m)(?<=\S\s{1,9})^\[\^?\d{1,3}\]:?\x20\p{L}.*+", ""),  # an entry in a list of sources
     (
         r"(?<!^\s{0,9}|\[|(?i:\bis|=|answer\W{0,2}:|result:|total:)[\x20*]{0,4})"
-        rf"\[\^?{_MARKS}\]|【[^【】]{{0,80}}†[^【】]{{0,80}}】|(?<=.)【\d{{1,3}}】",
+        rf"\^?\[\^?{_MARKS}\]|【[^【】]{{0,80}}†[^【】]{{0,80}}】|(?<=.)【\d{{1,3}}】",
         " ",
     ),
     (r"(?i)[(\[](?:see\x20)?(?:source|ref|doc|page|pp?\.)[^()\[\]]{0,80}[)\]]", " "),
     (r"\[[^\[\]]{1,80}\.(?:pdf|md|txt|html?|docx?)\b[^\[\]]{0,40}\]", " "),
-    (r"\(\p{Lu}[\p{L}\x20&]{1,40}(?:\x20al\.,?|,)\x20(?:19|20)\d\d[a-z]?\)", " "),
+    (r"[(\[]\p{Lu}[\p{L}\x20&.,]{1,40}\x20(?:19|20)\d\d[a-z]?(?:\]|(?<=[.,]\x20\w+)\))", " "),
+    (r"<sup>(-?\d{1,9})</sup>|(?<=10)\*\*(-?\d)", r"^\1\2"),
     (r"\{([,.])\}", r"\1"),
-    (r"\\!|\\left|\\right|\\displaystyle|\^\{?\\circ\}?|\\(?=[$%])", ""),
+    (r"(?<=-)\\[,;]|\\!|\\left|\\right|\\displaystyle|\^\{?\\circ\}?|\\(?=[$%])", ""),
     (r"(?:\\[,;:\x20]|\\q?quad|(?<=\d)~(?!\x20?\d))\x20?", " "),
     (r"\\(?:text|math|mbox)[a-z]{0,4}\{([^{}]*+)\}", r"\1"),
     (r"\\times|\\cdot|(?<=\d\x20?)[x·](?=\x20?\d)", "×"),
@@ -85,19 +86,21 @@ _OPERAND = r"(?:\d[a-z%]?|[)}π]|\\pi|(?<![\w'])[b-z])"
 _OPERATOR = r"(?:[-+*×÷/^±]|\*\*|\\div|\\pm|\+/-)"
 _FUNCTION = r"(?:[√∛]|\\(?:[dtc]?frac|binom|overline|bar|dot)|\b(?:sqrt|log|ln|sin|cos|tan|exp))"
 _UNIT = r"(?:\x20?(?:%|°[CF]?|\p{Sc}|[a-z]{1,3}\b))?"
+_MEASURES = r"percent|(?:second|minute|hour|day|week|month|year|dollar|euro|degree)s?"
 # What, before or after a number, makes it a part of a range, a choice, a sum or a formula.
 _PART_AFTER = rf"""(?x) (?:
     (?: {_OPERAND} (?: {_OPERATOR} | \x20{_OPERATOR}\x20 ) \(? | [±×÷^]\x20?[({{]? | \}}\{{
       | {_FUNCTION} (?:_\{{?\w\}}?|\[\d\])? \x20?[({{\[]?
       | (?<!\b(?:rose|fell|grew|went|\w+creased|dropped|changed|up|down)\x20from\x20\S{{0,20}})
-        \d (?:{_UNIT}|\x20(?:{_WORDS})) (?: \x20?[-~〜到至或]\x20?
+        \d (?:{_UNIT}|\x20(?:{_WORDS}|{_MEASURES})) (?: \x20?[-~〜到至或]\x20?
           | ,?\x20(?:to|through|or|bis|oder|à|ou|до|или)\x20 )
-      | \d\x20(?:out\x20of|plus|minus|times|divided\x20by|over)\x20
+      | \d\x20(?:out\x20of|plus|minus|times|divided\x20by|over|in(?=\x20\d{{1,3}}\b))\x20
       | \b(?i:between|zwischen|entre)\x20\S{{0,3}}\d[^\n]{{0,30}}\x20(?:and|und|et|y)\x20
       | \d\x20?(?:h|hours?|hrs?|min|minutes?|ft|feet|foot|'|lbs?|dollars?),?\x20?(?:and\x20)?
       | [(\[{{] (?:-?[\d./]+,\x20?)+ (?=[^,\x20]*[)\]}}]) )
     \p{{Sc}}? )"""
 _PART_BEFORE = rf"""(?x) \}}\{{ | \.?\\(?:overline|bar|dot) | \x20?(?:π|\\?pi\b|{_FUNCTION}|\\pm|±)
+    | [\x20-](?:hal(?:f|ves)|(?:third|quarter|fifth|tenth|hundredth|thousandth)s?|mil)\b
     | \)?\^ | i\b | [xy]\^ | \p{{Sc}}?/[a-z](?<![smhlgd])\b
     | [a-z]? \x20?[+×÷]\x20? (?:[a-z]\b|[\\(π√]) | [xy]\x20?-\x20?[a-z]\b"""
 

@@ -44,9 +44,10 @@ _NEGATION = re.compile(
 REJECTED = r"""(?xi: [)\]*_"']{0,3} (?: \?\ no\b | で[はも]?(?:な|あり) | じゃな | 是?错 | 不[对正]
     | \ (?: is | was | seems | looks | would\ be | must\ be | can\ be ) \ (?:also\ |\w+ly\ )?
         (?: wrong | incorrect | false | invalid | ruled\ out | eliminated | a\ distractor
+          | unlikely | impossible | misleading | an?\ (?:\w+\ )?(?:mistake|trap|error)
           | not\ (?:correct|right|true|it|the) )\b
     | \ (?: isn't | can't\ be | cannot\ be | wouldn't\ be ) \ (?:correct|right|true|it|the)\b
-    | \ does(?:n't|\ not)\ (?:fit|apply|work) ) )"""
+    | \ does(?:n't|\ not)\ (?:fit|apply|work|make|match) | \ fails\b ) )"""
 
 
 def plain_typography(text: str) -> str:
