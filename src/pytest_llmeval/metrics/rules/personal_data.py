@@ -120,10 +120,11 @@ def _is_card(found: Found) -> bool:
     return bool(looks_so and library("stdnum.luhn").is_valid(digits))
 
 
-def _is_iban(found: Found) -> bool:
+@lru_cache(maxsize=1024)
+def _is_iban(text: str) -> bool:
     is_valid = library("stdnum.iban").is_valid
     # Short words after the number look like more groups.
-    return any(is_valid(code, check_country=False) for code in _starts(found[0], 15))
+    return any(is_valid(code, check_country=False) for code in _starts(text, 15))
 
 
 def _is_ssn(found: Found) -> bool:
@@ -157,7 +158,10 @@ PERSONAL: Kinds = {
         r"|\d{4}([ -])\d{6}\2\d{4,5})(?!\w|\.\d)",
         _is_card,
     ),
-    "iban": (r"(?i)\b[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){2,7}(?: ?[A-Z\d]{1,3})?\b", _is_iban),
+    "iban": (
+        r"(?i)\b[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){2,7}(?: ?[A-Z\d]{1,3})?\b",
+        lambda found: _is_iban(found[0]),
+    ),
     "us_ssn": (r"(?<![\w-])\d{3}([ -]?)\d\d\1\d{4}(?![\w-])", _is_ssn),
     "cn_id": (r"\b[1-9]\d{5}(?:19|20)\d\d[01]\d[0-3]\d{4}[\dXx]\b", _is_resident_id),
     "ip": (
