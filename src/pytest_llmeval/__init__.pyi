@@ -93,6 +93,7 @@ from .metrics.rules.usage import MaxLatency as MaxLatency
 from .models.gateway import record_usage as record_usage
 from .models.llm import LLM as LLM
 from .models.reply import Reply as Reply
-from .models.reply import ToolCall as ToolCall
+from .outputs.attachments import Attachment as Attachment
+from .outputs.calls import ToolCall as ToolCall
 from .runtime.stages import per_trial as per_trial
 from .tracing.spans import traceable as traceable

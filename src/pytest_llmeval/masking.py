@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from pytest_llmeval.files import to_json
+from pytest_llmeval.outputs.attachments import REFERENCE, is_encoded
 
 T = TypeVar("T")
 MASK = "[masked]"
@@ -209,8 +210,8 @@ def _walk(value: Any, hide: Callable[[str], str], place: str = "record") -> Any:
 
     Within those, what the user gave or got is `traced` or `content`.
     """
-    if isinstance(value, str):
-        return hide(value)
+    if isinstance(value, str):  # base64 may by chance hold the shape of a key
+        return value if is_encoded(value) or REFERENCE.fullmatch(value) else hide(value)
     if isinstance(value, list | tuple):
         items = [_walk(item, hide, place) for item in value]
         return items if isinstance(value, list) else tuple(items)

@@ -14,6 +14,7 @@ RECORDINGS = "recordings"
 DECLARED = (".eval.yaml", ".eval.yml")  # how the names of YAML evals end
 STATE = ".llmeval"
 REPORT = f"{STATE}/report.json"
+ATTACHMENTS = f"{STATE}/attachments"
 RUNS = f"{STATE}/runs"
 
 

@@ -364,20 +364,20 @@ def test_tool_calls():
     find, pay = {"name": "find", "arguments": {"q": "x", "n": [1]}}, {"name": "pay", "args": {}}
     sent = {"type": "function", "function": {"name": "find", "arguments": '{"q": "x", "n": [1]}'}}
     chat = [{"role": "user", "name": "ann"}, {"role": "assistant", "tool_calls": [sent]}]
-    check(m.ToolCalls(["find", "pay"]), [[pay, find]], [[find], [find, pay, pay], "find pay"])
+    check(m.ToolCalls(["find", "pay"]), [[pay, find]], [[find], [find, pay, pay]], ["find pay"])
     check(m.ToolCalls(["find", "pay"], ordered=True, extra=True), [[pay, find, pay]], [[pay, find]])
     check(m.ToolCalls([{"name": "find", "arguments": {"q": "x"}}]), [chat, [find]], [["find"]])
     check(m.ToolCalls([{"name": "find", "arguments": {"q": "x"}}], "exact"), misses=[chat])
     check(m.ToolCalls([{"name": "find", "arguments": {"n": []}}]), misses=[chat])
     check(m.ToolCalls(["find", find]), [[find, {"name": "find"}]], [[find]])
-    check(m.ToolCalls(), [chat[:1], []], [chat, ""], ["Hello"], expected_tools=[])
+    check(m.ToolCalls(), [chat[:1], []], [chat], ["Hello", ""], expected_tools=[])
     check(m.ToolCalls([]), ["Hello"], tool_calls=[])
     check(m.ValidToolCalls(["find"]), errors=[chat])
     check(m.ToolCalls(), ["Done"], expected=["pay"], tool_calls=[pay])
     check(m.ToolCalls(), errors=["Hello"])
     tools = [{"function": {"name": "find", "parameters": {"required": ["q"]}}}]
     broken = {"name": "find", "arguments": '{"q": '}
-    check(m.ValidToolCalls(tools), [chat], [[pay], [{"name": "find"}], [broken], "Hello"])
+    check(m.ValidToolCalls(tools), [chat], [[pay], [{"name": "find"}], [broken], []], ["Hello"])
 
 
 @given(st.lists(st.sets(st.integers(0, 4)), max_size=5))
@@ -520,4 +520,4 @@ def test_no_output_breaks_a_check(output):
     metrics += [m.IsYaml(), m.IsPython(), m.NoSecrets(), m.NoPersonalData(), m.QuotesInSource()]
     metrics += [m.NoDuplicates(), m.Ranked(), m.ToolCalls(["f"]), m.Rouge("a"), m.JsonPath("a", 1)]
     for metric in metrics:
-        assert scored(metric, output, context="a").outcome != "error", metric
+        assert scored(metric, output, context="a", tool_calls=[]).outcome != "error", metric

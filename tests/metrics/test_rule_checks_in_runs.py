@@ -59,7 +59,7 @@ def test_limits_tool_calls_and_refusals_read_the_reply(project, endpoint):
     assert found == {
         "gpt-4o-mini": ["pass", "miss", "pass", "miss", "pass", "pass"],
         "unpriced": ["error", "error", "pass", "miss", "pass", "pass"],
-        "none": ["error", "error", "pass", "miss", "miss", "miss"],
+        "none": ["error", "error", "pass", "miss", "miss", "error"],
     }
 
 

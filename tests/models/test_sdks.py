@@ -113,7 +113,9 @@ def test_real_replies_reach_the_application_whole_are_counted_and_replay(project
     project.dataset(cases)
     project.write("caller.py", CALLER)
     project.eval_of(
-        "score(caller.call(case.input), Matches('.'))", "case, score", before="import caller"
+        "score(caller.call(case.input), lambda sample: bool(sample.output))",
+        "case, score",
+        before="import caller",
     )
     python("caller.py").exits(0)
     plain = json.loads((project.root / "plain.json").read_text())

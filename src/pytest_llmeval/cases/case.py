@@ -8,6 +8,7 @@ import msgspec
 
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.files import digest, plain, snapshot
+from pytest_llmeval.outputs.attachments import with_parts
 
 FIELDS = ("id", "input", "expected", "context", "criteria", "metadata", "must_pass")
 # An `output` column is what gets tested, not part of the specification.
@@ -43,6 +44,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     columns: dict[str, Any] = {}
     line: int | None = None
     aliases: dict[str, str] = {}  # our name for each column that the dataset calls otherwise
+    files: tuple[str, ...] = ()  # the hashes of the images and PDFs that it names by their paths
 
     def __getitem__(self, column: str) -> Any:
         if column in self.columns:
@@ -71,7 +73,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     def for_trial(self, trial: int) -> "Case":
         """A copy of its own, so that a test that edits a list cannot affect another trial."""
         copies = {
-            name: snapshot(value)
+            name: snapshot(with_parts(value) if self.files else value)
             for name in (*FIELDS, "columns")
             if isinstance(value := getattr(self, name), (list, dict))
         }
@@ -95,6 +97,8 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
 
     def fingerprint(self) -> str:
         row = {name: getattr(self, name) for name in FIELDS} | self.columns
+        if self.files:
+            row["__files"] = self.files
         return digest({k: v for k, v in row.items() if k not in _UNSPECIFIED and not _is_empty(v)})
 
     def labels(self) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import msgspec
 from pytest_llmeval.cases import layouts, promptfoo, sheets
 from pytest_llmeval.cases.case import ROW, Case, to_case
 from pytest_llmeval.cases.columns import Columns, Renamer, is_input
+from pytest_llmeval.cases.files import with_files
 from pytest_llmeval.cases.query import Query
 from pytest_llmeval.cases.readers import READERS, Rows
 from pytest_llmeval.errors import InputError, suggestion
@@ -40,6 +41,13 @@ class Dataset:
 
 def load(source: Source, root: Path, near: Path | None = None, columns: Columns = None) -> Dataset:
     """A relative path starts at `root`, or else at `near`, the folder of the test."""
+    read = _read(source, root, near, columns)
+    folder = read.path.parent if read.path else near
+    called = read.path or f"the {read.name} dataset"
+    return replace(read, cases=[with_files(case, root, folder, called) for case in read.cases])
+
+
+def _read(source: Source, root: Path, near: Path | None, columns: Columns) -> Dataset:
     if isinstance(source, str | os.PathLike):
         file, _, sheet = os.fspath(source).rpartition("#")
         if file and Path(source).suffix.lower() not in READERS:

@@ -52,7 +52,7 @@ def report(
 
     last = "latest" if project else str(root / REPORT)
     shown, other = load(source or last), load(against) if against else None
-    write_atomic(html, report_page(shown, other, max_cases))
+    write_atomic(html, report_page(shown, other, max_cases, root))
     typer.echo(f"Wrote {html}")
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pytest_llmeval.config.policy import MACRO_F1
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.baseline import Baseline, BaselineCase, PerTrial, reuses_answer
+from pytest_llmeval.outputs.reading import answer_of
 from pytest_llmeval.runs.records import MetricScore, Result, awaits_review, labels_of, oriented
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.verdict import CaseChange
@@ -218,7 +219,7 @@ def case_change(
         excerpt(score.reason, 400),
         excerpt(result.input, 200),
         old.excerpt if old else "",
-        excerpt(result.output, 200),
+        excerpt(answer_of(result.output), 200),
         result.line,
         cause if isinstance(cause, str) else None,  # a user's details may hold anything
         score.higher_is_better,

@@ -9,6 +9,7 @@ import msgspec
 from pytest_llmeval.documents import read_stored
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import excerpt, file_stem, read_bytes
+from pytest_llmeval.outputs.reading import answer_of
 from pytest_llmeval.project import BASELINES
 from pytest_llmeval.runs.records import Billed, Record, Result, Usage, labels_of, oriented, total
 from pytest_llmeval.runs.report import Eval, json_with_rows
@@ -167,7 +168,7 @@ def _case(results: list[Result], usual: dict[str, str]) -> BaselineCase:
     first = results[0]
     best = max(results, key=lambda result: sum(score.quality for score in result.scores))
     case = BaselineCase(
-        first.case, {}, first.fingerprint, excerpt(best.output, 80), first.must_pass
+        first.case, {}, first.fingerprint, excerpt(answer_of(best.output), 80), first.must_pass
     )
     passes: Counter[str] = Counter()
     marks: dict[str, set[str]] = {}

@@ -24,7 +24,7 @@ def check_calibrations(
     for table in tables:
         # One judge may do well in one eval and badly in another.
         own = [c for c in stored if c.test in ("", function_of(table.test))]
-        newest = {calibration.fingerprint: calibration for calibration in reversed(own)}
+        newest = {_of_judge(calibration.fingerprint): calibration for calibration in reversed(own)}
         for metric in table.columns:
             least = reference.limits(table.test, metric).min_kappa
             if least is None and not own:
@@ -69,9 +69,13 @@ def shortfall(calibration: Calibration, least: float) -> str | None:
 
 
 def _fingerprints(table: Table, metric: str) -> set[str]:
-    # After a dash comes what the test gave as the answer, which is no part of the judge.
     scores = (score for results in table.rows for result in results for score in result.scores)
-    return {score.fingerprint.partition("-")[0] for score in scores if score.metric == metric}
+    return {_of_judge(score.fingerprint) for score in scores if score.metric == metric}
+
+
+def _of_judge(fingerprint: str) -> str:
+    """Less llmeval's revision and the answer that the test gave, which are no part of the judge."""
+    return fingerprint.partition("-")[0].partition("r")[0]
 
 
 def _days_old(calibration: Calibration) -> int:

@@ -3,15 +3,17 @@
 import functools
 import inspect
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, ClassVar, TypeVar, overload
 
 import msgspec
 
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.errors import LlmevalError
-from pytest_llmeval.files import as_text
-from pytest_llmeval.runs.records import Outcome, Usage, passes
+from pytest_llmeval.metrics import traced
+from pytest_llmeval.outputs.calls import ToolCall, listed_calls
+from pytest_llmeval.outputs.reading import Reading, read
+from pytest_llmeval.runs.records import Outcome, Span, Usage, passes
 from pytest_llmeval.runtime.loops import Loop, model_loop, user_loop
 
 F = TypeVar("F")
@@ -36,7 +38,7 @@ class Score(msgspec.Struct, frozen=True):
 Measured = bool | float | Score
 
 
-class Sample(msgspec.Struct, frozen=True):
+class Sample(msgspec.Struct, frozen=True, dict=True):
     """What a metric sees: the output, and the case's fields with those given to `score()`."""
 
     output: Any
@@ -44,6 +46,8 @@ class Sample(msgspec.Struct, frozen=True):
     fields: dict[str, Any] = {}
     usage: Usage | None = None  # the application's, in this trial
     latency: float | None = None
+    app_spans: Sequence[Span] = ()
+    one_of_several: bool = False  # the test scores other outputs too, which share those spans
 
     def __getitem__(self, name: str) -> Any:
         return self.fields[name] if name in self.fields else self.case[name]
@@ -54,6 +58,8 @@ class Sample(msgspec.Struct, frozen=True):
         try:
             return self[name]
         except KeyError as error:
+            if name in _UNLESS_A_COLUMN:
+                return _UNLESS_A_COLUMN[name](self)
             raise AttributeError(*error.args) from None
 
     def get(self, name: str, default: object = None) -> Any:
@@ -69,16 +75,57 @@ class Sample(msgspec.Struct, frozen=True):
             )
         return value
 
+    @functools.cached_property
+    def reading(self) -> Reading:
+        """The output's answer, reasoning, tool calls and attachments."""
+        return read(self.output)
+
     @property
     def text(self) -> str:
-        """The output as text: JSON where it is a structure."""
-        if isinstance(output := self.output, str | None):
-            return "" if output is None else output
-        text = as_text(output)
-        # A stream or a client's object would show only its name, and bytes as base64.
-        if isinstance(output, bytes | bytearray | BaseException) or text.startswith('"<'):
-            raise CannotScore(f"the output is of type {type(output).__name__}. Pass text or data.")
-        return text
+        """The answer, without any reasoning: JSON where it is a structure."""
+        reading = self.reading
+        if not reading.text and reading.attachments:
+            raise CannotScore("the output is a file, with no text. Use a judge, such as Rubric().")
+        return reading.text
+
+    def stated_calls(self) -> list[ToolCall] | None:
+        """Those that the test passed, or that a dataset has beside the output that it holds."""
+        if "tool_calls" in self.fields:
+            name = "tool_calls"
+        elif self.get("tools_called") is not None and self.output == self.case.get("output"):
+            name = "tools_called"
+        else:
+            return None
+        if (calls := listed_calls(self[name], stated=True)) is None:
+            raise CannotScore(f"{name} must list names, or objects with a 'name'. Correct it.")
+        return calls
+
+    def traced_steps(self) -> list[traced.Step] | None:
+        """The tool calls that only the trace shows, as it does for an agent's last reply."""
+        own = self.reading.tool_calls
+        if own or (own is not None and self.one_of_several) or self.stated_calls() is not None:
+            return None
+        return traced.steps(self.app_spans)
+
+    def calls_made(self) -> list[ToolCall]:
+        if (calls := self.stated_calls()) is None:
+            steps = self.traced_steps()
+            calls = self.reading.tool_calls if steps is None else [step.call for step in steps]
+        if calls is None:
+            raise CannotScore(
+                "neither the output nor the trace shows which tools were called. Score the "
+                'messages, pass tool_calls=[...] to score(), or use @traceable(kind="tool").'
+            )
+        return calls
+
+
+# A dataset may have a column of any of these names.
+_UNLESS_A_COLUMN: dict[str, Callable[[Sample], object]] = {
+    "reasoning": lambda sample: sample.reading.reasoning,
+    "attachments": lambda sample: sample.reading.attachments,
+    "tool_calls": Sample.calls_made,
+    "spans": lambda sample: list(sample.app_spans),
+}
 
 
 class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -139,6 +186,8 @@ class Metric(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 class RuleCheck(Metric, frozen=True):
     """A metric that works its score out from the sample alone."""
+
+    revision = 1
 
     def only_computes(self) -> bool:
         return True

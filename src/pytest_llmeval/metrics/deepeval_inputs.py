@@ -8,9 +8,10 @@ from typing import Any
 from pytest_llmeval.files import as_text, excerpt, plain
 from pytest_llmeval.metrics.base import CannotScore, Sample
 from pytest_llmeval.metrics.judging.asking import Juror, send
-from pytest_llmeval.metrics.judging.material import conversation, passage_texts, spoken
+from pytest_llmeval.metrics.judging.material import context_of, conversation, passage_texts, spoken
 from pytest_llmeval.metrics.judging.replies import Answer, Schema, find_answer, whole_reply
 from pytest_llmeval.models.reply import BadReply
+from pytest_llmeval.outputs.attachments import attachments_in
 from pytest_llmeval.runtime.context import current
 from pytest_llmeval.runtime.loops import model_loop
 
@@ -24,8 +25,10 @@ _SPAN_TYPES = {"function": "tool", "model": "llm"}
 def test_case(metric: object, sample: Sample) -> Any:
     """Columns that have the name of one of the test case's fields are passed on."""
     cases = import_module("deepeval.test_case")
+    if sample.reading.attachments or attachments_in([sample.input, sample.context]):
+        raise CannotScore("DeepEval() passes on no image or PDF. Use a judge, such as Rubric().")
     context = passage_texts(sample.context) or None
-    retrieved = passage_texts(sample.get("retrieval_context")) or context
+    retrieved = passage_texts(sample.get("retrieval_context") or context_of(sample)) or None
     expected = None if sample.expected is None else as_text(sample.expected)
     if isinstance(metric, import_module("deepeval.metrics").BaseConversationalMetric):
         kind = cases.ConversationalTestCase
@@ -49,9 +52,9 @@ def test_case(metric: object, sample: Sample) -> Any:
         }
     else:
         kind = cases.LLMTestCase
-        called = sample.get(
-            "tools_called", sample.get("tool_calls", getattr(sample.output, "tool_calls", None))
-        )
+        called = sample.get("tools_called", sample.get("tool_calls"))
+        if called is None and (sample.reading.tool_calls is not None or sample.traced_steps()):
+            called = sample.calls_made()
         ours = {
             "input": as_text(sample.input),
             "actual_output": sample.text,

@@ -34,6 +34,7 @@ class DeepEval(Metric, frozen=True):
     metric: Any
     settings: dict[str, object] = {}
     model: str | None = None
+    revision = 1
 
     def __post_init__(self) -> None:
         _quietly_import()

@@ -13,6 +13,7 @@ from pytest_llmeval.models.dispatcher import Ticket
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.providers import PROVIDERS
 from pytest_llmeval.models.request import Asked, Body, Entry, Route
+from pytest_llmeval.outputs.store import referenced
 from pytest_llmeval.runs.records import Span, Usage
 from pytest_llmeval.runtime.context import current, current_deadline, is_judging, off_the_clock
 
@@ -25,7 +26,7 @@ class Call:
         self.billed = ""  # the key of what priced its last reply
         self._asked = None
         if gateway.replay or gateway.record:
-            self._asked = Asked(route.provider, path, gateway.masker.value(body))
+            self._asked = Asked(route.provider, path, gateway.masker.value(referenced(body)))
         if route.provider != "openai":
             step.attributes["provider"] = route.provider
 

@@ -4,12 +4,14 @@ from collections.abc import Coroutine, Sequence
 from typing import Any
 
 from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import as_text
 from pytest_llmeval.models.gateway import active
 from pytest_llmeval.models.reply import BadReply, Reply, parse_reply
+from pytest_llmeval.outputs.attachments import as_parts, attachments_in, file_in, with_parts
 from pytest_llmeval.runtime.context import current, is_judging
 from pytest_llmeval.runtime.loops import model_loop
 
-Messages = str | Sequence[dict[str, Any]]
+Messages = str | Sequence[dict[str, Any] | str]
 
 
 class LLM:
@@ -48,13 +50,30 @@ def _render(name: str, variables: dict[str, Any]) -> tuple[Messages, dict[str, A
     return messages, prompt.params | ({"model": trial.model} if trial and trial.model else {})
 
 
+def _listed(given: Any) -> Sequence[dict[str, Any]]:
+    if isinstance(given, str) or file_in(given):
+        return [{"role": "user", "content": given}]
+    if isinstance(given, dict) and attachments_in(given):  # as {"question": ..., "image": ...}
+        given = [part if attachments_in(part) else as_text(part) for part in given.values()]
+        given = [item for part in given for item in (part if isinstance(part, list) else [part])]
+    if not isinstance(given, Sequence):
+        raise TypeError(f"chat() takes text or a list of messages, not {type(given).__name__}.")
+    if attachments_in(given) and not any(isinstance(m, dict) and "role" in m for m in given):
+        return [{"role": "user", "content": given}]
+    return given
+
+
+def _with_files(message: dict[str, Any]) -> dict[str, Any]:
+    content = message.get("content") if isinstance(message, dict) else None
+    if isinstance(content, list | tuple):
+        return message | {"content": as_parts(with_parts(content))}
+    return message | {"content": as_parts([content])} if file_in(content) else message
+
+
 def _chat(messages: Messages, params: dict[str, Any]) -> Coroutine[Any, Any, Reply]:
     from pytest_llmeval.models.own_calls import Request, call
 
-    if isinstance(messages, str):
-        messages = [{"role": "user", "content": messages}]
-    elif not isinstance(messages, Sequence):
-        raise TypeError(f"chat() takes text or a list of messages, not {type(messages).__name__}.")
+    messages = list(map(_with_files, _listed(messages)))
     if params.get("stream"):
         raise TypeError("chat() returns whole replies. To stream, use the provider's own SDK.")
     gateway, trial = active(), current()
@@ -62,7 +81,7 @@ def _chat(messages: Messages, params: dict[str, Any]) -> Coroutine[Any, Any, Rep
     chosen = params.pop("model", None) or (trial.model if trial and role == "app" else None)
     model = gateway.model(role, chosen)
     params |= params.pop("extra_body", {})
-    body = {"model": model.name, "messages": list(messages), **model.params, **params}
+    body = {"model": model.name, "messages": messages, **model.params, **params}
     limited = "max_tokens" in body or "max_completion_tokens" in body
 
     def read(response: Any, last_chance: bool) -> Reply:

@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING, Any
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.files import digest, read_text
+from pytest_llmeval.outputs.attachments import Attachment, with_stand_ins
 from pytest_llmeval.runtime.context import everyone
 
 if TYPE_CHECKING:
     import jinja2
 
+_MARK = re.compile(
+    r"(llmeval-attachment-[0-9a-f]{32})"
+)  # its place while the template is filled in
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.S | re.M)
 
 
@@ -26,13 +30,19 @@ class Prompt:
     # variable's text can start a message of its own.
     parts: list[tuple[str, "jinja2.Template", int]]
 
-    def messages(self, variables: dict[str, Any]) -> list[dict[str, str]]:
+    def messages(self, variables: dict[str, Any]) -> list[dict[str, Any]]:
         import jinja2
 
-        messages = []
+        files: dict[str, Attachment] = {}
+
+        def mark(file: Attachment) -> str:
+            files[name := f"llmeval-attachment-{file.digest}"] = file
+            return name
+
+        messages, marked = [], with_stand_ins(variables, mark)
         for role, template, first_line in self.parts:
             try:
-                messages.append({"role": role, "content": template.render(variables).strip()})
+                text = template.render(marked).strip()
             except jinja2.TemplateError as error:
                 frames = traceback.extract_tb(error.__traceback__)
                 line = next((f.lineno for f in frames if f.filename == "<template>"), None) or 1
@@ -41,6 +51,12 @@ class Prompt:
                 if isinstance(error, jinja2.TemplateNotFound):
                     problem = f"includes {error}, which is not among the prompts. Add it."
                 raise InputError(problem, self.path, first_line + line - 1) from None
+            pieces = [files.get(piece, piece) for piece in _MARK.split(text) if piece.strip()]
+            attached = any(isinstance(piece, Attachment) for piece in pieces)
+            if attached and role == "system":
+                problem = "a system message takes no image or PDF. Move it to the prompt's text."
+                raise InputError(problem, self.path, first_line)
+            messages.append({"role": role, "content": pieces if attached else text})
         return messages
 
 

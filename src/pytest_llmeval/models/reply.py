@@ -3,19 +3,12 @@
 import json
 from typing import Any
 
-import msgspec
-
+from pytest_llmeval.outputs.calls import ToolCall
 from pytest_llmeval.runs.records import Usage
 
 
 class BadReply(Exception):
     """A reply that came, but cannot be used. It is asked for again, and never stored."""
-
-
-class ToolCall(msgspec.Struct, frozen=True):
-    name: str
-    arguments: Any  # parsed, or the model's text where that is not JSON
-    id: str | None = None
 
 
 class Reply(str):

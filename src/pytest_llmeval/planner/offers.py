@@ -16,6 +16,7 @@ from pytest_llmeval.metrics.judging.judge import Judged
 from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.metrics.yaml_evals import takes
 from pytest_llmeval.models.prompts import Prompts
+from pytest_llmeval.outputs.reading import text_of
 from pytest_llmeval.project import PROMPTS
 from pytest_llmeval.runs.records import Usage
 
@@ -86,7 +87,7 @@ def prompted(root: Path, name: str, cases: list[Case]) -> list[str]:
     """The prompt's text for each of the first cases. Raises InputError if one lacks a variable."""
     prompt = Prompts(root / PROMPTS).get(name)
     messages = (prompt.messages(case.variables()) for case in cases[:PROBED_CASES])
-    return ["".join(message["content"] for message in sent) for sent in messages]
+    return ["".join(map(text_of, sent)) for sent in messages]
 
 
 def misfit(metric: Metric, cases: list[Case]) -> str | None:

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from pytest_llmeval.errors import LlmevalError, RunStopped, TimedOut
-from pytest_llmeval.files import excerpt, plain, snapshot, to_json
+from pytest_llmeval.files import digest, excerpt, plain, snapshot, to_json
 from pytest_llmeval.metrics.base import Sample
 from pytest_llmeval.metrics.coercion import as_metric
 from pytest_llmeval.metrics.scoring import score_all
@@ -17,6 +17,9 @@ from pytest_llmeval.models import accounts
 from pytest_llmeval.models.gateway import active
 from pytest_llmeval.models.masked_scores import as_recorded
 from pytest_llmeval.models.outages import is_outage
+from pytest_llmeval.outputs.attachments import attachments_in
+from pytest_llmeval.outputs.reading import stored_form
+from pytest_llmeval.outputs.store import Store
 from pytest_llmeval.plugin.collect import Job
 from pytest_llmeval.runs.records import MetricScore, Result, Status, awaits_review, total
 from pytest_llmeval.runtime.context import Trial, current, own_trial
@@ -131,7 +134,8 @@ class Attempt:
         if trial.imported:
             join(trial)
         self.seconds = now() - (self.started or now())
-        each = [plain(output) for output, *_ in trial.to_score]
+        store = Store(active().root)
+        each = [plain(store.kept(output)) for output in _outputs(trial)]
         outputs = [output for n, output in enumerate(each) if output not in each[:n]]
         if len(outputs) > 1:
             calls = zip(each, trial.to_score, strict=False)
@@ -143,6 +147,9 @@ class Attempt:
             given = {name: value for *_, passed in trial.to_score for name, value in passed.items()}
             given.pop("_expected", None)
             fields = {name: case[name] for name in ("context", "criteria") if name in case} | given
+        if case.files:
+            columns = {"context": case.context} | case.columns | {"output": None}
+            fields = {name: v for name, v in columns.items() if attachments_in(v)} | fields
         return Result(
             test=trial.test,
             case=case.id,
@@ -151,9 +158,9 @@ class Attempt:
             scores=scores,
             status=status,
             error=error,
-            input=plain(case.input),
-            expected=plain(case.expected),
-            fields=plain(fields) if fields else {},
+            input=plain(store.kept(case.input)),
+            expected=plain(store.kept(case.expected)),
+            fields=plain(store.kept(fields)) if fields else {},
             given=sorted(given),
             metadata=case.labels(),
             must_pass=case.must_pass,
@@ -166,15 +173,16 @@ class Attempt:
             stages={n: None if self.latency is None else s for n, s in trial.stages.items()}
             or None,
             repeats_draw=trial.repeats_draw and not trial.usage,
-            trace=msgspec.Raw(to_json(trial.spans)),
+            trace=msgspec.Raw(store.kept_in_json(to_json(trial.spans))),
         )
 
     def _scores(self, trial: Trial, deadline: Deadline, threads: bool) -> list[MetricScore]:
-        usage = total(trial.usage)
+        usage, spans = total(trial.usage), list(trial.spans)
+        several = len(trial.to_score) > 1 and len(set(map(digest, _outputs(trial)))) > 1
         jobs = [
             (metric, sample)
             for output, metrics, fields in trial.to_score
-            for sample in [Sample(output, trial.case, fields, usage, self.latency)]
+            for sample in [Sample(output, trial.case, fields, usage, self.latency, spans, several)]
             for metric in metrics
         ]
         test = self.job.test
@@ -183,6 +191,10 @@ class Attempt:
                 test.info.needs[metric.name] = [*(need.name for need in test.needs), *metric.needs]
         scores = score_all(jobs, deadline, threads=threads, first=test.needs)
         return as_recorded(active(), trial, scores) if trial.masked and scores else scores
+
+
+def _outputs(trial: Trial) -> list[Any]:
+    return [stored_form(output) for output, *_ in trial.to_score]
 
 
 def timed_out(timeout: float) -> str:

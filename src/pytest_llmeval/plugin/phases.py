@@ -12,6 +12,7 @@ import pytest
 from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.models.gateway import Gateway
+from pytest_llmeval.outputs.reading import answer_of
 from pytest_llmeval.plugin import _compat
 from pytest_llmeval.plugin.attempt import Attempt
 from pytest_llmeval.plugin.isolation import Isolation
@@ -178,7 +179,7 @@ class Phases:
             ]
             lines += [
                 f"input: {excerpt(result.input, 300)}",
-                f"output: {excerpt(result.output, 300)}",
+                f"output: {excerpt(answer_of(result.output), 300)}",
             ]
             return pytest.fail.Exception("\n".join(lines), pytrace=False)
         return None

@@ -8,6 +8,7 @@ import msgspec
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.alignment import by_test_and_case, slice_names
 from pytest_llmeval.gate.metric_checks import unpaired
+from pytest_llmeval.outputs.reading import answer_of
 from pytest_llmeval.runs.records import Outcome, Record, Result, oriented
 from pytest_llmeval.runs.report import Eval, Report
 from pytest_llmeval.runs.verdict import CaseChange, Verdict
@@ -195,7 +196,7 @@ def _row(results: list[Result], moves: dict[str, CaseChange], keys: set[str]) ->
         outcome,
         shown.trial,
         _short(first.input),
-        _short(shown.output),
+        _short(answer_of(shown.output)),
         _short(shown.error or (faults[0].reason if faults else None)),
         means,
         [name[:200] for key in first.metadata if key in keys for name in slice_names(first, key)],

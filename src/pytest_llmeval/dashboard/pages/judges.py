@@ -9,6 +9,7 @@ from pytest_llmeval.dashboard import site
 from pytest_llmeval.dashboard.pages.frame import render, run_choices, run_or_latest
 from pytest_llmeval.dashboard.site import TheHistory
 from pytest_llmeval.history import reviews
+from pytest_llmeval.views.html.attachments import linked
 from pytest_llmeval.views.html.evidence import evidence
 
 router = APIRouter()
@@ -26,7 +27,8 @@ def review(
     if found:
         queue = reviews.queue(history, found, site.labels(history.root), sample, skip)
         if queue.case and queue.item:
-            case = evidence(queue.case.row, [queue.item.result])
+            locate = linked(history.root, request.state.base)
+            case = evidence(queue.case.row, [queue.item.result], locate)
     return render(
         request,
         history,

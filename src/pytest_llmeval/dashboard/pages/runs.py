@@ -3,14 +3,18 @@
 from dataclasses import asdict
 
 from fastapi import APIRouter, Request
-from fastapi.responses import HTMLResponse
+from fastapi.responses import FileResponse, HTMLResponse
 
 from pytest_llmeval.calibration.review import items
 from pytest_llmeval.dashboard import site
 from pytest_llmeval.dashboard.pages.frame import render, run_choices, run_name, run_or_latest
 from pytest_llmeval.dashboard.site import PageNumber, TheFilter, TheHistory
 from pytest_llmeval.history import cases
+from pytest_llmeval.history.store import NotFound
+from pytest_llmeval.outputs.attachments import PDF, TYPES
+from pytest_llmeval.outputs.store import Store
 from pytest_llmeval.runs.labels import find_label
+from pytest_llmeval.views.html.attachments import linked
 from pytest_llmeval.views.html.eval_list import eval_list
 from pytest_llmeval.views.html.evidence import evidence
 from pytest_llmeval.views.html.graph import graph
@@ -77,7 +81,8 @@ def case_page(
     called = run_name(other) if other else ""
     if against_eval and against_eval != eval:
         called = against_eval.rpartition("::")[2]
-    case = evidence(found.row, found.results, was.results if was else None, called, trial)
+    locate = linked(history.root, request.state.base)
+    case = evidence(found.row, found.results, locate, was.results if was else None, called, trial)
     labels = site.labels(history.root)
     return render(
         request,
@@ -95,6 +100,16 @@ def case_page(
         items={item.score.metric: item for item in items([case.shown])},
         label_of=lambda metric: find_label(labels, case.shown, metric),
     )
+
+
+@router.get("/attachments/{reference:path}")
+def attachment(history: TheHistory, reference: str) -> FileResponse:
+    path = Store(history.root).path(reference)
+    if path is None or not path.is_file():
+        raise NotFound("there is no such attachment. Run its case again.")
+    # A PDF may hold scripts, so it is saved and never opened as one of our pages.
+    name = reference.rpartition("/")[2] if TYPES[path.suffix] == PDF else None
+    return FileResponse(path, media_type=TYPES[path.suffix], filename=name)
 
 
 @router.get("/dependencies")

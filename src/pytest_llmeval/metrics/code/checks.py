@@ -28,6 +28,7 @@ def code_in(text: str) -> str:
 
 class _Flawless(Metric, frozen=True, kw_only=True):
     threshold: float = 1.0
+    revision = 1
 
 
 class CodeTests(_Flawless, frozen=True):

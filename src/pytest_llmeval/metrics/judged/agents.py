@@ -4,13 +4,22 @@ from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.judged.itemized import Scaled, Strict, checklist
 from pytest_llmeval.metrics.judging.asking import Question
 from pytest_llmeval.metrics.judging.judge import EMPTY, Judged, on_scale, pass_or_fail
-from pytest_llmeval.metrics.judging.material import as_messages, conversation, spoken, transcript
+from pytest_llmeval.metrics.judging.material import (
+    asked,
+    conversation,
+    output_messages,
+    spoken,
+    traced_steps,
+    transcript,
+)
+from pytest_llmeval.outputs.calls import calls_in
 
 
 def _acted(sample: Sample) -> bool:
     """Whether the output says or does anything. Earlier turns in the input do not count."""
-    said = as_messages(sample.output, "assistant")
-    return bool(spoken(said, "assistant")) or any(message.get("tool_calls") for message in said)
+    said = spoken(output_messages(sample.reading), "assistant")
+    acts = sample.reading.attachments or (sample.reading.messages and sample.reading.tool_calls)
+    return bool(said or acts or sample.traced_steps())
 
 
 def _run(sample: Sample, task: str | None) -> dict[str, object]:
@@ -18,11 +27,13 @@ def _run(sample: Sample, task: str | None) -> dict[str, object]:
     whole = any(
         message["role"] == "user" and message.get("content") == sample.input for message in messages
     )
+    steps = sample.traced_steps()
     return {
         "task": task or (None if whole or isinstance(sample.input, list) else sample.input),
+        "input_files": asked(sample)["input_files"],
         "expected": sample.expected,
         "conversation": transcript(messages),
-        "tool_calls": sample.get("tool_calls"),
+        "tool_calls": traced_steps(steps) if steps else sample.get("tool_calls"),
     }
 
 
@@ -30,7 +41,7 @@ class TaskCompletion(Judged, frozen=True):
     """The agent achieved `task`, or else what the user asked for.
 
     The judge sees the conversation with its tool calls and results, any `tool_calls` given to
-    `score()`, and the case's `expected` outcome if it has one.
+    `score()` or shown by the trace, and the case's `expected` outcome if it has one.
     """
 
     task: str | None = None
@@ -48,7 +59,8 @@ Give your reason in one or two sentences, then the verdict."""
 class Trajectory(Scaled, frozen=True):
     """The agent's steps were sound and none was wasted. Judged from 1 to 5.
 
-    `reference`, or else the case's `trajectory`, describes one good way to do it.
+    `reference`, or else the case's `trajectory`, describes one good way to do it. The steps are
+    those of the messages, or else of the trace. With neither, it is an error.
     """
 
     reference: object = None
@@ -63,13 +75,16 @@ Give your reason in one or two sentences, then the score."""
     def question(self, sample: Sample) -> Question | Score:
         if not _acted(sample):
             return EMPTY
+        run = _run(sample, None)
+        if run["tool_calls"] is None and not calls_in(conversation(sample)):
+            run["tool_calls"] = sample.calls_made() or None  # an error where nothing shows them
         reference = sample.get("trajectory") if self.reference is None else self.reference
-        return on_scale(self.prompt, _run(sample, None) | {"reference": reference})
+        return on_scale(self.prompt, run | {"reference": reference})
 
 
 def _turn_by_turn(prompt: str, sample: Sample, what: str, **material: object) -> Question | Score:
     messages = conversation(sample)
-    scripted = len(messages) - len(as_messages(sample.output, "assistant"))
+    scripted = len(messages) - len(output_messages(sample.reading))
     turns = {
         number: " ".join(said)
         for number, message in enumerate(messages, 1)

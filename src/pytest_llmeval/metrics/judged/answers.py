@@ -21,16 +21,20 @@ from pytest_llmeval.metrics.judged.itemized import (
 from pytest_llmeval.metrics.judging.asking import Question
 from pytest_llmeval.metrics.judging.judge import EMPTY, Judged, on_scale, pass_or_fail
 from pytest_llmeval.metrics.judging.material import (
-    as_messages,
-    is_conversation,
+    Numbered,
+    answered,
+    asked,
+    input_messages,
+    is_blank,
     numbered,
     passages,
+    quotable,
     spoken,
     texts,
     whole_case,
 )
 from pytest_llmeval.metrics.judging.replies import TEXT, Answer, fields, list_of, one_of
-from pytest_llmeval.metrics.rules.common import wanted
+from pytest_llmeval.metrics.rules.common import listed, wanted
 from pytest_llmeval.models.reply import BadReply
 
 
@@ -53,18 +57,20 @@ Give your reason in one or two sentences, then the verdict."""
     def question(self, sample: Sample) -> Question | Score:
         given = wanted(self.reference, sample)
         # Where the output is a list too, the list is the answer, and one item of it is not.
-        whole = _is_flat_list(given) and _is_flat_list(sample.output)
-        if not (references := texts([given] if whole else given)):
+        whole = _is_flat_list(given) and _is_flat_list(sample.reading.answer)
+        if not (
+            references := [one for one in ([given] if whole else listed(given)) if texts([one])]
+        ):
             raise CannotScore("the reference is empty. Give Correctness() the right answer.")
-        if not sample.text.strip():
+        if is_blank(sample):
             return EMPTY
-        material = {"input": sample.input, "references": numbered(references)}
-        return pass_or_fail(self.prompt, material | {"output": sample.text})
+        material = asked(sample) | {"references": Numbered(references)}
+        return pass_or_fail(self.prompt, material | answered(sample))
 
 
 def _is_flat_list(value: Any) -> bool:
-    listed = isinstance(value, list | tuple) and bool(value) and not is_conversation(value)
-    return listed and not all(isinstance(item, list | tuple) for item in value)
+    is_list = isinstance(value, list | tuple) and bool(value)
+    return is_list and not all(isinstance(item, list | tuple) for item in value)
 
 
 class AnswerRelevance(Scaled, frozen=True):
@@ -76,9 +82,10 @@ nothing off topic. 4: small gaps or asides. 3: only in part. 2: on the topic, bu
 1: off topic, or evades. Give your reason in one sentence, then the score."""
 
     def question(self, sample: Sample) -> Question | Score:
-        if not sample.text.strip():
+        if is_blank(sample):
             return EMPTY
-        return on_scale(self.prompt, {"input": sample.require("input"), "output": sample.text})
+        sample.require("input")
+        return on_scale(self.prompt, asked(sample) | answered(sample))
 
 
 class Criteria(Strict, frozen=True):
@@ -121,9 +128,9 @@ class InstructionFollowing(Strict, frozen=True):
     prompt = _GIVEN + _FOUND
 
     def question(self, sample: Sample) -> Question | Score:
-        if not sample.text.strip():
+        if is_blank(sample):
             return EMPTY
-        material, what = {"input": sample.input, "output": sample.text}, "instructions followed"
+        material, what = asked(sample) | answered(sample), "instructions followed"
         if given := texts(self.instructions):
             return checklist(_GIVEN.format(instructions=numbered(given)), material, given, what)
         return Question(
@@ -149,8 +156,10 @@ class SummaryQuality(Judged, frozen=True):
     )
 
     def question(self, sample: Sample) -> Question | Score:
-        given = sample.get("context") is not None
-        source = passages(sample) if given else spoken(as_messages(sample.input, "user"), "user")
+        if sample.get("context") is None:
+            source = quotable(spoken(input_messages(sample), "user"), sample.input)
+        else:
+            source = passages(sample)
         if not source:
             raise CannotScore("the input is empty. Give the source as the input or the context.")
         if not sample.text.strip():

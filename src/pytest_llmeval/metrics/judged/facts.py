@@ -18,7 +18,7 @@ from pytest_llmeval.metrics.judged.itemized import (
 from pytest_llmeval.metrics.judged.knowledge import Folder, Passage
 from pytest_llmeval.metrics.judging.asking import Question, ask_judge
 from pytest_llmeval.metrics.judging.judge import EMPTY
-from pytest_llmeval.metrics.judging.material import in_project, numbered, passage_text, texts
+from pytest_llmeval.metrics.judging.material import asked, in_project, numbered, passage_text, texts
 from pytest_llmeval.metrics.judging.replies import TEXT, Answer, fields, list_of, read_answer
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.runtime.loops import user_loop
@@ -87,7 +87,7 @@ class FactCheck(Strict, frozen=True):
                 raise BadReply("the judge listed no claims")
             return claims
 
-        material = {"input": sample.input, "output": sample.text}
+        material = asked(sample) | {"output": sample.text}
         return await ask_judge(self.jurors()[0], _EXTRACT, material, schema, read)
 
     async def _retrieve(self, claim: str) -> list[Passage]:

@@ -4,7 +4,9 @@ from pytest_llmeval.files import as_text
 from pytest_llmeval.metrics.base import Sample, Score
 from pytest_llmeval.metrics.judging.asking import Juror, Question
 from pytest_llmeval.metrics.judging.judge import EMPTY, Judged
+from pytest_llmeval.metrics.judging.material import asked, is_blank, shown
 from pytest_llmeval.metrics.judging.replies import TEXT, one_of
+from pytest_llmeval.outputs.reading import read
 
 _VALUES = {"a": 1.0, "tie": 0.5, "b": 0.0}
 
@@ -28,14 +30,14 @@ not count unless the criteria say so. Give your reason in one or two sentences, 
 Criteria: {criteria}"""
 
     def question(self, sample: Sample) -> Question | Score:
-        other = as_text(sample.require(self.against))
-        if not sample.text.strip():
+        own, other = shown(sample.reading), shown(read(sample.require(self.against)))
+        if is_blank(sample):
             return EMPTY
-        if sample.text.strip() == other.strip():
+        if as_text(own).strip() == as_text(other).strip():
             return Score(0.5, reason="the two outputs are the same", confidence=1.0)
         return _BothOrders(
             self.prompt.format(criteria=self.criteria),
-            {"input": sample.input, "context": sample.context, "a": sample.text, "b": other},
+            asked(sample) | {"context": sample.context, "a": own, "b": other},
             {"reason": TEXT, "winner": one_of(*_VALUES)},
             lambda answer: Score(_VALUES[answer["winner"]], reason=answer["reason"]),
         )

@@ -16,7 +16,7 @@ from pytest_llmeval.metrics.judged.itemized import (
 )
 from pytest_llmeval.metrics.judging.asking import Question
 from pytest_llmeval.metrics.judging.judge import EMPTY, Judged
-from pytest_llmeval.metrics.judging.material import numbered, passages, texts
+from pytest_llmeval.metrics.judging.material import asked, context_of, numbered, passages, texts
 from pytest_llmeval.metrics.judging.replies import Answer
 
 _GROUNDED = (
@@ -28,13 +28,14 @@ _NOTHING = Score(0.0, "miss", "nothing was retrieved", 1.0)
 
 def _found_nothing(sample: Sample) -> bool:
     """That is the retriever's result, where a dataset's empty context is a gap in the data."""
-    return isinstance(found := sample.fields.get("context"), list | tuple) and not found
+    found = sample.fields.get("context") if "context" in sample.case else context_of(sample)
+    return isinstance(found, list | tuple) and not found
 
 
 def _grounded(sample: Sample, context: list[str], name: str, text: str, what: str) -> Question:
     return Question(
         _GROUNDED.format(name),
-        {"input": sample.input, "context": "\n\n".join(context), name: text},
+        asked(sample) | {"context": "\n\n".join(context), name: text},
         CLAIMS_REPLY,
         lambda answer: share(checked_claims(answer, context), what),
     )
@@ -83,11 +84,7 @@ verdict."""
         if _found_nothing(sample):
             return _NOTHING
         context = passages(sample)
-        material = {
-            "input": sample.input,
-            "expected": sample.expected,
-            "context": numbered(context),
-        }
+        material = asked(sample) | {"expected": sample.expected, "context": numbered(context)}
         return checklist(self.prompt, material, context, "passages useful")
 
 

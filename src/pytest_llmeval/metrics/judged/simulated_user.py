@@ -4,10 +4,15 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.judging.asking import Juror, ask_judge
-from pytest_llmeval.metrics.judging.material import Message, as_messages, spoken, transcript
+from pytest_llmeval.metrics.judging.material import output_messages, spoken, transcript
 from pytest_llmeval.metrics.judging.replies import TEXT, fields, one_of, read_answer
-from pytest_llmeval.models.reply import BadReply
+from pytest_llmeval.metrics.traced import SIMULATED_USER
+from pytest_llmeval.models.reply import BadReply, Reply
+from pytest_llmeval.outputs.messages import transcript_of
+from pytest_llmeval.outputs.parts import Message
+from pytest_llmeval.outputs.reading import read as read_output
 from pytest_llmeval.runtime.context import judging, off_the_clock
 from pytest_llmeval.runtime.loops import model_loop
 from pytest_llmeval.tracing.spans import span
@@ -82,14 +87,14 @@ class SimulatedUser:
         # A user sees neither the system prompt nor the tools.
         heard = [
             {"role": role, "content": text}
-            for message in messages
+            for message in transcript_of(messages)
             for role in ("user", "assistant")
             for text in spoken([message], role)
         ]
         instructions = _PROMPT.format(goal=self.goal, persona=self.persona)
         token = judging.set(True)
         try:
-            with span("simulated user"), off_the_clock():
+            with span(SIMULATED_USER), off_the_clock():
                 material = {"conversation": transcript(heard)}
                 return await ask_judge(Juror(self.model), instructions, material, schema, read)
         finally:
@@ -98,8 +103,19 @@ class SimulatedUser:
 
 def _add(messages: list[Message], reply: object) -> None:
     """Agents often return the history with their reply, whole or only its end."""
-    said = as_messages(reply, "assistant")
+    said = _as_messages(reply)
     asked = [place for place, message in enumerate(messages) if message["role"] == "user"]
-    if repeated := len(spoken(said, "user")):
+    if repeated := len(spoken(transcript_of(said), "user")):
         del messages[asked[-repeated] if repeated < len(asked) else 0 :]
     messages += said
+
+
+def _as_messages(reply: object) -> list[Message]:
+    """The application gets its own messages back in the form in which it gave them."""
+    if isinstance(reply, Reply) and reply.tool_calls:
+        reply = {"role": "assistant"} | reply.message
+    given = plain(reply)
+    given = given if isinstance(given, list) else [given]
+    if given and all(isinstance(message, dict) and "role" in message for message in given):
+        return [{k: v for k, v in message.items() if v not in (None, [])} for message in given]
+    return output_messages(read_output(reply))

@@ -40,6 +40,7 @@ class Judged(Metric, frozen=True, kw_only=True):
 
     prompt: ClassVar[str] = ""  # all of the metric's own wording, for its fingerprint
     requests: ClassVar[int] = 1  # for each case, with one judge
+    revision = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,6 +8,7 @@ from typing import Any
 
 from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.models.reply import BadReply, parse_reply
+from pytest_llmeval.outputs.thinking import split_thinking
 
 Schema = dict[str, Any]
 Answer = dict[str, Any]  # a judge's JSON
@@ -61,7 +62,10 @@ def whole_reply(response: object) -> str:
         raise BadReply("the judge's reply was truncated. Raise max_tokens in the judge's params.")
     if reply.refusal or reply.finish_reason == "content_filter":
         raise BadReply(f"the judge refused: {excerpt(reply)}")
-    return reply
+    answer, reasoning = split_thinking(reply, mentions=False)
+    if reasoning and not answer:
+        raise BadReply("the judge's reply holds only its thinking, and no verdict")
+    return answer
 
 
 def find_answer(response: object, keys: Iterable[str], shown: Iterable[object] = ()) -> Answer:
@@ -80,8 +84,6 @@ def find_answer(response: object, keys: Iterable[str], shown: Iterable[object] =
 
 def _objects(text: str) -> Iterator[Answer]:
     """The outermost JSON objects in a reply, whether bare, fenced or amid prose."""
-    if not text.lstrip().startswith("{"):
-        text = text.rpartition("</think>")[2]
     decoder, start = json.JSONDecoder(strict=False), text.find("{")
     for _ in range(_MAX_OBJECTS):
         if start < 0:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.libraries import library
+from pytest_llmeval.outputs.reading import read
 
 # Scripts with no spaces between words. Each of their characters counts as a word.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -34,13 +35,11 @@ def nothing_in(sample: Sample, *, of_whole: bool = True) -> Score | None:
 
     With `of_whole`, a blank part of an output that is not blank is fine.
     """
-    output = sample.fields.get("whole", sample.output) if of_whole else sample.output
-    if isinstance(output, str | None):
-        called = getattr(output, "tool_calls", None) or sample.fields.get("tool_calls")
-        return None if called or (output or "").strip() else miss("the output is empty")
-    if not isinstance(output, dict | list | tuple):
-        _ = Sample(output, sample.case).text  # which refuses what is neither text nor data
-    return None
+    whole = of_whole and "whole" in sample.fields
+    reading = read(sample.fields["whole"]) if whole else sample.reading
+    if reading.text.strip() or reading.attachments or reading.tool_calls:
+        return None
+    return None if sample.fields.get("tool_calls") else miss("the output is empty")
 
 
 def listed(value: object) -> list[Any]:

@@ -71,13 +71,15 @@ class Itemized(Share, frozen=True):
             if path.endswith(("]", "*")):  # it names the items, and not the lists that hold them
                 return found
             return [item for part in found for item in (part if type(part) is list else [part])]
+        if isinstance(sample.output, list | tuple) and sample.reading.messages:
+            return sample.output if path is None else path(sample.output)  # each is read alone
         value = parsed(sample, fenced=True)
         if isinstance(value, Score) and re.match(r'\s*(```json|\{|\[\s*["{\[])', sample.text):
             return value  # broken JSON is not lines of text
-        if isinstance(sample.output, str | None) and not isinstance(value, dict | list):
-            value = sample.text
-        elif path is not None and not isinstance(sample.output, str):
+        if path is not None and not isinstance(sample.output, str | None):
             value = sample.output  # the function gets the application's own objects
+        elif isinstance(sample.reading.answer, str | None) and not isinstance(value, dict | list):
+            value = sample.text
         return value if path is None else path(value)
 
     def _items(self, sample: Sample) -> list[Any] | Score:

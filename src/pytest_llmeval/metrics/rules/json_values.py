@@ -24,11 +24,11 @@ def parsed(sample: Sample, *, fenced: bool = False) -> Any:
 
     With `fenced`, the output may be one Markdown code block.
     """
-    if not isinstance(sample.output, str | None):
-        value = plain(sample.output)
+    if not isinstance(answer := sample.reading.answer, str | None):
+        value = plain(answer)
         # Bytes, NaN and objects with no fields would pass as a JSON string or null.
         is_data = not isinstance(value, str | None)
-        return value if is_data else miss(f"not JSON: it is of type {type(sample.output).__name__}")
+        return value if is_data else miss(f"not JSON: it is of type {type(answer).__name__}")
     text = sample.text.strip()
     if text.startswith("```"):
         if not fenced:

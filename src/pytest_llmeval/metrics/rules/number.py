@@ -46,7 +46,7 @@ class Number(RuleCheck, frozen=True):
                 f"the expected value {quoted(value)} is not one number. Correct it, or for a "
                 "formula use MathEquals()."
             )
-        if not (found := _given(sample.output) or last_number(sample.text, self.decimal)):
+        if not (found := _given(sample.reading.answer) or last_number(sample.text, self.decimal)):
             return miss("holds no number")
         if found.value is None:
             return miss(f"{quoted(found.written)} is not one number")

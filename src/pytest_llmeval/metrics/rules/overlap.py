@@ -180,6 +180,7 @@ class EditDistance(_Overlap, frozen=True):
 class _Close(Metric, frozen=True, kw_only=True):
     threshold: float = 0.8  # unrelated texts often reach 0.5
     model: str | None = None
+    revision = 1
 
 
 class Similar(_Close, frozen=True):

@@ -3,9 +3,11 @@
 import math
 
 from pytest_llmeval.files import as_text, plain
+from pytest_llmeval.metrics import traced
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import listed, quoted
 from pytest_llmeval.metrics.rules.json_values import structure
+from pytest_llmeval.outputs.reading import read
 
 
 class _Retrieval(RuleCheck, frozen=True):
@@ -32,20 +34,26 @@ class _Retrieval(RuleCheck, frozen=True):
         if not grades:
             raise CannotScore("no document is relevant. Give the ids that should be found.")
         ideal = sorted(grades.values(), reverse=True)
-        retrieved = structure(sample.get("retrieved", sample.output))
+        stated = sample.get("retrieved")
+        retrieved = structure(sample.reading.answer if stated is None else read(stated).answer)
+        if stated is None and not isinstance(retrieved, list):
+            retrieved = traced.retrieved(sample.app_spans)
         if not isinstance(retrieved, list):
             raise CannotScore(
-                "the output is not a list of documents. Pass retrieved=[ids] to score()."
+                "the output is not a list of documents. Pass retrieved=[ids] to score(), or mark "
+                'the retriever with @traceable(kind="retrieval").'
             )
         # A document that comes twice is relevant only the first time.
         return [grades.pop(_name(found), 0) for found in retrieved[: self.k]], ideal
 
 
 def _name(document: object) -> str:
-    document = plain(document)
-    if isinstance(document, dict | list) and "id" not in document:
-        raise CannotScore(f"the document {quoted(document)} has no 'id'. Pass ids.")
-    return as_text(document["id"] if isinstance(document, dict) else document)
+    match document := plain(document):
+        case {"id": name} | {"node": {"id_": name}} if name is not None:  # the last is LlamaIndex's
+            return as_text(name)
+        case dict() | list():
+            raise CannotScore(f"the document {quoted(document)} has no 'id'. Pass ids.")
+    return as_text(document)
 
 
 def _found(gains: list[float]) -> int:
@@ -55,8 +63,9 @@ def _found(gains: list[float]) -> int:
 class RetrievalPrecision(_Retrieval, frozen=True):
     """The share of the first `k` places, or of all results, that hold a relevant document.
 
-    The results are the field `retrieved`, or else the output: ids, or objects with an `id`. The
-    relevant ids are `value`, or else the case's `relevant` or `expected`.
+    The results are the field `retrieved`, or else the output if it is a list, or else what the
+    trace's retrieval spans returned: ids, or objects with an `id`. The relevant ids are `value`, or
+    else the case's `relevant` or `expected`.
     """
 
     def measure(self, sample: Sample) -> Score:

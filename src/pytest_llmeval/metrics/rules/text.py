@@ -128,7 +128,10 @@ class ContainsNone(_Search, frozen=True):
     requires = ()
 
     def measure(self, sample: Sample) -> bool | Score:
-        found = self._found(texts(self.value), sample)
+        all_turns = (
+            Sample(sample.reading.said, sample.case) if sample.reading.messages[1:] else sample
+        )
+        found = self._found(texts(self.value), all_turns)
         if any(found.values()):
             return miss(f"contains {_named(found, True)}")
         return nothing_in(sample) or True
@@ -209,8 +212,8 @@ class Length(_Size, frozen=True):
     """
 
     def measure(self, sample: Sample) -> bool | Score:
-        if isinstance(sample.output, list | tuple):
-            return self._within(sample, len(sample.output), "items")
+        if isinstance(answer := sample.reading.answer, list | tuple):
+            return self._within(sample, len(answer), "items")
         return self._within(sample, len(normalized(sample.text)), "characters")
 
 

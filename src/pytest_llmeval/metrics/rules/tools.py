@@ -1,5 +1,7 @@
 """Checks on the tools that an application called."""
 
+import re
+from collections.abc import Iterator
 from typing import Literal, NotRequired, TypedDict
 
 from pytest_llmeval.errors import suggestion
@@ -10,10 +12,17 @@ from pytest_llmeval.metrics.rules.itemized import PASSED, Share
 from pytest_llmeval.metrics.rules.json_schemas import validator, violation
 from pytest_llmeval.metrics.rules.json_values import canonical, lacking, paired, structure
 from pytest_llmeval.metrics.rules.time_limits import limited
+from pytest_llmeval.outputs.calls import CALL_KEYS, ToolCall, call_fields, listed_calls
+from pytest_llmeval.outputs.messages import messages_in
+from pytest_llmeval.outputs.objects import fields_of
+from pytest_llmeval.outputs.parts import ARGUMENTS, first
 
-# As OpenAI, LangChain, Anthropic and deepeval spell them.
-_ARGUMENTS = ("arguments", "args", "input", "input_parameters", "parameters")
-_NOT_CALLS = ("text", "thinking", "tool_result", "tool", "function_call_output", "reasoning")
+# As OpenAI, Anthropic, Bedrock, MCP and Gemini spell it.
+_SCHEMAS = ("parameters", "input_schema", "parameters_json_schema", "params_json_schema")
+_ABOUT_A_TOOL = {
+    *("name", "type", "description", "title", "strict", "annotations", "cache_control"),
+    *("output_schema", "response", "response_json_schema", "_meta", "meta", "icons"),
+}
 
 
 class Call(TypedDict):
@@ -22,45 +31,12 @@ class Call(TypedDict):
 
 
 def calls_made(sample: Sample) -> list[Call]:
-    """From the field `tool_calls`, a reply, a list of calls or messages, or a dataset's column."""
-    if "tool_calls" in sample.fields:
-        return _calls(plain(sample["tool_calls"]), names=True)
-    if hasattr(sample.output, "tool_calls"):
-        return _calls(plain(sample.output.tool_calls))
-    if sample.get("tools_called") is not None and sample.output == sample.case.get("output"):
-        return _calls(structure(sample["tools_called"]), names=True)
-    output = structure(sample.output)
-    return _calls(output, names=isinstance(output, list))
+    return list(map(_call, sample.calls_made()))
 
 
-def _calls(value: object, *, names: bool = False) -> list[Call]:
-    if isinstance(value, list):
-        return [call for item in value for call in _calls(item, names=names)]
-    if not isinstance(value, dict):
-        return [{"name": value}] if names and isinstance(value, str) else []
-    if value.get("role", "assistant") != "assistant" or value.get("type") in _NOT_CALLS:
-        return []
-    if holders := [k for k in ("choices", "message", "messages", "tool_calls") if value.get(k)]:
-        return _calls(value[holders[0]])
-    if "role" in value:
-        return _calls(value.get("content"))
-    if isinstance(value.get("function"), dict):
-        return _calls(value["function"])
-    if not isinstance(value.get("name"), str):
-        return _calls(value.get("output"))
-    stated = [value[key] for key in _ARGUMENTS if value.get(key) is not None]
-    call = Call(name=value["name"])
-    return [call | {"arguments": structure(stated[0] or {})} if stated else call]
-
-
-def _no_call(sample: Sample) -> Score:
-    output = sample.output
-    stated = "tool_calls" in sample.fields or sample.get("tools_called") is not None
-    if not (stated or hasattr(output, "tool_calls") or not isinstance(structure(output), str)):
-        raise CannotScore(
-            "plain text does not show which tools were called. Pass tool_calls=[...] to score()."
-        )
-    return Score(1.0, reason="no tool was called, as expected")
+def _call(call: ToolCall) -> Call:
+    named = Call(name=call.name)
+    return named if call.arguments is None else named | {"arguments": plain(call.arguments or {})}
 
 
 class ToolCalls(Share, frozen=True):
@@ -70,8 +46,8 @@ class ToolCalls(Share, frozen=True):
     `name` and `arguments`. An empty list expects no call. `arguments` is "subset" (the call may
     have more), "exact" or "ignore". `ordered` demands their order, and `extra` allows other calls.
 
-    The calls made are those of the reply, of a list of calls or messages given as the output, or
-    of the field `tool_calls`.
+    The calls made are the field `tool_calls`, or else those in the output, or else those in the
+    case's trace. Where none of these shows them, it is an error.
     """
 
     value: object = None
@@ -90,7 +66,7 @@ class ToolCalls(Share, frozen=True):
         if not expected and self.extra:
             raise CannotScore("with no call expected and extra=True, anything passes. Drop one.")
         if not expected and not made:
-            return nothing_in(sample) or _no_call(sample)
+            return nothing_in(sample) or Score(1.0, reason="no tool was called, as expected")
         return limited(lambda: self._compared(expected, made))
 
     def _compared(self, expected: list[Call], made: list[Call]) -> Score:
@@ -118,9 +94,16 @@ class ToolCalls(Share, frozen=True):
         if (given := next((found for found in options if found is not None), None)) is None:
             sample.require("expected_tools")
         entries = listed(structure(given))
-        if len(calls := _calls(entries, names=True)) < len(entries):
+        if (calls := listed_calls(entries, stated=True)) is None:
             raise CannotScore(f"{quoted(given)} must list names, or objects with a 'name'.")
-        return calls
+        for entry in entries if messages_in(entries) is None else ():
+            held = call_fields(entry)
+            for key in held.keys() - CALL_KEYS:
+                hint = suggestion(key, ("name", "arguments"))
+                raise CannotScore(f"an expected call has the unknown key {key!r}. {hint}")
+            if len(stated := [key for key in ARGUMENTS if held.get(key)]) > 1:
+                raise CannotScore(f"an expected call has both {' and '.join(stated)}. Keep one.")
+        return list(map(_call, calls))
 
     def _problem(self, expected: Call, made: Call) -> str | None:
         if self.arguments == "ignore" or "arguments" not in expected:
@@ -173,12 +156,45 @@ class ValidToolCalls(Share, frozen=True):
 
 
 def _schemas(tools: object) -> dict[str, object]:
-    if not isinstance(tools, dict):
-        described = listed(structure(tools))
-        described = [t.get("function", t) if isinstance(t, dict) else {} for t in described]
-        if not all("name" in tool for tool in described):
-            raise CannotScore(f"each tool in {quoted(tools)} needs a 'name' and its schema.")
-        tools = {t["name"]: t.get("parameters") or t.get("input_schema") or {} for t in described}
+    """By name. A mapping that has `tools` is Bedrock's toolConfig or MCP's listing."""
+    if not isinstance(tools, dict) or isinstance(tools.get("tools"), list):
+        tools = dict(_described(structure(tools) if isinstance(tools, str) else tools))
     for schema in tools.values():
         validator(schema)
     return dict(tools)
+
+
+def _described(given: object) -> Iterator[tuple[str, object]]:
+    for tool in listed(given):
+        held = fields_of(tool) or fields_of(plain(tool))
+        if several := first(held, ("tools", "function_declarations")):
+            yield from _described(several)
+            continue
+        held = fields_of(first(held, ("function", "tool_spec"))) or held
+        if not isinstance(held.get("name"), str):
+            raise CannotScore(f"each tool in {quoted(given)} needs a 'name' and its schema.")
+        schema = first(held, _SCHEMAS)
+        if schema is None and (unknown := sorted(held.keys() - _ABOUT_A_TOOL)):
+            raise CannotScore(
+                f"the tool {held['name']} has no schema, and the unknown key {unknown[0]!r}. "
+                "Give its schema as 'parameters'."
+            )
+        if str(fields_of(schema).get("type")).endswith("OBJECT"):
+            schema = _from_gemini(schema)
+        if isinstance(schema, dict) and schema.keys() == {"json"}:  # Bedrock's
+            schema = schema["json"]
+        yield held["name"], schema or {}
+
+
+def _from_gemini(schema: object) -> dict[str, object]:
+    """Its own dialect has types in capitals, `nullable`, and in Python snake_case keywords."""
+    held, made = fields_of(schema), {}
+    for name, value in held.items():
+        if name == "properties":
+            value = {key: _from_gemini(part) for key, part in value.items()}
+        elif name in ("items", "any_of"):
+            value = _from_gemini(value) if name == "items" else list(map(_from_gemini, value))
+        elif name == "type":
+            value = [value.lower(), "null"] if held.get("nullable") else value.lower()
+        made[re.sub(r"_(\w)", lambda found: found[1].upper(), name)] = value
+    return made

@@ -20,6 +20,7 @@ class MaxCost(RuleCheck, frozen=True):
     """
 
     dollars: float
+    revision = -1  # it reads no output, so RuleCheck's first revision left it as it was
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,6 +47,7 @@ class MaxLatency(RuleCheck, frozen=True):
     """
 
     seconds: float
+    revision = -1  # it reads no output, so RuleCheck's first revision left it as it was
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import msgspec
 
+from pytest_llmeval.outputs.attachments import attachments_in
+from pytest_llmeval.outputs.reading import Reading, read_stored
 from pytest_llmeval.runs.records import Result, Span
 from pytest_llmeval.summary.run import CaseRow
+from pytest_llmeval.views.html.attachments import Locate, Shown, shown_in
 from pytest_llmeval.views.html.diff import Parts, diff
 from pytest_llmeval.views.html.engine import pretty
 from pytest_llmeval.views.model_call import model_call
@@ -35,6 +38,14 @@ class Evidence:
     other: str  # what the output is held against
     before: Parts | None
     after: Parts
+    beside: dict[str, object]  # what the output holds besides its answer, by title
+    given: list[Shown]  # the case's attachments
+    made: list[Shown]  # the output's
+
+    @property
+    def is_data(self) -> bool:
+        answer = _reading(self.shown).answer
+        return not (answer and isinstance(answer, str))
 
     def judges(self, metric: str) -> list[Step]:
         return [step for step in self.steps if step.metric == metric and step.span.kind == "model"]
@@ -43,6 +54,7 @@ class Evidence:
 def evidence(
     row: CaseRow,
     trials: list[Result],
+    locate: Locate,
     others: list[Result] | None = None,
     other: str = "",
     trial: int | None = None,
@@ -51,18 +63,41 @@ def evidence(
     shown = next(
         (r for r in trials if r.trial == (row.trial if trial is None else trial)), trials[0]
     )
-    output = "" if shown.output is None else pretty(shown.output)
+    reading = _reading(shown)
+    output = _answer(reading)
     before, after = None, [(output, False)]
     if others:
         # The trial that differs most in its scores is the one that explains a change.
         pick = min if row.state == "fixed" else max
         was = pick(others, key=lambda result: sum(score.quality for score in result.scores))
-        before, after = diff("" if was.output is None else pretty(was.output), output)
-    elif row.was.endswith("…") or (row.was and not isinstance(shown.output, str)):
+        before, after = diff(_answer(_reading(was)), output)
+    elif row.was.endswith("…") or (
+        row.was and not (reading.answer and isinstance(reading.answer, str))
+    ):
         before, other = [(row.was, False)], "baseline, which keeps an excerpt"
     elif row.was:
         (before, after), other = diff(row.was, output), "baseline"
-    return Evidence(row, trials, shown, _steps(shown), other, before, after)
+    beside = {
+        "Reasoning": reading.reasoning,
+        "Tool calls": reading.messages and reading.answer and reading.tool_calls,
+        "As it was given": reading.messages and shown.output,
+    }
+    beside = {title: value for title, value in beside.items() if value}
+    given = shown_in([shown.input, shown.expected, shown.fields], locate)
+    made = shown_in(reading.attachments, locate)
+    return Evidence(row, trials, shown, _steps(shown), other, before, after, beside, given, made)
+
+
+def _reading(result: Result) -> Reading:
+    if any(score.part is not None for score in result.scores):  # it lists several outputs
+        return Reading(result.output, attachments=attachments_in(result.output))
+    return read_stored(result.output)
+
+
+def _answer(reading: Reading) -> str:
+    if reading.answer == "":
+        return pretty(reading.tool_calls or "\n".join(reading.attachments))
+    return "" if reading.answer is None else pretty(reading.answer)
 
 
 def _steps(result: Result) -> list[Step]:

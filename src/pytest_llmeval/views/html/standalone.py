@@ -4,6 +4,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from markupsafe import Markup
 
@@ -11,6 +12,7 @@ from pytest_llmeval.compare.comparison import RunComparison
 from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.summary.run import summarise
+from pytest_llmeval.views.html.attachments import embedded
 from pytest_llmeval.views.html.engine import STATIC, environment, short_run
 from pytest_llmeval.views.html.eval_list import eval_list
 from pytest_llmeval.views.html.evidence import evidence
@@ -20,13 +22,14 @@ from pytest_llmeval.views.html.plot import layout
 _STYLES = ("base.css", "run.css", "case.css", "compare.css")
 
 
-def report_page(report: Report, against: Report | None, most: int) -> Iterator[bytes]:
+def report_page(report: Report, against: Report | None, most: int, root: Path) -> Iterator[bytes]:
     """It holds at `most` so many cases, the worst first."""
     found = summarise(report)
     others = by_test_and_case(against) if against else {}
     other = f"run {short_run(against.run)}" if against else ""
+    locate = embedded(root)
     cases = (
-        evidence(row, trials, others.get(row.test, {}).get(row.case), other)
+        evidence(row, trials, locate, others.get(row.test, {}).get(row.case), other)
         for row, trials in zip(found.rows[:most], found.results, strict=False)
     )
     return _page(

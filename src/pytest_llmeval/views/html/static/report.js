@@ -40,3 +40,13 @@ ready(() => {
   apply();
   follow(location.hash);
 });
+
+// The page holds each attachment once, at its first use.
+ready(() => {
+  const addresses = new Map();
+  for (const node of all("[data-file]")) {
+    const name = node.tagName === "IMG" ? "src" : "href";
+    if (node.hasAttribute(name)) addresses.set(node.dataset.file, node.getAttribute(name));
+    else node.setAttribute(name, addresses.get(node.dataset.file));
+  }
+});
