@@ -28,7 +28,9 @@ def outcome(metric, output, **fields):
         ("<think>Oslo or Bergen?</think>Bergen", "Bergen", "Oslo or Bergen?"),
         ("\n<THINKING>a</THINKING>\n\nb", "b", "a"),
         ("Oslo?</think>Bergen", "Bergen", "Oslo?"),
+        ("Oslo? </think> Bergen", "Bergen", "Oslo?"),
         ("<think>cut off", "", "cut off"),
+        (" <think> cut off", "", "cut off"),
         ("So. <thinking>a</thinking>b<think>c</think> d", "So. b d", "a\n\nc"),
         ("<think>```a</think>b```", "b```", "```a"),
         ('<think>a</think>{"tag": "<think>b</think>"}', '{"tag": "<think>b</think>"}', "a"),
@@ -133,6 +135,8 @@ class Person:
     [
         {"role": "user", "name": "Ann", "age": 3},
         {"message": "Hello", "type": "greeting"},
+        {"message": {"text": "Hello"}, "done": True},
+        {"type": "model", "parts": [{"sku": 1}]},
         {"choices": ["a", "b"], "output": {"message": "m"}},
         {"candidates": [{"name": "Ann", "content": "cv"}]},
         [{"text": "Ann", "label": "PER"}, {"type": "phone_call", "name": "Ann"}],

@@ -62,6 +62,13 @@ class Own(openai.BaseModel):
     role: str = "assistant"
     content: str = "tokens"
 
+class City(pydantic.BaseModel):
+    city: str
+def typed_run(q): return pydantic_ai.Agent("google:" + GEMINI, tools=[wipe], output_type=pydantic_ai.ToolOutput(City)).run(q)
+def typed_graph(q):
+    from langchain.agents.structured_output import ProviderStrategy
+    return create_agent(ChatOpenAI(model=MINI), [wipe], response_format=ProviderStrategy(City)).invoke({"messages": [("user", q)]})
+
 def instrument(done=[]):
     for kind in () if done else (LangChainInstrumentor, LlamaIndexInstrumentor, OpenAIAgentsInstrumentor):
         done.append(kind().instrument(tracer_provider=TracerProvider()))
@@ -125,6 +132,13 @@ FINAL_TEXTS = {
     "pydantic": "then(pydantic_run(q), lambda run: run.output)",
     "agents": "then(agents_run(q), lambda run: run.final_output)",
 }
+STRUCTURED = {
+    "pydantic": "typed_run(q)",
+    "pydantic-messages": "then(typed_run(q), lambda run: run.all_messages())",
+    "pydantic-output": "then(typed_run(q), lambda run: run.output)",
+    "langchain": "typed_graph(q)",
+    "own-state": "{'city': (state := graph(q))['messages'][-1]} | state",
+}
 SEARCHES = {"langchain": "Shelf().invoke(q)", "llama": "pages().retrieve(q)"}
 UNKNOWN = {
     "usage": "chat(q).usage",
@@ -167,6 +181,8 @@ elif group == "search":
     score(made, Mrr(value=["d2"]))
 elif group == "tools":
     score(chat("act"), ValidToolCalls(made))
+elif group == "structured":
+    score(made, JsonPath("city", "Bergen"), WIPED, ContainsNone("Oslo?"))
 elif group == "own":
     score(made, JsonPath("content", "tokens"))
 elif group == "image":
@@ -185,6 +201,7 @@ GROUPS = {
     "unknown": UNKNOWN,
     "image": IMAGES,
     "tools": TOOLS,
+    "structured": STRUCTURED,
     "own": {"model": "Own()"},
     "instrumented": FINAL_TEXTS,
     "search": SEARCHES,
@@ -226,6 +243,10 @@ def answer(path, request):
         return Http(200, head | {"output": [thought, call if acts else said]})
     if acts:
         return reply(path, call=("wipe", {"order": "q7"}))
+    if "final_result" in str(request):
+        return reply(path, call=("final_result", {"city": "Bergen"}))
+    if "response_format" in request:
+        return reply(path, '{"city": "Bergen"}')
     sent = reply(path, "<think>Oslo?</think>" * (protocol(path) == "openai") + "Bergen")
     match sent.body:
         case {"content": parts}:
@@ -271,6 +292,7 @@ def test_the_answer_is_scored_and_not_the_thinking_or_the_envelope(run, name):
     assert set(outcomes.values()) == {"pass"}
     shown = material(asked)["output"]
     assert "Bergen" in shown and "Oslo" not in shown and "tokens" not in shown
+    assert shown == "Bergen" or name in RUNS
 
 
 @pytest.mark.parametrize("case", [*(f"act/{n}" for n in REPLIES), *(f"run/{n}" for n in RUNS)])
@@ -324,6 +346,11 @@ def test_an_image_reaches_the_judge_as_one(run, name):
 def test_a_tools_schema_is_checked_in_any_form(run, name):
     outcomes, _, result = scored(run, f"tools/{name}")
     assert outcomes == {"valid_tool_calls": "miss"} and "integer" in result["scores"][0]["reason"]
+
+
+@pytest.mark.parametrize("name", STRUCTURED)
+def test_a_structured_answer_is_data_and_no_call(run, name):
+    assert set(scored(run, f"structured/{name}")[0].values()) == {"pass"}
 
 
 def test_the_users_own_model_stays_data(run):

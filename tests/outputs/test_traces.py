@@ -104,7 +104,8 @@ def test_no_call_is_claimed_only_where_the_trace_shows_it():
 
 def test_an_agents_last_reply_does_not_hide_its_earlier_calls():
     spans = [model(completion(None, tool_calls=[{"function": WIPE}]).body)]
-    for last in (completion("Done.").body, [], {"total": 3}):
+    for last in (completion("Done.").body, [], {"total": 3}, ["Oslo"], {"name": "Ann"}):
+        assert scored(m.Not(m.ToolCalls(["wipe"])), spans, last).outcome == "miss"
         assert scored(m.ToolCalls([]), spans, last).outcome == "miss"
 
 

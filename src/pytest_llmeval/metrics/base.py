@@ -102,10 +102,16 @@ class Sample(msgspec.Struct, frozen=True, dict=True):
 
     def traced_steps(self) -> list[traced.Step] | None:
         """The tool calls that only the trace shows, as it does for an agent's last reply."""
-        own = self.reading.tool_calls
-        if own or (own is not None and self.one_of_several) or self.stated_calls() is not None:
+        if self.stated_calls() is not None:
             return None
-        return traced.steps(self.app_spans)
+        own = self.reading.tool_calls
+        if not own:
+            return None if own == [] and self.one_of_several else traced.steps(self.app_spans)
+        if any(call.arguments is not None for call in own):
+            return None
+        # A list of names may as well be the answer, as it is where other tools were called.
+        steps, names = traced.steps(self.app_spans), {call.name for call in own}
+        return steps if steps and names.isdisjoint(step.call.name for step in steps) else None
 
     def calls_made(self) -> list[ToolCall]:
         if (calls := self.stated_calls()) is None:

@@ -14,6 +14,7 @@ from pytest_llmeval.outputs.streams import calls_in_events
 from pytest_llmeval.runs.records import Span
 
 SIMULATED_USER = "simulated user"
+_OUTPUT_TOOL = "final_result"  # by which pydantic-ai gets a structured answer
 _OFFERS_TOOLS = {"tools", "functions", "toolConfig"}
 
 
@@ -38,7 +39,8 @@ def steps(spans: Sequence[Span]) -> list[Step] | None:
     if all(calls is None for _, calls in replies):
         return None
     results = [message for span in asked for message in _results(span)]
-    return [Step(call, _taken(call, results)) for call in requested]
+    made = (Step(call, _taken(call, results)) for call in requested)
+    return [s for s in made if s.result is not None or not s.call.name.startswith(_OUTPUT_TOOL)]
 
 
 def _taken(call: ToolCall, results: list[Message]) -> Any:

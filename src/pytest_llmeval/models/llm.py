@@ -53,7 +53,7 @@ def _render(name: str, variables: dict[str, Any]) -> tuple[Messages, dict[str, A
 def _listed(given: Any) -> Sequence[dict[str, Any]]:
     if isinstance(given, str) or file_in(given):
         return [{"role": "user", "content": given}]
-    if isinstance(given, dict) and attachments_in(given):  # as {"question": ..., "image": ...}
+    if isinstance(given, dict) and "role" not in given and attachments_in(given):
         given = [part if attachments_in(part) else as_text(part) for part in given.values()]
         given = [item for part in given for item in (part if isinstance(part, list) else [part])]
     if not isinstance(given, Sequence):

@@ -9,9 +9,21 @@ from pytest_llmeval.outputs.parts import ARGUMENTS, NAMES, Message, Turn, first,
 
 _ROLES = {
     **{role: role for role in ("assistant", "user", "system", "developer", "tool")},
-    **dict.fromkeys(("ai", "aimessagechunk", "model", "chatbot", "model_output"), "assistant"),
-    **dict.fromkeys(("human", "user_input"), "user"),
+    **dict.fromkeys(("ai", "model", "chatbot"), "assistant"),
+    "human": "user",
     "function": "tool",
+}
+# LangChain and Gemini's interactions name the speaker in the type.
+_TYPES = {
+    **{name: _ROLES[name] for name in ("ai", "human", "system", "tool", "function")},
+    **dict.fromkeys(("AIMessageChunk", "model_output"), "assistant"),
+    "user_input": "user",
+}
+# A record with none of these is no message, response or call.
+_TELLING_KEYS = {
+    *("role", "type", "kind", "part_kind", "block_type", "lc", "object", "choices", "candidates"),
+    *("message", "messages", "output", "content", "prompt_feedback", "promptFeedback"),
+    *("function_call", "functionCall", "tool_use", "toolUse", "tool_call", "toolCall"),
 }
 _BODIES = ("content", "parts", "blocks")
 _THOUGHTS = ("reasoning_content", "reasoning", "thinking", "thinking_blocks")
@@ -48,7 +60,9 @@ def messages_in(value: Any) -> list[Message] | None:
 def _response(value: Any, held: Fields) -> list[Message] | None:
     match held:
         case {"choices": [choice, *_]} if "message" in (chosen := fields_of(choice)):
-            return _response(choice, chosen | {"finish_reason": chosen.get("finish_reason")})
+            said = fields_of(chosen["message"])
+            is_message = said.keys() & {"role", "content", "tool_calls", "function_call"}
+            return _message(chosen["message"], "assistant", chosen) if is_message else None
         case {"object": "text_completion", "choices": [choice, *_]}:
             return _message({"content": fields_of(choice).get("text")}, "assistant")
         case {"object": "response", "output": [*items]} | {
@@ -68,8 +82,8 @@ def _response(value: Any, held: Fields) -> list[Message] | None:
         case {"content": content, "finish_reason": _} if "parts" in fields_of(content):
             return _message(content, "assistant", held)
         case {"message": message} if is_foreign(value) or held.keys() & {"finish_reason", "done"}:
-            said = fields_of(message)
-            return _message(message, _role(said) or "assistant", held) if said else None
+            role = _role(fields_of(message))
+            return _message(message, role, held) if role else None
         case {"messages": [*items]} if len(held) == 1:
             return _transcript(items)
     return None
@@ -80,8 +94,10 @@ def _is_candidate(held: Fields) -> bool:
 
 
 def _role(held: Fields) -> str | None:
-    role = held.get("role", held.get("type"))
-    return _ROLES.get(role.lower()) if isinstance(role, str) else None
+    if isinstance(role := held.get("role"), str):
+        return _ROLES.get(role.lower())
+    kind = held.get("type")
+    return _TYPES.get(kind) if isinstance(kind, str) and "content" in held else None
 
 
 def _one_message(value: Any, held: Fields) -> list[Message] | None:
@@ -158,7 +174,7 @@ def _transcript(items: Any) -> list[Message] | None:
 def _is_telling(item: Any) -> bool:
     if isinstance(item, str):
         return bool(getattr(item, "tool_calls", None))
-    if not (held := fields_of(item)):
+    if (isinstance(item, dict) and _TELLING_KEYS.isdisjoint(item)) or not (held := fields_of(item)):
         return False
     if "raw_item" in held or _response(item, held) or _one_message(item, held):
         return True
@@ -192,7 +208,7 @@ def transcript_of(items: Any) -> list[Message]:
             item = held = {"role": item[0], "content": item[1]}
         found = messages_in(item) if isinstance(item, str) else _response(item, held)
         if found := found or _one_message(item, held) or _of_another_role(item, held):
-            messages += [*(turn.messages() if turn else ()), *found]
+            messages += _joined(turn, found)
             turn = None
         elif not held and not isinstance(item, str):
             raise Unreadable(described(item))
@@ -203,6 +219,16 @@ def transcript_of(items: Any) -> list[Message]:
         else:
             (turn := turn or Turn("assistant")).add(item)
     return messages + (turn.messages() if turn else []) or Turn("assistant").messages()
+
+
+def _joined(turn: Turn | None, later: list[Message]) -> list[Message]:
+    """Reasoning that stands alone belongs to the reply that follows it."""
+    if turn is None:
+        return later
+    if turn.content or turn.calls or later[0]["role"] != "assistant":
+        return turn.messages() + later
+    thought = turn.message().get("reasoning_content")
+    return [({"reasoning_content": thought} if thought else {}) | later[0], *later[1:]]
 
 
 def _of_another_role(item: Any, held: Fields) -> list[Message] | None:

@@ -11,6 +11,7 @@ from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.files import MAX_DEPTH
 
 Fields = dict[str, Any]
+PLAIN = (str, int, float, dict, list, tuple)
 _LIBRARIES = re.compile(
     r"(openai|anthropic|google\.(genai|generativeai|ai|adk|cloud\.aiplatform\w*)|vertexai|botocore"
     r"|litellm|langchain\w*|langgraph\w*|llama_index|pydantic_ai|agents|mcp(_types)?|cohere"
@@ -44,8 +45,7 @@ def library_of(kind: type) -> str | None:
 
 
 def is_foreign(value: object) -> bool:
-    plain = isinstance(value, str | int | float | dict | list | tuple)
-    return not plain and library_of(type(value)) is not None  # type: ignore[arg-type]
+    return not isinstance(value, PLAIN) and library_of(type(value)) is not None  # type: ignore[arg-type]
 
 
 def described(value: object) -> str:
@@ -86,15 +86,15 @@ def replaced(value: Any, swap: Callable[[Any], Any], depth: int = 0) -> Any:
 
     Where `swap` gives None, the part is looked into. With nothing to swap, it is the same object.
     """
-    if value is None or isinstance(value, int | float) or depth > MAX_DEPTH:
+    if value is None or isinstance(value, (int, float)) or depth > MAX_DEPTH:
         return value
     if (other := swap(value)) is not None:
         return other
     if isinstance(value, str):
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         items = [replaced(item, swap, depth + 1) for item in value]
         return value if all(new is old for new, old in zip(items, value, strict=True)) else items
-    held = value if isinstance(value, Mapping) else _attributes(value)
+    held = value if isinstance(value, (dict, Mapping)) else _attributes(value)
     made = {key: replaced(item, swap, depth + 1) for key, item in held.items()}
     return value if all(made[key] is item for key, item in held.items()) else made

@@ -13,9 +13,9 @@ from pytest_llmeval.files import as_text
 from pytest_llmeval.outputs.attachments import Attachment, attachment_in, file_in
 from pytest_llmeval.outputs.calls import ToolCall, calls_in, listed_calls
 from pytest_llmeval.outputs.messages import messages_in
-from pytest_llmeval.outputs.objects import Unreadable, described, is_foreign, replaced
+from pytest_llmeval.outputs.objects import PLAIN, Unreadable, described, is_foreign, replaced
 from pytest_llmeval.outputs.parts import Message, Turn
-from pytest_llmeval.outputs.results import document_in, run_in
+from pytest_llmeval.outputs.results import document_in, is_agent_state, run_in
 from pytest_llmeval.outputs.thinking import split_thinking
 
 
@@ -62,7 +62,7 @@ def read(output: Any) -> Reading:
         return Reading(None)
     if found := file_in(output):
         return Reading("", attachments=[found])
-    if is_foreign(output):
+    if is_foreign(output) or is_agent_state(output):
         answer, messages = run_in(output)
         if answer is None or (messages and isinstance(answer, str) and _answer(messages) == answer):
             return _of_messages(messages)
@@ -123,7 +123,7 @@ def _of_data(output: Any) -> Reading:
             return part if isinstance(part, str | dict) else found
         if is_foreign(part):
             try:
-                return document_in(part) or read(part).plain_form()
+                return document_in(part) or _inner(read(part))
             except Unreadable:
                 pass
         elif _is_data(part):
@@ -138,9 +138,21 @@ def _of_data(output: Any) -> Reading:
     return reading
 
 
+def _inner(reading: Reading) -> Any:
+    """What stands for an SDK's object in the user's data."""
+    return replace(reading, messages=without_reasoning(reading.messages)).plain_form()
+
+
+def without_reasoning(messages: list[Message]) -> list[Message]:
+    return [
+        {k: v for k, v in message.items() if k != "reasoning_content" and v is not None}
+        for message in messages
+    ]
+
+
 def _is_data(value: Any) -> bool:
     """Any other object would be scored by its repr, and bytes by their base64."""
-    if isinstance(value, str | Mapping | list | tuple | numbers.Number | PurePath):
+    if isinstance(value, (*PLAIN, Mapping, numbers.Number, PurePath)):
         return True
     if isinstance(value, bytes | bytearray):
         return False

@@ -13,9 +13,16 @@ class Run(NamedTuple):
     messages: list[Message]  # empty where it does not show its steps
 
 
+def is_agent_state(value: Any) -> bool:
+    """What a LangChain agent with a `response_format` returns."""
+    return isinstance(value, dict) and value.keys() == {"messages", "structured_response"}
+
+
 def run_in(value: Any) -> Run:
     """Of an SDK's or a framework's object. Raises Unreadable for one that we do not know."""
     held = fields_of(value)
+    if is_agent_state(value):
+        return Run(value["structured_response"], transcript_of(value["messages"]))
     match library_of(type(value)), type(value).__name__:  # type: ignore[arg-type]
         case "pydantic_ai", "AgentRunResult":
             return Run(value.output, transcript_of(value.new_messages()))

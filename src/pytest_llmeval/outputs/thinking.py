@@ -7,7 +7,7 @@ _TAG = r"<(?P<closes>/?)think(?:ing)?>"
 _ANY_TAG = re.compile(_TAG, re.I)
 _TAG_OR_CODE = re.compile(rf"```.*?```|`[^`\n]+`|{_TAG}", re.I | re.S)
 _CLOSING = re.compile(r"</think(?:ing)?>", re.I)
-_IN_A_SENTENCE = re.compile(r"""[ "'(]<[^>]*>(?:[ "').,]|$)""")
+_IN_A_SENTENCE = re.compile(r"""(?:(?<=\w )|(?<=["'(]))<[^>]*>(?:[ "').,]|$)""")
 
 
 def split_thinking(text: str, *, mentions: bool = True) -> tuple[str, str]:
@@ -26,7 +26,7 @@ def split_thinking(text: str, *, mentions: bool = True) -> tuple[str, str]:
         if found["closes"] is None:
             continue
         lone = found["closes"] or last_closing < at
-        if lone and mentions and _IN_A_SENTENCE.match(text, max(found.start() - 1, 0), at + 1):
+        if lone and mentions and _IN_A_SENTENCE.match(text, found.start(), at + 1):
             continue
         before = text[start : found.start()]
         if found["closes"]:  # some chat templates write the opening tag into the prompt

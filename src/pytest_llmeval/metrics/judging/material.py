@@ -12,7 +12,7 @@ from pytest_llmeval.outputs.attachments import attachments_in
 from pytest_llmeval.outputs.calls import ToolCall
 from pytest_llmeval.outputs.messages import messages_in
 from pytest_llmeval.outputs.parts import Message
-from pytest_llmeval.outputs.reading import Reading, text_of
+from pytest_llmeval.outputs.reading import Reading, text_of, without_reasoning
 from pytest_llmeval.project import find_root
 
 
@@ -110,13 +110,6 @@ def quotable(found: list[str], source: object) -> list[str]:
 
 def numbered(items: Iterable[str]) -> str:
     return "\n".join(f"[{number}] {item}" for number, item in enumerate(items, 1))
-
-
-def without_reasoning(messages: list[Message]) -> list[Message]:
-    return [
-        {k: v for k, v in message.items() if k != "reasoning_content" and v is not None}
-        for message in messages
-    ]
 
 
 def input_messages(sample: Sample) -> list[Message]:
