@@ -189,3 +189,14 @@ def test_a_judge_that_cannot_take_them_gives_an_error(project, endpoint):
     assert [score["outcome"] for score in scores.values()] == ["error"] * 3 + ["pass"]
     assert "image_url" in scores["image"]["reason"] and "audio/wav" in scores["audio"]["reason"]
     assert endpoint.requests[-1]["response_format"]["type"] == "json_schema"
+
+
+def test_a_stored_output_is_judged_again_with_its_file(recorded):
+    """As `llmeval calibrate` does with a label."""
+    (result, *_) = (r for r in recorded.report()["results"] if r["case"] == "path")
+    lost = f"attachment:{'0' * 32}/lost.png"
+    rubric = {"metric": "Rubric('Again.')"}
+    rows = {"kept": rubric | {"output": result["output"]}, "lost": rubric | {"output": lost}}
+    scores = in_process.score_each(recorded, rows, 1)
+    assert scores["kept"]["outcome"] == "pass" and URL in json.dumps(recorded.endpoint.requests[-1])
+    assert "lost.png is not in .llmeval/attachments" in scores["lost"]["reason"]
