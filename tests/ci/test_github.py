@@ -219,11 +219,16 @@ def test_a_pull_request_cannot_loosen_the_terms_of_ci(hub, project):
     )
 
 
+def test_evals_that_no_job_runs_are_named(hub, project):
+    push(project, "elsewhere/test_more.py", f"import pytest\n{EVAL}")
+    hub.pull_request().ends("success", "pass", "The evals in elsewhere/test_more.py did not run")
+
+
 def test_shards_get_further_trials_and_a_missing_one_fails_the_check(hub, project):
     change_main(project, lambda: edit(project, ".github/workflows/llmeval.yml", "[1]", "[1, 2]"))
     push(project, "app.py", APP.replace("if case.id in wrong", "if case.id in ('c1', 'c2')"))
-    run = hub.pull_request().ends("failure", "blocked", "(20 cases, 3 trials)")
-    assert (run.results["evals"], calls(hub)) == ("success", 60)
+    run = hub.pull_request().ends("failure", "blocked", "2 of 20 cases had to run again")
+    assert (run.results["evals"], calls(hub)) == ("success", 28)
 
     # The job reports success, and its report is lost all the same.
     hub.before_job = lambda name, shard, run: "success" if shard == 2 else None
@@ -293,6 +298,19 @@ def test_a_fork_replays_where_main_allows_it_but_not_its_own_recordings(hub, pro
     hub.pull_request().ends("success", "pass", "20/20")
     push(project, "recordings/made-up.jsonl", "")
     hub.pull_request("synchronize").ends("failure", "unjudged", "This fork changes recordings/")
+
+
+def test_unchanged_requests_are_replayed_on_a_pull_request_but_not_at_night(hub, project):
+    def replayed(run):
+        uploaded = hub.artifacts(run.ends("success", "pass")) / "llmeval-report/report.json"
+        return "replayed_unchanged" in json.loads(uploaded.read_text())
+
+    change_main(
+        project, lambda: edit(project, "quality_gate.yaml", "paths:", "replay: unchanged, paths:")
+    )
+    push(project, "app.py", APP + "# tidied")
+    assert replayed(hub.pull_request())
+    assert not replayed(hub.nightly())
 
 
 def test_a_broken_base_can_be_mended_in_a_job_of_one_step(hub, project):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.endpoint import completion, last_message
 from support.project import numbered, shared_rows
-from support.runs import TEST, reference_of, report_of
+from support.runs import TEST, baseline_of, gated, reference_of, report_of
 
 from pytest_llmeval.compare.comparison import compare
 from pytest_llmeval.compare.names import report_variant
@@ -60,11 +60,18 @@ def test_the_figures_and_the_standing_are_the_gates_own(seed, cases, trials, pol
     assert (cell.score, cell.change, cell.interval) == (gate.now, gate.change, gate.interval)
     assert (cell.scored, cell.paired) == (gate.scored, gate.paired)
     assert (cell.standing == "worse") == (gate.standing == "blocked")
-    if gate.change <= 0:
+    if gate.change <= 0 and "skipped" not in gate.why:
         assert (cell.standing == "level") == (gate.standing == "pass")
     assert (cell.broke, cell.fixed) == (len(verdict.broke), len(verdict.fixed))
     back = compared(after, before, **policy).rows[0].cells[1]
     assert (back.standing == "better") == (cell.standing == "worse")
+
+
+def test_a_case_that_recovered_on_a_rerun_is_not_fixed_against_the_same_run():
+    reference = reference_of(baseline_of({"m": [[1] * 5] * 20}))
+    run = gated(reference, {"m": [[1] * 5] * 19 + [[0, 1, 1, 1, 1]]})
+    cell = compared(run, run).rows[0].cells[1]
+    assert len(run.results) == 21 and (cell.broke, cell.fixed) == (0, 0)
 
 
 def test_a_mean_counts_each_case_once_however_many_of_its_trials_were_skipped():

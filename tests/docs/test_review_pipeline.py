@@ -132,13 +132,28 @@ def sound(tmp_path_factory):
     project.write("quality_gate.yaml", policy.replace("gate:\n", "gate:\n  trials: 1\n"))
     project.env["PIPELINE_MODEL"] = "gpt-4o-mini"
     simulate(endpoint)
-    project.update()
+    project.update("--llmeval-record")
     assert {
         c["now"] for c in project.report()["gate"]["comparisons"] if c["metric"] in QUALITY
     } == {1}
     assert len(endpoint.app_requests) == 6 + 3 + 1  # each stage ran once for all the evals
     yield project
     endpoint.close()
+
+
+def test_a_change_to_the_last_prompt_calls_nothing_upstream(sound):
+    simulate(sound.endpoint)
+    sound.endpoint.requests.clear()
+    sound.pytest("--llmeval-replay-unchanged").exits(0)
+    assert sound.endpoint.requests == []
+    prompt = (sound.root / (name := "prompts/v1/market.md")).read_bytes()
+    try:
+        sound.write(name, prompt + b"Be brief.")
+        sound.pytest("--llmeval-replay-unchanged").exits(0)
+    finally:
+        sound.write(name, prompt)
+    asked = [r["response_format"]["json_schema"]["name"] for r in sound.endpoint.app_requests]
+    assert asked == ["market"]
 
 
 def first(**changes):

@@ -136,10 +136,13 @@ WEAKENINGS = {
         p, "test_evals.py", "Equals()", "Equals(output)"
     ),
     "test_it::rubric was changed": lambda p: replace(p, "test_evals.py", "Kind.", "Anything goes."),
-    "rubric or judge differ": lambda p: replace(
+    "(gpt-4o → lenient)": lambda p: replace(
         p, "quality_gate.yaml", "judge: gpt-4o", "judge: lenient"
     ),
-    "The test test_it was removed": lambda p: replace(p, "test_evals.py", "test_it", "test_other"),
+    "The test test_it was removed": lambda p: (
+        replace(p, "test_evals.py", "test_it", "test_other"),
+        p.dataset([{"id": "x", "input": "q", "expected": "q"}]),
+    ),
 }
 
 
@@ -147,7 +150,7 @@ WEAKENINGS = {
 def test_a_weakening_is_named_and_blocks_until_accepted(branch, message):
     WEAKENINGS[message](branch)
     branch.pytest().exits(1, message)
-    branch.update()
+    branch.update("--llmeval-update-all")
     branch.llmeval("gate").exits(0)
     branch.llmeval("gate", "--base", "main").exits(1, message, "--accept")
     branch.llmeval("gate", "--base", "main", "--accept").exits(0)

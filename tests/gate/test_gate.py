@@ -5,7 +5,7 @@ import json
 import pytest
 from support.endpoint import completion, last_message
 from support.project import Done, numbered
-from support.runs import TEST, baseline_of, report_of
+from support.runs import TEST, baseline_of, gated
 
 from pytest_llmeval.config.policy import parse_policy
 from pytest_llmeval.gate.reference import Reference
@@ -42,11 +42,8 @@ def gate(before, *now, policy="{}", cases=40):
         return {"right": [scores.get(f"c{n}", [1] * 5)[:trials] for n in range(cases)]}
 
     own = parse_policy(f"gate: {policy}".encode(), "quality_gate.yaml")
-    reference, wanted = Reference(own, {TEST: baseline_of(rows(before, 5))}), 1
-    while wanted:
-        report = report_of(rows(json.loads(table(*now)), wanted))
-        report.gate = decide(report, reference, running=True)
-        wanted = report.gate.wanted.get(TEST)
+    reference = Reference(own, {TEST: baseline_of(rows(before, 5))})
+    report = gated(reference, rows(json.loads(table(*now)), 5))
     assert decide(report, reference).verdict == report.gate.verdict  # as from files alone
     out = "\n".join(text for text, _ in verdict_lines(report))
     return Done(int(report.gate.verdict != "pass"), out)
@@ -88,11 +85,11 @@ def test_graded_scores_that_all_slip_are_blocked():
 
 @pytest.mark.parametrize(("setting", "code"), [("pass", 0), ("block", 1)])
 def test_an_undecided_drop_says_what_would_settle_it(setting, code):
-    worse = {f"c{n}": [0, 0, 1, 1, 1] for n in range(6)}
+    worse = {f"c{n}": [0, 1, 0, 1, 1] for n in range(7)}
     gate(FLAKY, FLAKY, worse, policy=f"{{undecided: {setting}}}").exits(
         code,
         "(40 cases, 5 trials)",
-        "Undecided: test_it::right fell 3 points",
+        "Undecided: test_it::right fell 3.5 points",
         "can detect a drop of about",
         "would settle it",
     )

@@ -45,7 +45,7 @@ def test_a_stage_runs_once_per_trial_and_has_its_own_budget(project, endpoint, c
     project.pytest(ASK="long").exits(1, "stage::cost rose 10")
     assert [r["test"] for r in project.report()["results"] if "usage" in r] == [
         "test_evals.py::stage"
-    ]
+    ] * project.trials()
 
 
 def test_a_missed_need_is_the_one_root_cause(project, endpoint):
@@ -54,7 +54,7 @@ def test_a_missed_need_is_the_one_root_cause(project, endpoint):
     project.evals(EVALS)
     project.update()
     endpoint.requests.clear()
-    project.pytest(ASK="broken").exits(1, "Broke: 6 cases")
+    project.pytest(ASK="broken").exits(1, "Broke: 12 cases (6 as a result of these)")
     (reason,) = project.report()["gate"]["reasons"]
     assert reason.startswith("test_schema::schema fell") and "root cause of 1 other drop" in reason
     assert endpoint.judge_requests == []

@@ -8,10 +8,10 @@ from pathlib import Path
 from pytest_llmeval.config.ci import CiSettings
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.project import BASELINES, DATASETS, POLICY, PROMPTS, RECORDINGS
+from pytest_llmeval.project import BASELINES, DATASETS, POLICY, PROMPTS, RECORDINGS, nearest_policy
 from pytest_llmeval.runs.calibrations import CALIBRATIONS
 from pytest_llmeval.runs.labels import LABELS
-from pytest_llmeval.runs.sources import git
+from pytest_llmeval.runs.sources import git, holds_evals
 from pytest_llmeval.runs.wording import some
 
 _ALWAYS = (POLICY, PROMPTS, DATASETS, BASELINES, RECORDINGS, CALIBRATIONS, LABELS, "conftest.py")
@@ -95,6 +95,16 @@ def blind_spots(root: Path, reference: Reference, sources: Iterable[str]) -> Ite
         )
 
 
+def unrun_evals(root: Path, ran: Iterable[str]) -> Iterator[str]:
+    """Those of another project, which has a policy of its own, are not this one's to run."""
+    tracked = files(root, _TRACKED).difference(test.partition("::")[0] for test in ran)
+    found = (name for name in sorted(tracked) if holds_evals(root / name))
+    if own := [
+        name for name in found if nearest_policy((root / name).parent, root) in (None, root)
+    ]:
+        yield f"The evals in {some(own)} did not run. Add them to ci.evals in {POLICY}."
+
+
 def loosened(root: Path, reference: Reference, base: CiSettings) -> Iterator[str]:
     """Settings that would let later pull requests through more easily."""
     if (own := reference.own.policy.ci) == base:
@@ -105,7 +115,7 @@ def loosened(root: Path, reference: Reference, base: CiSettings) -> Iterator[str
     before, now = (files(root, _TRACKED, *_literal(eval_paths(reference, c))) for c in (base, own))
     if dropped := sorted(before - now):
         yield f"The policy is looser: ci.evals no longer holds {some(dropped)}."
-    order = ("never", "forks", "always")
+    order = ("never", "forks", "unchanged", "always")
     if order.index(own.replay) > order.index(base.replay):
         yield f"The policy is looser: ci.replay {base.replay} → {own.replay}."
     if own.accept_label != base.accept_label:

@@ -37,6 +37,8 @@ def check(root: Path, event: Event, folder: Path, needs: str, name: str, comment
             )
         if plan.reference.ref and report.sources:
             report.gate.notes += changed_files.blind_spots(root, plan.reference, report.sources)
+        if report.complete:
+            report.gate.notes += changed_files.unrun_evals(root, report.tests)
     except InputError as error:
         report = unjudged_report(str(error))
     report.branch = os.environ.get("GITHUB_HEAD_REF") or os.environ.get("GITHUB_REF_NAME")
@@ -75,7 +77,7 @@ def _overridden(report: Report, plan: Plan) -> Iterator[str]:
     remedy = "out of pytest's addopts and PYTEST_ADDOPTS."
     if report.trials and report.trials < plan.reference.gate.trials:
         yield f"The run had fewer trials than the policy allows. Take --llmeval-trials {remedy}"
-    stored = "--llmeval-replay" in plan.arguments or (
+    stored = any(given.startswith("--llmeval-replay") for given in plan.arguments) or (
         plan.reference.own.policy.cache == "all" and "--llmeval-cache=off" not in plan.arguments
     )
     if report.gate.usage and report.gate.usage.cached and not stored:

@@ -64,8 +64,10 @@ def make_plan(root: Path, event: Event) -> Plan:
     if event.name in _NIGHTLY:
         plan.arguments += ["--llmeval-full", "--llmeval-cache=off"]
     replay = terms.replay if plan.base or event.from_fork else own.replay
-    if replay == "always" or (replay == "forks" and event.from_fork):
+    if replay == "always" or (replay != "never" and event.from_fork):
         plan.arguments.append("--llmeval-replay")
+    elif replay == "unchanged" and event.name not in _NIGHTLY:  # which owns the provider's drift
+        plan.arguments.append("--llmeval-replay-unchanged")
     if event.from_fork:
         plan.refusal = _fork_refusal(root, plan, replay)
     plan.reuse = event.action in _NO_PUSH and event.first_attempt

@@ -13,16 +13,33 @@ PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
 @app.command(context_settings=PASS_ON, options_metavar="[PYTEST ARGS]...")
-def update(context: typer.Context) -> None:
-    """Run all trials with pytest, and write baselines/. An incomplete run writes nothing."""
-    command = [sys.executable, "-m", "pytest", "--llmeval-update", *context.args]
+def update(
+    context: typer.Context,
+    every: Annotated[
+        bool, typer.Option("--all", help="Run every case, even if a dataset has changed.")
+    ] = False,
+) -> None:
+    """Run all trials with pytest, and write baselines/. An incomplete run writes nothing.
+
+    If cases were added, edited or removed, only those are run and written.
+    """
+    from pytest_llmeval.gate.dataset_changes import NEEDS_ALL
+
+    code = NEEDS_ALL if every else _pytest(context.args)
+    if code == NEEDS_ALL:
+        code = _pytest(["--llmeval-update-all", *context.args])
+    raise typer.Exit(2 if code == 4 else int(code != 0))
+
+
+def _pytest(arguments: list[str]) -> int:
+    command = [sys.executable, "-m", "pytest", "--llmeval-update", *arguments]
     with subprocess.Popen(command) as process:
         signal.signal(signal.SIGTERM, lambda *_: process.terminate())
         try:
-            code = process.wait()
+            return process.wait()
         except KeyboardInterrupt:  # pytest gets the same Ctrl-C, and saves what it has
-            code = process.wait() or 1
-    raise typer.Exit(2 if code == 4 else int(code != 0))
+            process.wait()
+            return 1
 
 
 @app.command()

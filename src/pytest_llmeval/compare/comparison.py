@@ -10,7 +10,7 @@ import numpy as np
 from pytest_llmeval.config.policy import BUDGETS, Gate
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.alignment import SLACK
-from pytest_llmeval.gate.alpha_spending import look_at, share_out
+from pytest_llmeval.gate.alpha_spending import FEW_CASES, look_at, share_out
 from pytest_llmeval.gate.paired import Paired, Rows, values_of
 from pytest_llmeval.gate.statistics import Trials
 from pytest_llmeval.runs.records import Record, oriented
@@ -169,7 +169,11 @@ class _MetricCheck:
         cell.p_value, cell.why = made.p_value, f"{first.name if rose else variant.name} {made.why}"
         if made.standing == "pass":
             cell.standing = "level"
-            cell.why = f"It is within the tolerance of {points(made.tolerance or 0)}."
+            cell.why = (
+                cell.why
+                if made.why
+                else f"It is within the tolerance of {points(made.tolerance or 0)}."
+            )
         elif made.standing == "blocked":
             cell.standing = "better" if rose else "worse"
         else:
@@ -187,16 +191,21 @@ class _MetricCheck:
 
     def _compare(self, old: Variant | None, new: Variant) -> tuple[Paired, Comparison]:
         test, metric, gate = self.test, self.metric, self.gate
-        cells = new.cells(test, metric, self.higher_is_better)
+        columns = new.tests[test]
+        cells = new.cells(test, metric, self.higher_is_better)[:, : columns.fewer.get(metric)]
         earlier = np.full((len(cells), old.tests[test].trials if old else 1), np.nan)
         if old:
             theirs, ours = _shared_rows(old.tests[test], new.tests[test])
             earlier[ours] = values_of(old.cells(test, metric, self.higher_is_better)[theirs])
-        look = look_at(cells.shape[1], gate.trials, gate.false_alarms, fixed=bool(new.run.trials))
+        look = look_at(
+            cells.shape[1], gate, fixed=bool(new.run.trials), few=len(cells) <= FEW_CASES
+        )
         if not look.alpha:  # it ran under a policy with other trials
-            look = look_at(cells.shape[1], gate.trials, gate.false_alarms, fixed=True)
-        look = replace(look.share(self.share), can_rerun=False)
-        paired = Paired(test, metric, earlier, cells, self.higher_is_better)
+            look = look_at(cells.shape[1], gate, fixed=True)
+        look = replace(look.share(self.share), can_rerun=False, can_exceed=True)
+        paired = Paired(
+            test, metric, earlier, cells, self.higher_is_better, columns.further.get(metric, {})
+        )
         return paired, paired.comparison(gate.limits(test, metric).tolerance, look, gate.evidence)
 
 

@@ -18,7 +18,7 @@ class CiSettings(Section, frozen=True):
     paths: list[ProjectPath] = []  # the application's files; if empty, the whole repository
     ignore: list[ProjectPath] = []  # those of them whose change calls for no run
     accept_label: Annotated[str, Meta(min_length=1, max_length=50)] = "llmeval-accept"
-    replay: Literal["never", "forks", "always"] = "never"  # when recordings stand in for models
+    replay: Literal["never", "forks", "unchanged", "always"] = "never"  # when recordings are used
 
 
 class AlertSettings(Section, frozen=True):

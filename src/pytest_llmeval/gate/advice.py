@@ -33,7 +33,7 @@ class Advice(Record):
 
 def advise(reference: Reference) -> list[Advice]:
     gate, baselines = reference.gate, reference.baselines.values()
-    look = look_at(gate.trials, gate.trials, gate.false_alarms)
+    look = look_at(gate.trials, gate)
     alpha = look.alpha / max(sum(len(baseline.metrics) for baseline in baselines), 1)
     found = (_advice(b, metric, reference, alpha) for b in baselines for metric in b.metrics)
     return [advice for advice in found if advice]

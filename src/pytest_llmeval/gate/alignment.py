@@ -5,12 +5,22 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from itertools import takewhile
+
+from msgspec import structs
 
 from pytest_llmeval.config.policy import MACRO_F1
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.baseline import Baseline, BaselineCase, PerTrial, reuses_answer
 from pytest_llmeval.outputs.reading import answer_of
-from pytest_llmeval.runs.records import MetricScore, Result, awaits_review, labels_of, oriented
+from pytest_llmeval.runs.records import (
+    MetricScore,
+    Result,
+    awaits_review,
+    labels_of,
+    oriented,
+    total,
+)
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.verdict import CaseChange
 
@@ -21,24 +31,30 @@ SLACK = 1e-9  # a mean exactly at its limit is accepted, whatever floating point
 
 @dataclass
 class Column:
-    """One metric's scores: `trials` cells for each case in turn, where 1 is the best."""
+    """One metric's scores: a cell for each trial of each case in turn, where 1 is the best."""
 
     cells: list[float]
     passed: list[bool]
     higher_is_better: bool  # of its own values
+    trials: int = 1  # in which it scored every case: the cells of later ones are absent
+    further: dict[int, list[float]] = field(default_factory=dict)  # by row, its trials after those
     changed: set[int] = field(default_factory=set)  # rows where it is not the baseline's metric
     revised: set[int] = field(default_factory=set)  # rows where only llmeval's revision is later
 
 
 class Table:
-    """A row for each case that ran, in the order of their ids, so no verdict depends on order."""
+    """A row for each case that ran, in the order of their ids, so no verdict depends on order.
+
+    `rows` has the whole trials, which every case had. Only those count toward a mean.
+    """
 
     def __init__(self, test: str, trials: dict[str, list[Result]], baseline: Baseline | None):
         self.test, self.baseline = test, baseline
         self.skipped = sorted(case for case, rs in trials.items() if _all_skipped(rs))
         self.ids = sorted(trials.keys() - self.skipped)
-        self.rows = [trials[case] for case in self.ids]
-        self.trials = max((results[-1].trial + 1 for results in self.rows), default=1)
+        self.every = [_unbroken(trials[case], baseline) for case in self.ids]
+        self.trials = min(map(len, self.every), default=1)
+        self.rows = [results[: self.trials] for results in self.every]
         self.known = {case.id: case for case in baseline.cases} if baseline else {}
         # The baseline's case for each row, unless the row is new or was edited.
         self.pairs: list[BaselineCase | None] = [
@@ -52,6 +68,7 @@ class Table:
         self.awaiting: dict[str, set[int]] = {}  # by metric, the rows that a person has to rate
         self.unfinished: list[Result] = []  # trials whose body failed or met an error
         self.shared_draws = 0
+        self.replayed: list[int] = []  # the rows that had all their replies from recordings
         self._held_back: list[tuple[str, int, object]] = []  # metric, row, the metric it needed
         self._fill()
         self.rescored = self._rescored()
@@ -60,25 +77,23 @@ class Table:
         columns, trials = self.columns, self.trials
         usual = self.baseline.metrics if self.baseline else {}
         broken = []
-        for row, results in enumerate(self.rows):
+        for row, results in enumerate(self.every):
             old = self.pairs[row]
             marks = usual | old.metrics if old and old.metrics else usual
-            for result in results:
-                cell = row * trials + result.trial
+            for trial, result in enumerate(results):
+                cell = row * trials + trial
                 if result.status in ("failed", "error"):
                     self.unfinished.append(result)
-                    broken.append((row, cell))
+                    broken += [(row, cell)] * (trial < trials)
                 shared = shares_draw(result, results[0])
                 self.shared_draws += shared
                 for score in result.scores:
                     column = columns.get(score.metric) or self._add(
                         score.metric, score.higher_is_better
                     )
-                    if score.value is not None:
-                        column.cells[cell] = SHARED if shared else score.quality
+                    if trial < column.trials:
+                        column.cells[cell] = _value(score, shared)
                         column.passed[cell] = score.outcome == "pass"
-                    else:
-                        column.cells[cell] = SKIP if score.outcome == "skip" else ERROR
                     if score.details:
                         self._note_details(score, row)
                     if (mark := marks.get(score.metric)) != score.fingerprint and mark and old:
@@ -92,6 +107,10 @@ class Table:
                 column = columns.get(name) or self._add(name, name not in lower)
                 if column.cells[cell] == ABSENT:
                     column.cells[cell] = ERROR
+        for row, results in enumerate(self.every):
+            for name, column in columns.items() if len(results) > 1 else ():
+                if more := [r for r in results[column.trials :] if r.was_asked(name)]:
+                    column.further[row] = [_cell(result, results[0], name) for result in more]
 
     def _note_details(self, score: MetricScore, row: int) -> None:
         if labels_of(score):
@@ -127,6 +146,8 @@ class Table:
     def _add(self, metric: str, higher_is_better: bool) -> Column:
         size = len(self.rows) * self.trials
         column = self.columns[metric] = Column([ABSENT] * size, [False] * size, higher_is_better)
+        asked = (all(rs[n].was_asked(metric) for rs in self.rows) for n in range(1, self.trials))
+        column.trials = 1 + sum(takewhile(bool, asked))
         return column
 
     def qualities(self, case: BaselineCase, metric: str) -> PerTrial:
@@ -139,7 +160,8 @@ class Table:
         return {*self.columns, *before, *(name + MACRO_F1 for name in self.labelling)}
 
     def cells(self, metric: str, row: int) -> list[float]:
-        return self.columns[metric].cells[row * self.trials : (row + 1) * self.trials]
+        column, start = self.columns[metric], row * self.trials
+        return column.cells[start : start + column.trials]
 
     def slices(self, key: str) -> dict[str, list[int]]:
         """The rows for each value of a metadata key. A list puts its case in several."""
@@ -164,6 +186,46 @@ def slice_names(result: Result, key: str) -> list[str]:
     value = result.metadata.get(key)
     values = value if isinstance(value, list) else [value]
     return list(dict.fromkeys(f"{key}={item}" for item in values if item is not None))
+
+
+def _unbroken(results: list[Result], baseline: Baseline | None) -> list[Result]:
+    """Up to the first that is missing. A test need not work past the baseline's trials."""
+    if len(results) == 1:
+        return results
+    known = baseline.trials if baseline else math.inf
+    kept = [result for trial, result in enumerate(results) if result.trial == trial] or results[:1]
+    return [
+        r
+        if r.trial < known or r.status == "ran" or r.only is None
+        else structs.replace(r, status="skipped")
+        for r in kept
+    ]
+
+
+def _value(score: MetricScore, shared: bool) -> float:
+    if score.value is None:
+        return SKIP if score.outcome == "skip" else ERROR
+    return SHARED if shared else score.quality
+
+
+def _cell(result: Result, first: Result, metric: str) -> float:
+    scores = (score for score in result.scores if score.metric == metric)
+    return next((_value(score, shares_draw(result, first)) for score in scores), ABSENT)
+
+
+def note_replayed(tables: list[Table], report: Report) -> None:
+    """A case that calls no model itself counts if the shared stages were all replayed."""
+
+    def replayed(results: list[Result], reads_stage: bool) -> bool:
+        usage = total(u for result in results for u in (result.usage, result.judge_usage))
+        return usage.cached == usage.calls and not usage.unseen and bool(usage.calls or reads_stage)
+
+    stages = [r for r in report.results if r.usage and report.tests[r.test].shared]
+    whole = bool(stages) and replayed(stages, False)
+    for table in tables:
+        table.replayed = [
+            row for row, results in enumerate(table.every) if replayed(results, whole)
+        ]
 
 
 def shares_draw(result: Result, first: Result) -> bool:
@@ -205,7 +267,7 @@ def case_change(
     sign = -1 if before is not None and after > before else 1
     _, _, result, score = min(
         (sign * score.quality, result.trial, result, score)
-        for result in table.rows[row]
+        for result in table.every[row]
         for score in result.scores
         if score.metric == metric and score.value is not None
     )

@@ -1,6 +1,7 @@
-"""Baselines: a JSON file per eval test, with a line per case."""
+"""Baselines: a JSON file per eval test, with a line per case, and one for each later addition."""
 
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,6 +16,7 @@ from pytest_llmeval.runs.records import Billed, Record, Result, Usage, labels_of
 from pytest_llmeval.runs.report import Eval, json_with_rows
 
 T = TypeVar("T")
+P = TypeVar("P", bound=Path | str)
 FORMAT = 1
 PerTrial = list[int | float | None]
 _REMEDY = "Restore it from git, or write it anew with `llmeval baseline update`."
@@ -80,7 +82,13 @@ class Baseline(Record, kw_only=True):
     lower_is_better: list[str] = []  # those of the metrics
     prompts: dict[str, str] = {}
     models: dict[str, str] = {}
+    slipped: dict[str, float] = {}  # how far each metric lies under its last accepted level
+    skipped: dict[str, str] = {}  # the fingerprints of the cases that had no score
     cases: list[BaselineCase]
+
+    @property
+    def ids(self) -> set[str]:
+        return {case.id for case in self.cases}.union(self.skipped)
 
 
 def baseline_path(root: Path, test: str) -> Path:
@@ -92,12 +100,37 @@ def baseline_files(root: Path) -> dict[Path | str, bytes]:
 
 
 def parse_baselines(files: dict[Path | str, bytes]) -> dict[str, Baseline]:
+    return by_test({path: parse_baseline(data, path) for path, data in files.items()})
+
+
+def by_test(parts: Mapping[P, Baseline]) -> dict[str, Baseline]:
+    """An addition has the longer name, so it is joined to the test's first file."""
     baselines: dict[str, Baseline] = {}
-    for path, data in files.items():
-        baseline = parse_baseline(data, path)
-        if baselines.setdefault(baseline.test, baseline) is not baseline:
-            raise InputError(f"is a second baseline for {baseline.test}. Delete one.", path, 1)
-    return baselines
+    for path in sorted(parts, key=lambda path: (len(str(path)), str(path))):
+        part = parts[path]
+        first = baselines.get(part.test)
+        if first and (first.trials != part.trials or first.ids & part.ids):
+            remedy = "Delete one, or run `llmeval baseline update --all`."
+            raise InputError(f"is a second baseline for {part.test}. {remedy}", path, 1)
+        baselines[part.test] = joined(first, part) if first else part
+    return dict(sorted(baselines.items()))
+
+
+def joined(first: Baseline, more: Baseline) -> Baseline:
+    """A case keeps the fingerprints of the metrics that scored it."""
+    metrics = first.metrics | {
+        m: mark for m, mark in more.metrics.items() if m not in first.metrics
+    }
+    other = {name: mark for name, mark in more.metrics.items() if mark != metrics[name]}
+    cases = [msgspec.structs.replace(case, metrics=other | case.metrics) for case in more.cases]
+    return msgspec.structs.replace(
+        first,
+        metrics=metrics,
+        lower_is_better=sorted({*first.lower_is_better, *more.lower_is_better}),
+        models=more.models | first.models,
+        skipped=first.skipped | more.skipped,
+        cases=sorted(first.cases + cases, key=lambda case: case.id),
+    )
 
 
 def parse_baseline(data: bytes, path: Path | str) -> Baseline:
@@ -155,11 +188,12 @@ def build_baseline(test: str, info: Eval, trials: dict[str, list[Result]]) -> Ba
         format=FORMAT,
         test=test,
         dataset=info.dataset,
-        trials=max(map(len, trials.values())),
+        trials=max(map(len, trials.values()), default=0),
         metrics=metrics,
         lower_is_better=sorted(lower),
         prompts=dict(sorted(info.prompts.items())),
         models=dict(sorted(info.models.items())),
+        skipped={case: rs[0].fingerprint for case, rs in sorted(trials.items()) if case not in ran},
         cases=cases,
     )
 

@@ -141,7 +141,9 @@ def _judge_rise(made: Budget, after: float, old: list[Row], new: list[Row], look
     p_value = stats.p_value(was, now)
     quiet = not stats.varies(was) and not stats.varies(now)
     # Permuting a handful of cases cannot give a small p-value, however far the usage rose.
-    clear = p_value <= look.alpha / 2 or stats.beyond_spread(was, now, look.alpha / 2)
+    # One trial shows no spread of its own, and a rare long reply would pass for a rise.
+    spread = (look.last or now.shape[1] > 1) and stats.beyond_spread(was, now, look.alpha / 2)
+    clear = p_value <= look.alpha / 2 or spread
     if clear or (quiet and sequential.settled_by_quiet(p_value, look)):
         made.standing = "blocked"
     else:

@@ -39,20 +39,22 @@ def errors(tables: list[Table], reference: Reference, verdict: Verdict) -> Itera
         common, _ = Counter(result.error for result in lost).most_common(1)[0]
         cases = sorted({result.case for result in lost})
         yield f"{count(len(cases), 'case')} could not be measured ({some(cases, 3)}): {common}"
-    columns = [column.cells for table in tables for column in table.columns.values()]
-    if not any(ERROR in cells for cells in columns):
+    columns = [column for table in tables for column in table.columns.values()]
+    if not any(ERROR in cells for c in columns for cells in (c.cells, *c.further.values())):
         return
     found = [
         (label(table.test, score.metric), result, score.reason)
         for table in tables
-        for results in table.rows
+        for results in table.every
         for result in results
         for score in result.scores
         if score.outcome == "error"
     ]
     if not found:
         return
-    scores = sum(s.outcome != "skip" for t in tables for rs in t.rows for r in rs for s in r.scores)
+    scores = sum(
+        s.outcome != "skip" for t in tables for rs in t.every for r in rs for s in r.scores
+    )
     (name, reason), _ = Counter((name, reason) for name, _, reason in found).most_common(1)[0]
     cases = sorted({result.case for _, result, _ in found})
     allowed = reference.gate.max_errors
@@ -89,7 +91,9 @@ def gaps(
     A run that is `red` already may lack a rule's metric for that very reason.
     """
     if left_out := _left_out(report, reference, removed):
-        if may_be_partial:
+        if report.amended and reference.updating:
+            verdict.partial = True
+        elif may_be_partial:
             _allow_partial(verdict, left_out)
         else:
             verdict.next_steps.append(_RUN_ALL)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.project import BASELINES, POLICY
+from pytest_llmeval.project import BASELINES, POLICY, RECORDINGS
 from pytest_llmeval.runs.labels import LABELS
 from pytest_llmeval.runs.sources import git
 
@@ -27,6 +27,13 @@ def files_at(root: Path, ref: str) -> dict[str, bytes]:
     return files
 
 
+def recordings_at(root: Path, ref: str) -> dict[Path | str, bytes]:
+    """Call it once `files_at` has found the ref."""
+    names = _listed(root, f"{ref}:./", RECORDINGS, ".jsonl")
+    found = _objects(root, f"{ref}:./", names)
+    return {f"{ref}:{name}": content for name, kind, _, content in found if kind == "blob"}
+
+
 def has_moved_on(root: Path, ref: str) -> bool:
     """Whether the ref has changed its policy or baselines since this branch left it."""
     # A shallow clone may not show where that was, and then git fails.
@@ -35,13 +42,17 @@ def has_moved_on(root: Path, ref: str) -> bool:
 
 
 def _project_at(root: Path, commit: str, folder: str) -> dict[str, bytes]:
-    names = [POLICY, LABELS]
-    for _, kind, tree, _ in _objects(root, f"{commit}:{folder}", [BASELINES]):
-        if kind == "tree":
-            listing = _read(root, "ls-tree", "--full-tree", "-z", "--name-only", tree).decode()
-            names += [f"{BASELINES}/{n}" for n in listing.split("\0") if n.endswith(".json")]
+    names = [POLICY, LABELS, *_listed(root, f"{commit}:{folder}", BASELINES, ".json")]
     found = _objects(root, f"{commit}:{folder}", names)
     return {name: content for name, kind, _, content in found if kind == "blob"}
+
+
+def _listed(root: Path, place: str, folder: str, suffix: str) -> list[str]:
+    trees = (tree for _, kind, tree, _ in _objects(root, place, [folder]) if kind == "tree")
+    listing = "".join(
+        _read(root, "ls-tree", "--full-tree", "-z", "--name-only", tree).decode() for tree in trees
+    )
+    return [f"{folder}/{name}" for name in listing.split("\0") if name.endswith(suffix)]
 
 
 def _objects(root: Path, place: str, names: list[str]) -> Iterator[tuple[str, str, str, bytes]]:

@@ -30,14 +30,20 @@ def _classes(pairs: Iterable[Pair]) -> dict[str, tuple[float, int]]:
 
 def figure(table: Table, metric: str, tolerance: float | None, look: Look) -> Comparison:
     """With no `tolerance` it is shown and not gated."""
+    trials = table.columns[metric].trials
     rows = [
-        [pair for r in results for s in r.scores if s.metric == metric and (pair := labels_of(s))]
+        [
+            pair
+            for r in results[:trials]
+            for s in r.scores
+            if s.metric == metric and (pair := labels_of(s))
+        ]
         for results in table.rows
     ]
     pairs = [pair for row in rows for pair in row]
-    scored = sum(len(row) == table.trials for row in rows)
+    scored = sum(len(row) == trials for row in rows)
     name = metric + MACRO_F1
-    made = Comparison(table.test, name, "new", macro_f1(pairs), scored, len(rows), table.trials)
+    made = Comparison(table.test, name, "new", macro_f1(pairs), scored, len(rows), trials)
     made.confusion = {}
     for (expected, predicted), times in sorted(Counter(pairs).items()):
         made.confusion.setdefault(expected, {})[predicted] = times

@@ -1,15 +1,18 @@
 """One test's metrics against their floors and baseline."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from pytest_llmeval.config.policy import MACRO_F1, applies
+from pytest_llmeval.gate import skips
 from pytest_llmeval.gate.alignment import ERROR, SHARED, SLACK, Table, average, case_change, mean
 from pytest_llmeval.gate.alpha_spending import Look
 from pytest_llmeval.gate.macro_f1 import figure
 from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.gate.skips import lost_scores
 from pytest_llmeval.runs.records import oriented
-from pytest_llmeval.runs.verdict import CaseChange, Comparison
-from pytest_llmeval.runs.wording import count, label, limit_name, percent, some
+from pytest_llmeval.runs.verdict import CaseChange, Comparison, Rerun
+from pytest_llmeval.runs.wording import count, label, limit_name, percent, points, some
 
 
 @dataclass
@@ -18,7 +21,16 @@ class Quality:
     broke: list[CaseChange] = field(default_factory=list)
     fixed: list[CaseChange] = field(default_factory=list)
     hard_misses: list[str] = field(default_factory=list)  # reasons that no statistics can excuse
+    notes: list[str] = field(default_factory=list)
     unguarded: bool = False
+    rerun: Rerun = field(default_factory=Rerun)
+
+    def ask(self, metric: str, trials: int, cases: dict[str, int]) -> None:
+        """For more trials of these cases or, with none named, of all."""
+        rerun = self.rerun
+        rerun.metrics = sorted({*rerun.metrics, metric.removesuffix(MACRO_F1)})
+        rerun.cases |= {case: max(n, rerun.cases.get(case, 0)) for case, n in cases.items()}
+        rerun.whole = rerun.whole if cases else max(rerun.whole, trials)
 
 
 def compared_metrics(table: Table) -> list[str]:
@@ -26,21 +38,37 @@ def compared_metrics(table: Table) -> list[str]:
 
 
 def quality(
-    table: Table, reference: Reference, look: Look, slice_look: Look, unrun: set[str]
+    table: Table,
+    reference: Reference,
+    looks: Callable[[int], Look],
+    shares: Sequence[float],
+    unrun: set[str],
 ) -> Quality:
-    """`unrun` holds the cases that a partial run left out."""
+    """`looks` has the look after so many trials, and `shares` a metric's and a slice's part.
+
+    `unrun` holds the cases that a partial run left out.
+    """
     found, gate = Quality(), reference.gate
     groups = [group for key in gate.slices for group in table.slices(key).items()]
     compared = compared_metrics(table)
     for metric in table.columns:
         limits = reference.limits(table.test, metric, table.columns[metric].higher_is_better)
+        look, slice_look = (looks(table.columns[metric].trials).share(s) for s in shares[:2])
         listed = set()
+        suspects: dict[str | None, dict[int, int]] = {}
         if metric in compared:
             # numpy is slow to import, and a run with no baseline does without it.
             from pytest_llmeval.gate.paired import Paired
 
             paired = Paired.of(table, metric)
-            whole = paired.comparison(limits.tolerance, look, gate.evidence)
+            base = reference.base_baselines.get(table.test)
+            # Amid noise, a narrower tolerance would cost every run more trials.
+            if slipped := base.slipped.get(metric, 0) if base and paired.is_steady else 0:
+                found.notes.append(
+                    f"{label(table.test, metric)} is {points(slipped)} worse than its last "
+                    "accepted level already, which counts against its tolerance."
+                )
+            whole = paired.comparison(max(limits.tolerance - slipped, 0), look, gate.evidence)
             parts = [
                 paired.comparison(limits.tolerance, slice_look, gate.evidence, g) for g in groups
             ]
@@ -50,12 +78,29 @@ def quality(
             )
             found.broke += broke
             found.fixed += fixed
-            listed = {change.case for change in broke}
+            listed, suspects = {change.case for change in broke}, paired.suspects
         else:
             whole, parts = unpaired(table, metric), []
+        lost = (
+            metric in compared
+            and look.next
+            and lost_scores(table, metric, gate.false_alarms, look.most)
+        )
+        if lost and not lost.certain and whole.standing in ("pass", "new"):
+            named = some(table.ids[row] for row in lost.rows)
+            whole.standing, whole.why = "open", f"was skipped on {named}, maybe by chance."
+            suspects[None] = dict.fromkeys(lost.rows, min(skips.TRIALS, look.most))
         _add_pass_rates(whole, table)
         under_floor = _hold_to_floor(whole, limits.floor, table, unrun, look)
         found.comparisons += [whole, *(part for part in parts if part.paired)]
+        for made in (whole, *parts):
+            if made.standing == "open":  # a floor is about the mean, and so about all the cases
+                some_cases = {} if made is whole and under_floor else suspects.get(made.slice, {})
+                found.ask(
+                    metric,
+                    look.next or look.further,
+                    {table.ids[r]: n for r, n in some_cases.items()},
+                )
         whole.awaiting = len(table.awaiting.get(metric, ()))
         guarded = reference.guards(table.test, metric) or bool(whole.awaiting)
         found.unguarded |= not guarded
@@ -80,10 +125,13 @@ def quality(
     gated = gated_figures(table, reference)
     for metric in sorted(table.labelling):
         limits = reference.limits(table.test, metric + MACRO_F1)
+        look = looks(table.columns[metric].trials).share(shares[0])
         made = figure(table, metric, limits.tolerance if metric in gated else None, look)
         if not unrun:
             _hold_to_floor(made, limits.floor, table, unrun, look)
         found.comparisons.append(made)
+        if made.standing == "open":
+            found.ask(metric, look.next or 0, {})
     return found
 
 
@@ -98,7 +146,8 @@ def _missed(table: Table, metric: str, row: int) -> bool:
     scored = (
         i for i, cell in enumerate(table.cells(metric, row), start) if cell >= 0 or cell == SHARED
     )
-    return not all(column.passed[i] for i in scored)
+    later = (s for r in table.every[row][column.trials :] for s in r.scores if s.metric == metric)
+    return not all(column.passed[i] for i in scored) or any(s.outcome == "miss" for s in later)
 
 
 def _case_means(table: Table, metric: str) -> list[float]:
@@ -121,16 +170,16 @@ def unpaired(table: Table, metric: str) -> Comparison:
         now,
         len(means) - errors,
         len(table.rows),
-        table.trials,
+        table.columns[metric].trials,
         higher_is_better=rising,
     )
 
 
 def _add_pass_rates(made: Comparison, table: Table) -> None:
-    if (trials := table.trials) > 1 and made.scored == made.cases and not table.shared_draws:
+    if (trials := made.trials) > 1 and made.scored == made.cases and not table.shared_draws:
         passed = table.columns[made.metric].passed
         passes = list(
-            map(sum, zip(*(passed[trial::trials] for trial in range(trials)), strict=True))
+            map(sum, zip(*(passed[trial :: table.trials] for trial in range(trials)), strict=True))
         )
         made.pass_any = 1 - passes.count(0) / made.cases
         made.pass_all = passes.count(trials) / made.cases

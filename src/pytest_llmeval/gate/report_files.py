@@ -32,7 +32,7 @@ def judge_files(
     report.results = [with_labels(result, reference.own_labels) for result in report.results]
     gate = reference.own.policy.gate
     names = {*map(rule_name, gate.metrics), *gate.slices}
-    if changed := changed_since(report.sources, root):
+    if changed := changed_since(report, root):
         report.complete = False
         report.gate = unjudged_report(
             f"The report is stale: {some(changed)} changed after its run. Run pytest again."

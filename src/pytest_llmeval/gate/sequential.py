@@ -15,7 +15,18 @@ _HINT, _HINT_AT_LAST = 0.2, 0.05  # p-values
 # Two cases against five steady trials. Flakes of any rarity give that in under 1% of runs.
 _QUIET_ENOUGH = 0.03
 _Z_POWER = 0.84  # an 80% chance of detection
-Ground = Literal["within", "unresolved", "beyond noise", "no noise", "interval", "maybe noise"]
+Ground = Literal[
+    "within",
+    "unresolved",
+    "beyond noise",
+    "no noise",
+    "interval",
+    "maybe noise",
+    "suspects",
+    "cleared",
+    "one case",
+    "outright",
+]
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,9 @@ class Finding:
     change: float
     interval: tuple[float, float] | None
     p_value: float | None = None
+    suspects: tuple[int, ...] = ()  # the rows that need more trials, if not all do
+    outright: int = 0  # how many cases were proved broken
+    trials: int = 0  # that those need, or have had
 
 
 def assess(

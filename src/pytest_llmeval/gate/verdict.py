@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from pytest_llmeval.config.policy import BUDGETS, Policy
 from pytest_llmeval.gate import completeness, judge_checks, weakening
-from pytest_llmeval.gate.alignment import Table, by_test_and_case
-from pytest_llmeval.gate.alpha_spending import look_at, share_out
+from pytest_llmeval.gate.alignment import Table, by_test_and_case, note_replayed
+from pytest_llmeval.gate.alpha_spending import FEW_CASES, Look, look_at, share_out
 from pytest_llmeval.gate.baseline import for_sample
 from pytest_llmeval.gate.budgets import budget_names, budgets
 from pytest_llmeval.gate.metric_checks import compared_metrics, gated_figures, quality
+from pytest_llmeval.gate.moves import following_moves
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.repricing import repriced
 from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.records import oriented, total
 from pytest_llmeval.runs.report import Eval, Report, short_name
-from pytest_llmeval.runs.verdict import Budget, Comparison, Verdict
+from pytest_llmeval.runs.verdict import Rerun, Verdict
 from pytest_llmeval.runs.wording import count, sentences, some
 
 _UPDATE = "run `llmeval baseline update` and commit baselines/"
@@ -36,11 +38,13 @@ def decide(
     `picked` says that its command line asked, and not a setting that a branch could change.
     Raises InputError where the policy names what a whole run does not have.
     """
-    report, reference = repriced(report, reference)
+    report, reference = repriced(report, following_moves(reference, report, root))
     tables = [
         Table(test, cases, for_sample(reference.baselines.get(test), report.tests.get(test)))
         for test, cases in by_test_and_case(report).items()
     ]
+    if report.replayed_unchanged:
+        note_replayed(tables, report)
     verdict = Verdict("pass", [], base=reference.ref, partial=False)
     verdict.usage = total(result.usage for result in report.results)
     verdict.judge_usage = total(result.judge_usage for result in report.results)
@@ -57,14 +61,19 @@ def decide(
     red = bool(unjudged or blocked or removed)
     unjudged += completeness.gaps(report, reference, tables, removed, verdict, may_be_partial, red)
 
-    gate, wanted, unguarded = reference.gate, {}, False
-    shares = _shares(tables, reference)
+    gate, unguarded = reference.gate, False
+    shares, reruns = _shares(tables, reference), {}
+
+    def look_after(table: Table, done: int) -> Look:
+        few = len(table.rows) <= FEW_CASES and not report.replayed
+        look = look_at(done, gate, fixed=bool(report.trials), few=few)
+        return replace(look, can_rerun=running, can_exceed=not report.replayed)
+
     for table in tables:
-        info = report.tests.get(table.test)
-        look = look_at(table.trials, gate.trials, gate.false_alarms, fixed=bool(report.trials))
-        look = replace(look, can_rerun=running)
+        looks = partial(look_after, table)
+        info, look = report.tests.get(table.test), looks(table.trials)
         unrun = set(info.cases if info else ()) - {*table.ids, *table.skipped}
-        found = quality(table, reference, look.share(shares[0]), look.share(shares[1]), unrun)
+        found = quality(table, reference, looks, shares, unrun)
         used = list(budgets(table, reference, look.share(shares[2]), unrun))
         verdict.comparisons += found.comparisons
         verdict.budgets += used
@@ -72,13 +81,20 @@ def decide(
         verdict.fixed += found.fixed
         blocked += found.hard_misses
         if info:
-            verdict.weakened += weakening.in_test(table, info, gate.false_alarms)
+            verdict.weakened += weakening.in_test(
+                table, info, gate.false_alarms, report.trials or gate.trials
+            )
             _add_context(verdict, table, info, reference.own.policy)
         verdict.weakened += weakening.in_budgets(table, used)
+        # A stage may read stored outputs for a local look, but not to get a change merged.
+        stored = info and info.shared and not reference.ref
+        (verdict.notes if stored else verdict.weakened).extend(weakening.stopped_calling(table))
+        verdict.notes += found.notes
         unguarded |= found.unguarded
-        judged: list[Comparison | Budget] = [*found.comparisons, *used]
-        if look.next and any(entry.standing == "open" for entry in judged):
-            wanted[table.test] = look.next
+        if any(budget.standing == "open" for budget in used):
+            found.rerun.whole = max(found.rerun.whole, look.next or 0)
+        if found.rerun.whole > 1 or found.rerun.cases:
+            reruns[table.test] = found.rerun
     weakening.upgrade(tables, verdict)
     verdict.weakened += [
         *(f"The test {short_name(test)} was removed or skipped." for test in removed),
@@ -88,15 +104,25 @@ def decide(
     ]
     blocked += judge_checks.check_calibrations(tables, reference, root, verdict) if root else ()
     verdict.notes += judge_checks.review_notes(report)
+    verdict.notes += () if report.trials else _spent(tables, report)
     unjudged += completeness.unmeasured(verdict, reference)
     unjudged += completeness.unrated(verdict)
     unjudged += completeness.too_few_trials(report, reference, verdict)
     verdict.broke.sort(key=lambda change: change.gain)
     verdict.fixed.sort(key=lambda change: -change.gain)
-    _conclude(verdict, reference, unjudged, blocked, wanted, running=running)
+    amends = any(t.baseline and (None in t.pairs or t.known.keys() - t.ids) for t in tables)
+    _conclude(verdict, reference, unjudged, blocked, reruns, running=running, amends=amends)
     if unguarded and not unjudged and not can_be_accepted(verdict):
         verdict.next_steps.append(f"To gate on changes, {_UPDATE}.")
     return verdict
+
+
+def _spent(tables: list[Table], report: Report) -> Iterator[str]:
+    evals = (t for t in tables if not (t.test in report.tests and report.tests[t.test].shared))
+    trials = [len(results) for table in evals for results in table.every]
+    if again := sum(number > 1 for number in trials):
+        each = f"{sum(trials) / len(trials):.2f} trials a case"
+        yield f"{again:,} of {count(len(trials), 'case')} had to run again: {each}."
 
 
 def _shares(tables: list[Table], reference: Reference) -> tuple[float, float, float]:
@@ -152,10 +178,8 @@ def _add_context(verdict: Verdict, table: Table, info: Eval, policy: Policy) -> 
             f"{name}: {count(len(added), 'new case')} not in the baseline yet, counted under "
             '"now" but not under "change".'
         )
-    if any(case and case.calls for case in table.pairs) and not (
-        table.unfinished or any(result.usage for results in table.rows for result in results)
-    ):
-        note(f"{name}: no model call was seen, though the baseline has some.")
+    if table.replayed:
+        note(f"{name}: {count(len(table.replayed), 'case')} made no new request.")
 
 
 def _conclude(
@@ -163,10 +187,12 @@ def _conclude(
     reference: Reference,
     unjudged: list[str],
     blocked: list[str],
-    wanted: dict[str, int],
+    reruns: dict[str, Rerun],
     *,
     running: bool,
+    amends: bool,
 ) -> None:
+    """`amends` says that a plain update would run only the cases that changed."""
     fell = sentences(verdict, "blocked")
     undecided = [f"Undecided: {sentence}" for sentence in sentences(verdict, "undecided")]
     if reference.gate.undecided == "block":
@@ -178,9 +204,10 @@ def _conclude(
         verdict.verdict, verdict.reasons = "unjudged", unjudged + blocked
     elif reasons := fell + blocked + verdict.weakened:
         verdict.verdict, verdict.reasons = "blocked", reasons
-        verdict.next_steps[:0] = _steps_after_block(verdict, reference, running=running)
-    elif wanted:
-        verdict.verdict, verdict.wanted = "unjudged", wanted
+        verdict.next_steps[:0] = _steps_after_block(verdict, reference, running, amends)
+    elif reruns:
+        verdict.verdict, verdict.reruns = "unjudged", reruns
+        verdict.wanted = {test: max([r.whole, *r.cases.values()]) for test, r in reruns.items()}
         verdict.reasons = [f"More trials are needed: {s}" for s in sentences(verdict, "open")]
         if reference.ci_label is None:
             verdict.next_steps.append(
@@ -206,8 +233,12 @@ def can_be_accepted(verdict: Verdict) -> bool:
     return verdict.verdict == "blocked" and (bool(verdict.weakened) or not all(_blocks(verdict)))
 
 
-def _steps_after_block(verdict: Verdict, reference: Reference, *, running: bool) -> Iterator[str]:
+def _steps_after_block(
+    verdict: Verdict, reference: Reference, running: bool, amends: bool
+) -> Iterator[str]:
     accept, ref, blocks = _UPDATE, reference.ref, _blocks(verdict)
+    if amends and not all(blocks):
+        accept = accept.replace("update`", "update --all`")
     if ref and reference.ci_label is not None:
         accept += f", then have it accepted with the label {reference.ci_label}"
     elif ref:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_llmeval.config.policy import BUDGETS, MACRO_F1, Gate, Policy, Rule, applies
-from pytest_llmeval.gate import budgets
-from pytest_llmeval.gate.alignment import ERROR, SLACK, Table
+from pytest_llmeval.gate import budgets, erosion
+from pytest_llmeval.gate.alignment import SLACK, Table
 from pytest_llmeval.gate.alpha_spending import Look
 from pytest_llmeval.gate.baseline import Baseline
 from pytest_llmeval.gate.reference import Reference, stricter
+from pytest_llmeval.gate.skips import lost_scores
 from pytest_llmeval.models.prices import Model, PriceTable
 from pytest_llmeval.models.request import Tokens
 from pytest_llmeval.runs.records import oriented
@@ -27,7 +28,8 @@ def removed_tests(report: Report, baselines: dict[str, Baseline], root: Path | N
     ]
 
 
-def in_test(table: Table, info: Eval, false_alarms: float) -> Iterator[str]:
+def in_test(table: Table, info: Eval, false_alarms: float, most: int) -> Iterator[str]:
+    """`most` is the number of trials that a case can get."""
     if table.baseline is None:
         return
     name, known = short_name(table.test), table.known
@@ -44,26 +46,17 @@ def in_test(table: Table, info: Eval, false_alarms: float) -> Iterator[str]:
             yield f"{name}: {count(len(ids), 'case')} {what}: {some(ids)}."
     for metric in table.baseline.metrics:
         column = table.columns.get(metric)
-        unscored = column is None or min(column.cells) < ERROR
-        lost = [
-            case
-            for row, (case, _, pair) in enumerate(rows if unscored else ())
-            if pair
-            and row not in table.awaiting.get(metric, ())
-            and None not in pair.scores.get(metric, [None])
-            and (column is None or max(table.cells(metric, row)) < ERROR)
-        ]
-        if lost and column is None:
-            yield f"{label(table.test, metric)} was removed."
-        elif lost and not _skips_by_chance(table, metric, false_alarms):
-            yield f"{label(table.test, metric)} was skipped on {some(lost)}."
+        if lost := lost_scores(table, metric, false_alarms, most):
+            if column is None:
+                yield f"{label(table.test, metric)} was removed."
+            elif lost.certain:
+                named = some(table.ids[row] for row in lost.rows)
+                yield f"{label(table.test, metric)} was skipped on {named}."
         if column and column.changed:
             ids = [table.ids[row] for row in sorted(column.changed)]
             where = "" if len(ids) == len(rows) else f" on {some(ids)}"
-            yield (
-                f"{label(table.test, metric)} was changed{where}: its code, settings, rubric or "
-                "judge differ from the baseline's."
-            )
+            what = _what_differs(table, info, metric)
+            yield f"{label(table.test, metric)} was changed{where}: {what}."
 
 
 def upgrade(tables: list[Table], verdict: Verdict) -> None:
@@ -81,24 +74,31 @@ def upgrade(tables: list[Table], verdict: Verdict) -> None:
         )
 
 
-def _skips_by_chance(table: Table, metric: str, false_alarms: float) -> bool:
-    """Where the output decides whether a metric applies, skips vary as scores do."""
-    from pytest_llmeval.gate import statistics as stats
-    from pytest_llmeval.gate.paired import grid
-
-    pairs = [(row, pair.scores.get(metric)) for row, pair in enumerate(table.pairs) if pair]
-    old = grid([[value is not None for value in scores] for _, scores in pairs if scores])
-    new = grid(
-        [[cell >= ERROR for cell in table.cells(metric, r)] for r, scores in pairs if scores]
+def _what_differs(table: Table, info: Eval, metric: str) -> str:
+    before = table.baseline.models.keys() if table.baseline else set()
+    gone, new = sorted(before - info.models.keys()), sorted(info.models.keys() - before)
+    judged = any(
+        r.judge_usage and s.metric == metric and s.confidence is not None
+        for rs in table.rows
+        for r in rs
+        for s in r.scores
     )
-    return stats.varies(old) and stats.p_value(old, new) > false_alarms / 10
+    if gone and new and judged:
+        return f"its judge is no longer the baseline's ({some(gone)} → {some(new)})"
+    return "its code, settings, rubric or judge differ from the baseline's"
+
+
+def stopped_calling(table: Table) -> list[str]:
+    called = any(result.usage for results in table.rows for result in results)
+    if called or table.unfinished or not any(case and case.calls for case in table.pairs):
+        return []
+    return [f"{short_name(table.test)}: no model call was seen, though the baseline has some."]
 
 
 def in_budgets(table: Table, used: list[Budget]) -> Iterator[str]:
     """A budget that the baseline could measure and this run cannot."""
-    called = any(result.usage for results in table.rows for result in results)
-    if table.unfinished or (not called and any(case and case.calls for case in table.pairs)):
-        return  # the application failed, or stored outputs were scored in its place
+    if table.unfinished or stopped_calling(table):
+        return
     for budget in used:
         if budget.baseline is None or not budget.is_limited:
             continue
@@ -271,7 +271,11 @@ def _lowered(
                 grid([p[0] for p in pairs], base.trials),
                 grid([p[1] for p in pairs], own.trials),
             )
-            found = sequential.assess(old, new, reference.limits(base.test, metric).tolerance, look)
+            tolerance = reference.limits(base.test, metric).tolerance
+            found = sequential.assess(old, new, tolerance, look)
+            what = f"The baseline of {label(base.test, metric)}"
+            level = erosion.slipped(base, own, metric)
             if found.standing == "blocked":
-                moved, by = "lowered" if rising else "raised", points(-found.change)
-                yield f"The baseline of {label(base.test, metric)} was {moved} by {by}."
+                yield f"{what} was {'lowered' if rising else 'raised'} by {points(-found.change)}."
+            elif level > own.slipped.get(metric, 0) + tolerance / 2 + SLACK:
+                yield f"{what} is {points(level)} worse than its last accepted level."

@@ -2,7 +2,7 @@
 
 import inspect
 import numbers
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, nullcontext
 from functools import partial
@@ -26,19 +26,26 @@ Job = tuple[Metric, Sample]
 
 
 def score_all(
-    jobs: list[Job], deadline: Deadline, *, threads: bool, first: tuple[Metric, ...] = ()
+    jobs: list[Job],
+    deadline: Deadline,
+    *,
+    threads: bool,
+    first: tuple[Metric, ...] = (),
+    only: Collection[str] | None = None,
 ) -> list[MetricScore]:
     """Async metrics overlap. With `threads`, any that may wait has a thread to be left behind in.
 
-    Every job needs the checks in `first`, which see the first output and are not recorded.
+    Every job needs the checks in `first`, which see the first output and are not recorded. With
+    `only`, just those run, and the metrics that they need.
     """
-    named: dict[str, Job] = {}
-    for job in jobs:
-        name, count = job[0].name, 1
-        while name in named:
-            count += 1
-            name = f"{job[0].name}_{count}"
-        named[name] = job
+    named = dict(zip(names_of(metric for metric, _ in jobs), jobs, strict=True))
+    if only is not None:
+        wanted = [name for name in only if name in named]
+        for name in wanted:
+            wanted += [
+                need for need in named[name][0].needs if need in named and need not in wanted
+            ]
+        named = {name: job for name, job in named.items() if name in wanted}
     token = judging.set(True)
     try:
         checks = {check.name: (check, sample) for _, sample in jobs[:1] for check in first}
@@ -50,6 +57,18 @@ def score_all(
         return [_recorded(name, scores[name], *named[name]) for name in named]
     finally:
         judging.reset(token)
+
+
+def names_of(metrics: Iterable[Metric]) -> list[str]:
+    """A second metric of one name gets a number."""
+    names: dict[str, None] = {}
+    for metric in metrics:
+        name, count = metric.name, 1
+        while name in names:
+            count += 1
+            name = f"{metric.name}_{count}"
+        names[name] = None
+    return list(names)
 
 
 def evaluate(metric: Metric, sample: Sample) -> Score:

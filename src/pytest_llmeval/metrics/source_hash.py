@@ -3,6 +3,7 @@
 import ast
 import functools
 import linecache
+from collections.abc import Iterator
 from types import CodeType
 
 from pytest_llmeval.documents import parse_python
@@ -11,6 +12,7 @@ from pytest_llmeval.files import digest
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _ADDS = ("add", "append", "extend", "insert", "setdefault", "update")
+_REMOVES = ("clear", "discard", "pop", "remove")
 
 
 @functools.cache
@@ -37,7 +39,7 @@ def source_of(code: CodeType) -> tuple[str, frozenset[str]]:
         local |= {child.arg for child in ast.walk(node) if isinstance(child, ast.arg)}
         for name in names:
             if name.id not in local and name.id in known and known[name.id] not in used:
-                used.append(known[name.id])
+                used += [known[name.id], *_amendments(tree, name.id)]
     return digest([_syntax(node) for node in used] or code.co_name), frozenset(constants)
 
 
@@ -56,6 +58,22 @@ def changed_by(code: CodeType) -> frozenset[str]:
             case ast.Call(ast.Attribute(holder, method)) if method in _ADDS:
                 found.append(_name_of(holder))
     return frozenset(found)
+
+
+def _amendments(tree: ast.Module, name: str) -> Iterator[ast.stmt]:
+    """The statements at the top of a file that change a value in place."""
+    for node in tree.body:
+        match node:
+            case (
+                ast.AugAssign(holder)
+                | ast.Assign([ast.Subscript(holder)])
+                | ast.Delete([ast.Subscript(holder)])
+            ) if _name_of(holder) == name:
+                yield node
+            case ast.Expr(ast.Call(ast.Attribute(holder, method))) if _name_of(
+                holder
+            ) == name and method in (*_ADDS, *_REMOVES):
+                yield node
 
 
 def _name_of(node: ast.expr) -> str:

@@ -25,7 +25,7 @@ class Call:
         self.slot = gateway.slot(route.address, path, body)
         self.billed = ""  # the key of what priced its last reply
         self._asked = None
-        if gateway.replay or gateway.record:
+        if gateway.storage.recordings or gateway.record:
             self._asked = Asked(route.provider, path, gateway.masker.value(referenced(body)))
         if route.provider != "openai":
             step.attributes["provider"] = route.provider

@@ -3,6 +3,7 @@
 It lives in pytest's own process. Workers call it there, so its methods take and give plain data.
 """
 
+import json
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,8 +13,9 @@ from urllib.parse import urlsplit
 
 from pytest_llmeval.config.models import CallSettings
 from pytest_llmeval.errors import RunStopped
+from pytest_llmeval.files import to_json
 from pytest_llmeval.models.limiter import Limiter
-from pytest_llmeval.models.request import Asked, Entry, Post, Route, Sent, Slot, Tokens
+from pytest_llmeval.models.request import Asked, Entry, Post, Route, Sent, Slot, Storage, Tokens
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.records import Usage
 from pytest_llmeval.runtime.context import everyone
@@ -37,12 +39,12 @@ class Ticket(NamedTuple):
 
 class Dispatcher:
     def __init__(
-        self, root: Path, settings: CallSettings, log: RunLog | None, replay: bool, record: bool
+        self, root: Path, settings: CallSettings, log: RunLog | None, storage: Storage
     ) -> None:
         self.settings = settings
         self.stopped: str | None = None  # why no more calls are made
         self.notes: list[str] = []
-        self._root, self._log, self._replay, self._record = root, log, replay, record
+        self._root, self._log, self._storage = root, log, storage
         self._lock = threading.Lock()
         self._limiters: dict[str, Limiter] = {}
         self._exhausted: set[Route] = set()  # waiting has not ended their 429s
@@ -58,9 +60,7 @@ class Dispatcher:
                 from pytest_llmeval.models.store import Store
 
                 ignored = self.settings.replay_ignore
-                self._store = Store(
-                    self._root, self._log, ignored, replay=self._replay, record=self._record
-                )
+                self._store = Store(self._root, self._log, ignored, self._storage)
             return self._store
 
     @property
@@ -80,6 +80,12 @@ class Dispatcher:
     def find(self, slot: Slot, request: Asked | None) -> Any:
         self.check_running()
         return self.store.find(slot, request)
+
+    def waited(self, key: str, seconds: dict[str, float] | None) -> dict[str, float]:
+        """Cache these seconds or, given none, return those that are cached."""
+        if seconds is not None:
+            self.store.cache.put(key, to_json(seconds))
+        return dict(json.loads(data)) if (data := self.store.cache.get(key)) else {}
 
     def difference(self, slot: Slot, request: Asked) -> str:
         return self.store.difference(slot, request)

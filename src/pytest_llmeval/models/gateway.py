@@ -12,17 +12,18 @@ from pytest_llmeval.files import digest, to_json
 from pytest_llmeval.masking import MASK, Masker
 from pytest_llmeval.models.dispatcher import Dispatcher
 from pytest_llmeval.models.prompts import Prompts
-from pytest_llmeval.models.request import Asked, Entry, Route, Slot, Tokens
+from pytest_llmeval.models.request import Asked, Entry, Route, Slot, Storage, Tokens
 from pytest_llmeval.project import POLICY, PROMPTS
 from pytest_llmeval.runs.log import JOURNALS, RunLog
-from pytest_llmeval.runs.records import Usage
-from pytest_llmeval.runtime.context import current, is_judging, off_the_clock, process
+from pytest_llmeval.runs.records import Usage, total
+from pytest_llmeval.runtime.context import Trial, current, is_judging, off_the_clock, process
 from pytest_llmeval.runtime.shared import Shared
 
 if TYPE_CHECKING:
     from pytest_llmeval.runtime.rpc import Client
 
 _open: list["Gateway"] = []
+_CACHE_ONLY = Storage()
 
 
 def active() -> "Gateway":
@@ -43,21 +44,20 @@ class Gateway:
         root: Path,
         settings: CallSettings,
         log: RunLog | None = None,
+        storage: Storage = _CACHE_ONLY,
         *,
-        replay: bool = False,
-        record: bool = False,
         lead: bool = True,
     ) -> None:
-        self.root, self.settings, self.record = root, settings, record
-        self.replay = replay and not record  # with both, only what is missing is asked for
+        self.root, self.settings, self.record = root, settings, storage.record
+        self.replay, self.storage = storage.only_those, storage
         self.prompts = Prompts(root / PROMPTS)
         self.masker = Masker(settings.mask)
-        self._log, self._recorded = log, replay
-        self._has_replies = replay or bool(log and any(log.folder.glob(JOURNALS)))
+        self._log = log
+        self._has_replies = bool(storage.recordings or (log and any(log.folder.glob(JOURNALS))))
         self._stopped: str | None = None
         self._pid = self.owner = os.getpid()  # `owner` is the process that gathers the usage
         # A forked child must keep it too: collecting it there would close the parent's cache.
-        self._own = Dispatcher(root, settings, log, replay, record) if lead else None
+        self._own = Dispatcher(root, settings, log, storage) if lead else None
         self._shared = Shared()
         self._use(self._own)
         for name in settings.models:
@@ -83,7 +83,7 @@ class Gateway:
             self._client = rpc.Client(self._log.server_file)
             own = self._client.proxy(Dispatcher)
         place = (self.root, self.settings, None)
-        self._dispatcher = own or Dispatcher(*place, self._recorded, self.record)
+        self._dispatcher = own or Dispatcher(*place, self.storage)
 
     @property
     def client(self) -> "Client | None":
@@ -171,6 +171,22 @@ class Gateway:
             if trial := current():
                 trial.masked = True
         return reply
+
+    def saved_seconds(self, trial: Trial, seconds: float) -> dict[str, float]:
+        """How long a trial that the cache served had waited for its models when it ran live.
+
+        The whole trial is under "", and each stage under its name.
+        """
+        usage = total(trial.usage)
+        if self.settings.cache != "all" or self.storage.recordings or not usage.calls:
+            return {}
+        key = digest(["waited", trial.test, trial.case.id, trial.case.trial, trial.requests], 32)
+        if usage.cached:
+            return self.dispatcher.waited(key, None) if usage.cached == usage.calls else {}
+        waited = sum(span.seconds for span in trial.spans if span.kind == "model")
+        parts = {"": seconds, **trial.stages}  # calls may overlap
+        self.dispatcher.waited(key, {name: min(waited, took) for name, took in parts.items()})
+        return {}
 
     def entry(
         self, slot: Slot, reply: Any, usable: bool, request: Asked | None = None

@@ -41,14 +41,22 @@ def delete_journal(folder: Path) -> None:
         path.unlink()
 
 
-def read_recordings(root: Path) -> Iterator[Recorded]:
-    for path in sorted((root / RECORDINGS).glob("*.jsonl")):
-        yield from _read(path)
+def recording_path(root: Path, test: str) -> Path:
+    return root / RECORDINGS / f"{file_stem(test or 'fixtures')}.jsonl"
 
 
-def _read(path: Path) -> Iterator[Recorded]:
+def recording_files(root: Path) -> dict[Path | str, bytes]:
+    return {path: read_bytes(path) for path in sorted((root / RECORDINGS).glob("*.jsonl"))}
+
+
+def read_recordings(files: dict[Path | str, bytes]) -> Iterator[Recorded]:
+    for path, data in files.items():
+        yield from _read(path, data)
+
+
+def _read(path: Path | str, data: bytes) -> Iterator[Recorded]:
     remedy = "Delete the line, or record again with --llmeval-record."
-    for line, text in enumerate(read_bytes(path).split(b"\n"), 1):
+    for line, text in enumerate(data.split(b"\n"), 1):
         if text.strip():
             yield read_stored(text, Recorded, FORMAT, path, remedy, line)
 
@@ -59,8 +67,8 @@ def save_recordings(root: Path, replies: Iterable[Recorded]) -> int:
     for reply in replies:
         by_test[reply.test].append(reply)
     for test, new in by_test.items():
-        path = root / RECORDINGS / f"{file_stem(test or 'fixtures')}.jsonl"
-        old = _read(path) if path.exists() else ()
+        path = recording_path(root, test)
+        old = _read(path, read_bytes(path)) if path.exists() else ()
         kept, shown = {(r.case, r.trial, r.key): r for r in (*old, *new)}, set()
         for reply in map(kept.__getitem__, sorted(kept)):
             if reply.request and (request := (reply.asked, reply.request.provider)) in shown:

@@ -73,6 +73,15 @@ class Asked(msgspec.Struct):
     body: Body
 
 
+class Storage(NamedTuple):
+    """How a run uses stored replies."""
+
+    recordings: Callable[[], dict[Any, bytes]] | None = None  # the files that may answer a request
+    only_those: bool = False  # a request that they do not hold is an error
+    record: bool = False
+    renew: bool = False  # the cache is written, and not read
+
+
 class Entry(NamedTuple):
     """A reply to store."""
 

@@ -13,7 +13,7 @@ from pytest_llmeval.files import to_json
 from pytest_llmeval.models import differences
 from pytest_llmeval.models.cache import Cache
 from pytest_llmeval.models.recordings import FORMAT, Recorded, read_journal, read_recordings
-from pytest_llmeval.models.request import Asked, Entry, Slot
+from pytest_llmeval.models.request import Asked, Entry, Slot, Storage
 from pytest_llmeval.runs.log import Appender, RunLog
 
 
@@ -21,11 +21,12 @@ class Store:
     """The journal lets a resumed run pay for nothing twice."""
 
     def __init__(
-        self, root: Path, log: RunLog | None, ignored: list[str], *, replay: bool, record: bool
+        self, root: Path, log: RunLog | None, ignored: list[str], storage: Storage
     ) -> None:
         self.cache = Cache(root)
+        self._renew = storage.renew
         self._record, self._ignored = (
-            record,
+            storage.record,
             [re.compile(pattern) for pattern in (*differences.ALWAYS_IGNORED, *ignored)],
         )
         self._journal = Appender(log.folder / f"replies-{log.writer}.jsonl") if log else None
@@ -34,7 +35,7 @@ class Store:
         self._requests: dict[str, Asked] = {}
         self._served: set[tuple[str, str, str]] = set()
         self._lock = threading.Lock()
-        for reply in read_recordings(root) if replay else ():
+        for reply in read_recordings(storage.recordings()) if storage.recordings else ():
             # Work that cases share is recorded under whichever asked first.
             self._known[reply.test, reply.case, reply.key] = self._known[reply.key,] = reply.reply
             self._by_case[reply.test, reply.case].append(reply)
@@ -48,7 +49,8 @@ class Store:
         reply = self._known.get((slot.test, slot.case, slot.key)) or self._known.get((slot.key,))
         if reply is None and request and (reply := self._alike(slot, request)):
             return reply
-        if reply is None and slot.cache_key and (data := self.cache.get(slot.cache_key)):
+        cached = slot.cache_key and not self._renew
+        if reply is None and cached and slot.cache_key and (data := self.cache.get(slot.cache_key)):
             try:
                 reply = json.loads(data)
             except (ValueError, TypeError):

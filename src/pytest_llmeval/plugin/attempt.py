@@ -12,7 +12,7 @@ from pytest_llmeval.errors import LlmevalError, RunStopped, TimedOut
 from pytest_llmeval.files import digest, excerpt, plain, snapshot, to_json
 from pytest_llmeval.metrics.base import Sample
 from pytest_llmeval.metrics.coercion import as_metric
-from pytest_llmeval.metrics.scoring import score_all
+from pytest_llmeval.metrics.scoring import names_of, score_all
 from pytest_llmeval.models import accounts
 from pytest_llmeval.models.gateway import active
 from pytest_llmeval.models.masked_scores import as_recorded
@@ -55,6 +55,7 @@ class Attempt:
     job: Job
     number: int
     place: int = 0  # in the order of reporting
+    only: list[str] | None = None  # the metrics to score, unless it is all
     trial: Trial | None = None
     started: float | None = None
     seconds: float = 0.0
@@ -89,9 +90,14 @@ class Attempt:
                 raise TimedOut
             # A body that only reads a stage's value has no latency of its own.
             live = not any(u.cached for u in trial.usage) and (trial.usage or not trial.read_stage)
-            self.latency = round(max(trial.clock() - began, 0), 6) if live else None
+            seconds = max(trial.clock() - began, 0)
+            saved = active().saved_seconds(trial, seconds)
+            trial.stages = {n: max(s, saved.get(n, 0)) for n, s in trial.stages.items()}
+            self.latency = round(seconds + saved.get("", 0), 6) if live or saved else None
             scores = self._scores(trial, deadline, threads)
-            if not self.job.test.info.shared and all(map(_says_nothing, scores)):
+            if not (self.job.test.info.shared or self.only is not None) and all(
+                map(_says_nothing, scores)
+            ):
                 cause = "every metric was skipped" if scores else "score() was given no metric"
                 raise NothingChecked(f"nothing was checked: {cause}. Give it one that applies.")
             if trial.outages and any(score.outcome == "miss" for score in scores):
@@ -140,8 +146,10 @@ class Attempt:
         if len(outputs) > 1:
             calls = zip(each, trial.to_score, strict=False)
             scored = (outputs.index(output) for output, (_, metrics, _) in calls for _ in metrics)
-            for score, part in zip(scores, scored, strict=False):
-                score.part = part
+            metrics = (metric for _, metrics, _ in trial.to_score for metric in metrics)
+            parts = dict(zip(names_of(metrics), scored, strict=True))
+            for score in scores:
+                score.part = parts[score.metric]
         fields, given = {}, {}
         if trial.judge_usage or any(map(awaits_review, scores)):
             given = {name: value for *_, passed in trial.to_score for name, value in passed.items()}
@@ -172,6 +180,7 @@ class Attempt:
             latency=self.latency,
             stages={n: None if self.latency is None else s for n, s in trial.stages.items()}
             or None,
+            only=self.only,
             repeats_draw=trial.repeats_draw and not trial.usage,
             trace=msgspec.Raw(store.kept_in_json(to_json(trial.spans))),
         )
@@ -189,7 +198,7 @@ class Attempt:
         for metric, _ in jobs:
             if metric.needs or test.needs:
                 test.info.needs[metric.name] = [*(need.name for need in test.needs), *metric.needs]
-        scores = score_all(jobs, deadline, threads=threads, first=test.needs)
+        scores = score_all(jobs, deadline, threads=threads, first=test.needs, only=self.only)
         return as_recorded(active(), trial, scores) if trial.masked and scores else scores
 
 

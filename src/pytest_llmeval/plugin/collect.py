@@ -11,9 +11,11 @@ from pytest_llmeval.cases.datasets import Dataset, load
 from pytest_llmeval.cases.sampling import sample
 from pytest_llmeval.config.models import IsolationMode
 from pytest_llmeval.errors import InputError, suggestion
+from pytest_llmeval.gate.dataset_changes import removed, unmeasured
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.metrics.base import Metric
 from pytest_llmeval.metrics.coercion import as_metric
+from pytest_llmeval.models.recordings import recording_path
 from pytest_llmeval.plugin import _compat
 from pytest_llmeval.project import nearest_policy, relative
 from pytest_llmeval.runs.report import Eval
@@ -105,6 +107,27 @@ class Collector:
                 how = settings.get("concurrency"), settings.get("isolation")
                 self.tests[name] = EvalTest(name, info, info.model, *how, settings["needs"])
             self.jobs[item] = Job(self.tests[name], spec.params["case"])
+
+    def dataset_changes(
+        self, items: list[pytest.Item], trials: int | None, recording: bool
+    ) -> tuple[list[str], set[pytest.Item]]:
+        """If any dataset has changed: the tests whose baselines stay, and the items to skip."""
+        cases: dict[str, dict[pytest.Item, Case]] = {}
+        for item in items:
+            if (job := self.jobs.get(item)) and job.test.id in self.reference.baselines:
+                cases.setdefault(job.test.id, {})[item] = job.case
+        old = {test: self.reference.baselines[test] for test in cases}
+        due = {
+            test: unmeasured(old[test], cases[test].values())
+            for test in cases
+            if old[test].trials == trials
+            if not recording or recording_path(self.root, test).exists()
+        }
+        if not any(due[test] or removed(old[test], self.tests[test].info) for test in due):
+            return [], set()
+        kept = {i for test in due for i, case in cases[test].items() if case.id not in due[test]}
+        # A test with nothing to keep is written whole.
+        return [test for test in due if not kept.isdisjoint(cases[test])], kept
 
     def note_selection(self, items: list[pytest.Item]) -> None:
         chosen: dict[str, set[str]] = {name: set() for name in self.tests}

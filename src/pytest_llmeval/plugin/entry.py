@@ -68,6 +68,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("trials", "Run exactly N trials of each case.", type=_trials, metavar="N")
     add("cache", "Whose replies may come from the cache.", choices=("judges", "all", "off"))
     add("replay", "Serve recorded replies, and open no connection.")
+    add("replay-unchanged", "Serve the requests that are recorded, and send the others.")
     add("record", "Save the replies of all trials to recordings/.")
     add("base", "Take the baseline and the policy from this git ref.", metavar="REF")
     add("accept", "Use the branch's own baseline and policy, despite --llmeval-base.")
@@ -76,6 +77,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("full", "Ignore sample= and run whole datasets.")
     add("dry-run", "Print the cases, calls and expected cost, and run nothing.")
     add("update", argparse.SUPPRESS)  # what `llmeval baseline update` passes
+    add("update-all", argparse.SUPPRESS)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -7,68 +7,77 @@ import pytest
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.verdict import decide
 from pytest_llmeval.plugin import _compat
+from pytest_llmeval.plugin.attempt import Attempt
 from pytest_llmeval.plugin.pytest_outputs import quiet_collection
 from pytest_llmeval.plugin.report_header import settle
 from pytest_llmeval.plugin.results import Results
 from pytest_llmeval.plugin.session import EvalSession
 from pytest_llmeval.project import DECLARED
-from pytest_llmeval.runs.merge import absorb, missing
-from pytest_llmeval.runs.report import short_name
-from pytest_llmeval.runs.verdict import Verdict
+from pytest_llmeval.runs.merge import absorb, missing, owed
+from pytest_llmeval.runs.report import Report, short_name
+from pytest_llmeval.runs.verdict import Rerun, Verdict
 from pytest_llmeval.runs.wording import count, some
+
+Due = dict[tuple[str, str, int], list[str] | None]  # each trial, with its metrics unless it has all
 
 
 def further_trials(run: EvalSession, results: Results, session: pytest.Session) -> Verdict | None:
-    """Those fixed beforehand or that a resumed run had begun, then those that the gate wants.
+    """Those fixed beforehand, then those that the gate wants.
 
     Returns the verdict, unless the run was cut short or this is a worker.
     """
     report = run.report
     gather(run)
-    goal = dict.fromkeys(report.tests, report.trials or 1)
+    fixed = dict.fromkeys(report.tests, Rerun(whole=report.trials or 1))
     if run.worker:
-        _run_up_to(run, results, session, goal)
+        _run(run, results, session, dict.fromkeys(owed(report, fixed)))
         return None
-    for result in report.results:
-        goal[result.test] = max(goal[result.test], result.trial + 1)
+    due: Due = dict.fromkeys(owed(report, fixed))
     while not (report.stopped or missing(report, trials=1)):
-        if missing(report, trials=goal):
-            _run_up_to(run, results, session, goal)
+        if due:
+            _run(run, results, session, due)
             gather(run)
-            if missing(report, trials=goal):
+            if due.keys() - results.by_key.keys():
                 break
-        verdict, goal = verdict_now(run), {}
-        for test, trials in verdict.wanted.items():
-            while reader := report.tests[test].reader:  # a stage runs when a test calls it
-                test = reader
-            goal[test] = max(goal.get(test, 0), trials)
-        if not missing(report, trials=goal):
+        verdict, last = verdict_now(run), due
+        # A replay scores every metric: its judges cost nothing, and masked scores come together.
+        due = {
+            key: None if report.replayed else only
+            for key, only in owed(report, verdict.reruns).items()
+        }
+        if not due or due == last:
             return verdict
     return None
 
 
-def _run_up_to(
-    run: EvalSession, results: Results, session: pytest.Session, goal: dict[str, int]
-) -> None:
+def _run(run: EvalSession, results: Results, session: pytest.Session, due: Due) -> None:
+    if not due:
+        return
     if run.runner is None:  # xdist's controller collects only when it has to
         with quiet_collection(run.config):
             session.perform_collect()
-    runner = run.runner or run.open_runner(session)
+    runner, jobs = run.runner or run.open_runner(session), run.collector.jobs
+    items = [item for item in (runner.ran if run.worker else session.items) if item in jobs]
     attempts = [
-        attempt
-        for number in range(1, max(goal.values(), default=1))
-        for item in (runner.ran if run.worker else session.items)
-        if (attempt := results.attempt(item, number))
-        and number < goal.get(attempt.job.test.id, 1)
-        and attempt.result is None
+        Attempt(item, jobs[item], number, only=due[key])
+        for number in sorted({number for *_, number in due})
+        for item in items
+        if (key := (jobs[item].test.id, jobs[item].case.id, number)) in due
     ]
     if attempts and (terminal := run.config.pluginmanager.get_plugin("terminalreporter")):
-        tests = sorted({attempt.job.test.id for attempt in attempts})
         results.progress.clear()
-        most, names = max(goal[test] for test in tests), some(map(short_name, tests), 3)
         _compat.end_line(terminal)
-        terminal.write_line(f"llmeval: running {names} up to {count(most, 'trial')}")
+        terminal.write_line(f"llmeval: running {_described(attempts, run.report)}")
     runner.run_quietly(attempts)
+
+
+def _described(attempts: list[Attempt], report: Report) -> str:
+    cases = {attempt.key[:2] for attempt in attempts}
+    tests = sorted({test for test, _ in cases})
+    names, most = some(map(short_name, tests), 3), attempts[-1].number + 1
+    if len(cases) < sum(len(report.tests[test].expected) for test in tests) and not report.trials:
+        names = f"{count(len(cases), 'case')} of {names}"
+    return f"{names} up to {count(most, 'trial')}"
 
 
 def gather(run: EvalSession) -> None:

@@ -11,6 +11,7 @@ import pytest
 from pytest_llmeval.config.policy import Gate
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate import baseline_update
+from pytest_llmeval.gate.dataset_changes import NEEDS_ALL
 from pytest_llmeval.models.recordings import delete_journal, read_journal, save_recordings
 from pytest_llmeval.plugin import extra_trials, pytest_outputs
 from pytest_llmeval.plugin.session import EvalSession
@@ -18,8 +19,9 @@ from pytest_llmeval.plugin.threads.hangs import exit_despite_threads
 from pytest_llmeval.project import POLICY, RECORDINGS, relative, run_id_in
 from pytest_llmeval.runs.merge import share
 from pytest_llmeval.runs.report import Report, read_report, short_name, write_report
+from pytest_llmeval.runs.sources import note_written
 from pytest_llmeval.runs.verdict import Verdict
-from pytest_llmeval.runs.wording import sentences
+from pytest_llmeval.runs.wording import sentences, some
 from pytest_llmeval.runtime.deadlines import Deadline
 from pytest_llmeval.views.terminal import SHOWN_CASES, Line, inert, verdict_lines
 
@@ -30,7 +32,7 @@ class Finish:
     def __init__(self, run: EvalSession) -> None:
         self.run, self.report, self.config = run, run.report, run.config
         self._verdict: Verdict | None = None  # of the results as they stand
-        self._red = self._failed_eval = self._interrupted = False
+        self._red = self._failed_eval = self._interrupted = self._needs_all = False
         self._lines: list[Line] | None = None
 
     def after_tests(self, session: pytest.Session, error: BaseException | None) -> None:
@@ -98,6 +100,7 @@ class Finish:
             self._verdict = extra_trials.verdict_now(run)
         verdict = report.gate = self._verdict
         verdict.notes += self._hints()
+        note_written(report, run.root)
         report.seconds = round(time.monotonic() - run.began, 3)
         try:
             self._lines = self._store(verdict)
@@ -117,6 +120,7 @@ class Finish:
             session.exitstatus == code.INTERRUPTED and self._distributed_stop()
         ):
             session.exitstatus = code.TESTS_FAILED if self._red else code.OK
+            session.exitstatus = NEEDS_ALL if self._needs_all else session.exitstatus
 
     def _distributed_stop(self) -> bool:
         """xdist calls it an interruption when a worker stops the run."""
@@ -129,7 +133,14 @@ class Finish:
         self._red = verdict.verdict != "pass"
         closing: list[Line] = []
         conclude = not run.option.llmeval_update
-        if run.option.llmeval_update:
+        if (
+            sound
+            and (new := baseline_update.new_metrics(report, run.reference.baselines))
+            and not baseline_update.obstacles(report)
+        ):
+            self._needs_all, self._red = True, False
+            closing.append((inert(f"Every case has to run, for what is new: {some(new)}."), ""))
+        elif run.option.llmeval_update:
             self._red, closing = _update_baselines(run.root, report, run.reference.gate)
             report.wrote_baseline = not self._red
         elif report.shard_count and report.shard_count > 1 and report.complete:

@@ -12,7 +12,7 @@ from pytest_llmeval.gate.baseline import Baseline
 from pytest_llmeval.plugin.collect import Collector
 from pytest_llmeval.plugin.stages import declared_stages
 from pytest_llmeval.plugin.state import COLLECTED
-from pytest_llmeval.project import DECLARED, POLICY, PROMPTS, relative
+from pytest_llmeval.project import POLICY, PROMPTS, relative
 from pytest_llmeval.runs import sources
 from pytest_llmeval.runs.report import Report
 
@@ -34,6 +34,8 @@ def describe(report: Report, collector: Collector, config: pytest.Config, policy
     used = {*collector.files, *sources.project_modules(root), *(root / PROMPTS).rglob("[!.]*")}
     used |= {root / POLICY} if policy.models or policy.prices else set()
     report.sources = sources.hash_files((p for p in used if "__pycache__" not in p.parts), root)
+    files = {test.partition("::")[0] for test in collector.tests}
+    report.eval_files = sorted(files | sources.evals_beside(files, root))
     if failed := [file for file, how in config.stash[COLLECTED].items() if how == "failed"]:
         report.stopped = f"pytest could not collect {failed[0]}."
 
@@ -49,16 +51,12 @@ def settle(report: Report, baselines: dict[str, Baseline], root: Path) -> None:
 
 
 def _eval_files(root: Path, config: pytest.Config) -> Iterator[str]:
-    def matches(name: str, option: str) -> bool:
-        return any(fnmatch.fnmatch(name, pattern) for pattern in config.getini(option))
+    def is_skipped(name: str) -> bool:
+        return any(fnmatch.fnmatch(name, pattern) for pattern in config.getini("norecursedirs"))
 
     for folder, folders, files in os.walk(root):
         foreign = "pyvenv.cfg" in files or (POLICY in files and folder != str(root))
-        folders[:] = [
-            name for name in folders if not foreign and not matches(name, "norecursedirs")
-        ]
+        folders[:] = [name for name in folders if not foreign and not is_skipped(name)]
         for name in () if foreign else files:
-            path = Path(folder, name)
-            is_test = matches(name, "python_files") and path.is_file()
-            if name.endswith(DECLARED) or (is_test and b"mark.llmeval" in path.read_bytes()):
+            if sources.holds_evals(path := Path(folder, name), config.getini("python_files")):
                 yield relative(path, root)

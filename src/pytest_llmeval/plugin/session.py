@@ -5,10 +5,12 @@ controller reads it, runs any further trials itself, and decides.
 """
 
 import contextlib
+import os
 import platform
 import shutil
 import time
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -17,10 +19,13 @@ import pytest
 from pytest_llmeval.config.policy import Policy, PolicyFile, load_policy
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.baseline_update import readable_baselines
+from pytest_llmeval.gate.moves import following_moves
 from pytest_llmeval.gate.reference import Reference, load_reference
 from pytest_llmeval.history import location
 from pytest_llmeval.models.clients.hooks import observing
 from pytest_llmeval.models.gateway import Gateway
+from pytest_llmeval.models.recordings import recording_files
+from pytest_llmeval.models.request import Storage
 from pytest_llmeval.plugin import _compat, preflight, xdist
 from pytest_llmeval.plugin.collect import Collector
 from pytest_llmeval.plugin.isolation import Isolation
@@ -44,7 +49,7 @@ from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import absorb, case_key, shard_of
 from pytest_llmeval.runs.report import Report, unjudged_report, write_report
 from pytest_llmeval.runs.resume import inherit, read_resumed, take_over
-from pytest_llmeval.runs.sources import commit_and_branch
+from pytest_llmeval.runs.sources import commit_and_branch, edits_since
 from pytest_llmeval.runtime.rpc import Server
 from pytest_llmeval.runtime.stages import providers
 
@@ -93,9 +98,9 @@ class EvalSession:
         if option.llmeval_update and option.llmeval_shard:
             raise InputError("one shard is no baseline. Give --llmeval-resume each shard's report.")
         if option.llmeval_update:
-            old, labels = readable_baselines(self.root).values(), read_labels(self.root)
+            old, labels = readable_baselines(self.root)[0], read_labels(self.root)
             self.reference = Reference(
-                own, {b.test: b for b in old}, own_labels=labels, base_labels=labels, updating=True
+                own, old, own_labels=labels, base_labels=labels, updating=True
             )
         else:
             base = None if option.llmeval_accept else option.llmeval_base
@@ -105,11 +110,27 @@ class EvalSession:
             self._resumed = read_resumed(paths, self.root)
             self.log.open()
             take_over(self._resumed, self.log)
+        self.report.replayed = option.llmeval_replay and not option.llmeval_record
+        self.report.replayed_unchanged = option.llmeval_replay_unchanged
         if shard := option.llmeval_shard:
             self.report.shards, self.report.shard_count = [shard[0]], shard[1]
         every = (option.llmeval_update or option.llmeval_record) * self.reference.gate.trials
         inherited = max((report.trials or 0 for report in self._resumed), default=0)
         self.report.trials = option.llmeval_trials or every or inherited or None
+
+    def _storage(self) -> Storage:
+        option, ref, files = self.option, self.reference.ref, None
+        if option.llmeval_replay or option.llmeval_replay_unchanged:
+            files = partial(recording_files, self.root)
+        if ref and option.llmeval_replay_unchanged:  # a branch does not write what it is judged by
+            from pytest_llmeval.gate.git_ref import recordings_at
+
+            files = partial(recordings_at, self.root, ref)
+        # Along with recording, only what is missing is asked for.
+        only_those = option.llmeval_replay and not option.llmeval_record
+        # A judge may have drifted, and an update is how that is accepted.
+        renew = option.llmeval_update and not (files or option.llmeval_cache)
+        return Storage(files, only_those, option.llmeval_record, renew)
 
     def open_gateway(self) -> Gateway:
         if self._gateway is None:
@@ -118,8 +139,7 @@ class EvalSession:
                 self.root,
                 msgspec.structs.replace(policy, cache=self.option.llmeval_cache or policy.cache),
                 self.log if self.started or self._afresh else None,
-                replay=self.option.llmeval_replay,
-                record=self.option.llmeval_record,
+                self._storage(),
                 lead=not self.worker,
             )
             if problem := self.report.stopped or next(iter(self.collector.problems), None):
@@ -133,13 +153,20 @@ class EvalSession:
         collector.adopt(items)
         yield
         if self._afresh:
-            return
+            return self._describe()
+        option = self.option
+        whole = option.llmeval_update_all or option.llmeval_full or option.llmeval_resume
+        if option.llmeval_update and not whole:
+            self.report.amended, kept = collector.dataset_changes(
+                items, self.report.trials, option.llmeval_record
+            )
+            self._deselect(items, kept)
         collector.note_selection(items)
         if self.option.llmeval_shard:
             self._keep_shard(items, *self.option.llmeval_shard)
         if self.started:
-            return  # the controller is collecting, to run further trials
-        describe(self.report, collector, self.config, self.reference.own.policy)
+            return None  # the controller is collecting, to run further trials
+        self._describe()
         if not collector.problems:
             collector.problems += preflight.problems(self.reference, collector, self.report)
         chosen = any(test.info.expected for test in collector.tests.values())
@@ -150,12 +177,22 @@ class EvalSession:
             self._start(items)
         if collector.problems and not self.worker:
             raise pytest.UsageError(*dict.fromkeys(collector.problems))
+        return None
+
+    def _describe(self) -> None:
+        describe(self.report, self.collector, self.config, self.reference.own.policy)
+        if not self.reference.updating:
+            self.reference = following_moves(self.reference, self.report, self.root)
 
     def _keep_shard(self, items: list[pytest.Item], index: int, count: int) -> None:
         keys = {i: case_key(job.test.id, job.case.id) for i, job in self.collector.jobs.items()}
         ours = {item for item in items if shard_of(keys.get(item, item.nodeid), count) == index}
-        self.config.hook.pytest_deselected(items=[item for item in items if item not in ours])
-        items[:] = [item for item in items if item in ours]
+        self._deselect(items, set(items) - ours)
+
+    def _deselect(self, items: list[pytest.Item], others: set[pytest.Item]) -> None:
+        if others:
+            self.config.hook.pytest_deselected(items=[item for item in items if item in others])
+            items[:] = [item for item in items if item not in others]
 
     def _start(self, items: list[pytest.Item]) -> None:
         """From here on a report exists, and is incomplete until the run's end says otherwise."""
@@ -171,6 +208,9 @@ class EvalSession:
                 )
             else:
                 report.commit, report.branch = commit_and_branch(self.root)
+                # A runner's jobs share their commit, and not what their own steps write.
+                if not (os.environ.get("CI") or os.environ.get("GITHUB_ACTIONS")):
+                    report.edits = edits_since(report.commit, self.root)
                 report.versions = {
                     "python": platform.python_version(),
                     "pytest": pytest.__version__,
@@ -187,6 +227,8 @@ class EvalSession:
             return
         absorb(self.report, headers[0])
         self.report.narrowed, self.report.stopped = headers[0].narrowed, headers[0].stopped
+        if not self.reference.updating:
+            self.reference = following_moves(self.reference, self.report, self.root)
         self._start([])
         if problems := xdist.read_shares(self.log)[1]:
             raise pytest.UsageError(*dict.fromkeys(problems))

@@ -8,6 +8,7 @@ import msgspec
 from pytest_llmeval.cases.sampling import position
 from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.report import Eval, Report, short_name
+from pytest_llmeval.runs.verdict import Rerun
 
 
 def shard_of(key: str, count: int) -> int:
@@ -57,6 +58,8 @@ def merge(reports: list[Report]) -> Report:
 def absorb(report: Report, other: Report) -> None:
     """Add what another process or shard learnt about the tests."""
     report.sources = other.sources | report.sources
+    report.eval_files = report.eval_files or other.eval_files
+    report.amended = report.amended or other.amended
     report.refused = other.refused | report.refused
     report.collected = sorted({*report.collected, *other.collected})
     for test, theirs in other.tests.items():
@@ -81,18 +84,35 @@ def share(report: Report, test: str, info: Eval) -> list[str]:
     ]
 
 
-def missing(report: Report, trials: int | dict[str, int] | None = None) -> list[str]:
-    """A sentence for each test that lacks results: in `trials`, or in any that it has begun."""
+def missing(report: Report, trials: int | None = None) -> list[str]:
+    """A sentence for each test that lacks results: in `trials`, or in those fixed beforehand."""
     have: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
     for result in report.results:
         have[result.test][result.trial].add(result.case)
     sentences = []
     for test, info in report.tests.items():
         cases = set() if info.shared else set(share(report, test, info))
-        wanted = trials.get(test, 1) if isinstance(trials, dict) else trials
-        wanted = wanted or max(report.trials or 1, max(have[test], default=0) + 1)
+        wanted = trials or report.trials or 1
         if lost := set().union(*(cases - have[test][trial] for trial in range(wanted))):
             sentences.append(
                 f"{short_name(test)} lacks results for {len(lost)} of {len(cases)} cases"
             )
     return sentences
+
+
+def owed(report: Report, reruns: dict[str, Rerun]) -> dict[tuple[str, str, int], list[str]]:
+    """The trials that have yet to run, each with the metrics that it is to score."""
+    have = {result.key: result for result in report.results}
+    found: dict[tuple[str, str, int], list[str]] = {}
+    for test, rerun in reruns.items():
+        info, metrics = report.tests[test], rerun.metrics
+        while info.reader:  # a stage runs when a test calls it
+            info, metrics = report.tests[test := info.reader], []
+        for case in share(report, test, info) if rerun.whole > 1 else rerun.cases:
+            for trial in range(1, max(rerun.whole, rerun.cases.get(case, 0))):
+                done = have.get(key := (test, case, trial))
+                if done is None or not all(map(done.was_asked, metrics)):
+                    found[key] = sorted(
+                        {*metrics, *found.get(key, ()), *((done and done.only) or ())}
+                    )
+    return found

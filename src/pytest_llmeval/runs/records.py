@@ -140,6 +140,7 @@ class Result(Record):
     judge_usage: Usage | None = None
     latency: float | None = None  # seconds; null when a reply was not live
     stages: dict[str, float | None] | None = None  # seconds in each traced function
+    only: list[str] | None = None  # the metrics in doubt, where a further trial scored no other
     repeats_draw: bool = False  # a fixture or stage gave it what an earlier trial's calls made
     # The spans, left encoded: they are large and rarely read.
     trace: msgspec.Raw = msgspec.field(default_factory=lambda: NO_TRACE)
@@ -147,6 +148,9 @@ class Result(Record):
     @property
     def key(self) -> tuple[str, str, int]:
         return self.test, self.case, self.trial
+
+    def was_asked(self, metric: str) -> bool:
+        return self.only is None or metric in self.only
 
     def without_trace(self) -> "Result":
         return msgspec.structs.replace(self, trace=NO_TRACE)

@@ -55,13 +55,18 @@ class Report(Record, kw_only=True):
     branch: str | None = None
     versions: dict[str, str] = {}
     trials: int | None = None  # when fixed beforehand, and not left to the gate
+    replayed: bool = False  # no model was called, so a case has no more than the recorded trials
+    replayed_unchanged: bool = False  # recordings served the requests that they hold
     wrote_baseline: bool = False
+    amended: list[str] = []  # the tests of which an update ran only the added and edited cases
     shards: list[int] = []  # those that this report holds, from 1
     shard_count: int | None = None
     tests: dict[str, Eval] = {}
     collected: list[str] = []  # the test files of which every test was seen
     narrowed: bool = False  # whether arguments may have left eval tests uncollected
     sources: dict[str, str] = {}  # a hash of each file that the results depend on
+    eval_files: list[str] | None = None  # its tests' files, and the others in their folders
+    edits: dict[str, str] | None = None  # likewise, of each file that differed from `commit`
     results: list[Result]
 
     @property

@@ -13,7 +13,7 @@ from pytest_llmeval.runs.sources import changed_since
 def read_resumed(paths: list[Path], root: Path) -> list[Report]:
     reports = [load_report(path, root) for path in paths]
     for path, report in zip(paths, reports, strict=True):
-        if changed := changed_since(report.sources, root):
+        if changed := changed_since(report, root):
             problem = (
                 f"cannot be resumed: {changed[0]} changed after its run. Run without resuming."
             )

@@ -1,14 +1,32 @@
 """What a run's results depend on, so that an old report is never taken for a new one."""
 
+import os
 import re
 import subprocess
 import sys
 from collections.abc import Container, Iterable
+from fnmatch import fnmatch
 from pathlib import Path
 
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.files import digest
-from pytest_llmeval.project import DATASETS, POLICY, relative
+from pytest_llmeval.project import BASELINES, DATASETS, DECLARED, POLICY, RECORDINGS, relative
+from pytest_llmeval.runs.calibrations import CALIBRATIONS
+from pytest_llmeval.runs.labels import LABELS
+from pytest_llmeval.runs.report import Report
+
+_WRITTEN = "written"
+_NOT_READ = (
+    POLICY,
+    BASELINES,
+    RECORDINGS,
+    CALIBRATIONS,
+    LABELS,
+    "README*",
+    "CHANGELOG*",
+    ".*",
+    "*.pyc",
+)
 
 
 def project_modules(root: Path) -> list[Path]:
@@ -51,16 +69,53 @@ def _hash(path: Path, root: Path) -> str:
     return digest(path.read_bytes().replace(b"\r\n", b"\n"))
 
 
-def changed_since(sources: dict[str, str], root: Path) -> list[str]:
+def changed_since(report: Report, root: Path) -> list[str]:
     """The files that differ from the run's. Away from the checkout there is nothing to compare."""
+    sources = report.sources
     now = {name: _hash(root / name, root) for name in sources if (root / name).exists()}
     if all(name.startswith("../") for name in now):
         return []
-    return [
+    changed = [
         name
         for name, mark in sources.items()
         if now.get(name, mark if name.startswith("../") else None) != mark
     ]
+    # The application may read any file, and git knows which ones were edited.
+    if report.edits is not None and (edits := edits_since(report.commit, root)) is not None:
+        differing = {name for name, _ in edits.items() ^ report.edits.items()}
+        changed += sorted(name for name in differing if report.edits.get(name) != _WRITTEN)
+    if report.eval_files is not None:
+        changed += sorted(evals_beside(report.eval_files, root).difference(report.eval_files))
+    return list(dict.fromkeys(changed))
+
+
+def edits_since(commit: str | None, root: Path) -> dict[str, str] | None:
+    """A hash of each of that commit's files that differs now, apart from the gate's own."""
+    if not (commit and commit.isalnum()):
+        return None
+    listing = ("diff", "--name-only", "--no-renames", "--diff-filter=MD", "--relative", "-z")
+    excluded = (f":(exclude){name}" for name in _NOT_READ)
+    if (names := git(root, *listing, commit, "--", ".", *excluded)) is None:
+        return None
+    paths = {name: root / name for name in os.fsdecode(names).split("\0")[:-1]}
+    return {name: _hash(path, root) if path.is_file() else "" for name, path in paths.items()}
+
+
+def note_written(report: Report, root: Path) -> None:
+    """A file that changed while the tests ran is taken for their output, so any state will do."""
+    if report.edits is not None and (edits := edits_since(report.commit, root)) is not None:
+        report.edits |= {name: _WRITTEN for name, _ in edits.items() ^ report.edits.items()}
+
+
+def evals_beside(files: Iterable[str], root: Path) -> set[str]:
+    """The files of evals in the folders of these."""
+    folders = {(root / name).parent for name in files}
+    return {relative(p, root) for folder in folders for p in folder.glob("*") if holds_evals(p)}
+
+
+def holds_evals(path: Path, patterns: Iterable[str] = ("test_*.py", "*_test.py")) -> bool:
+    is_test = any(fnmatch(path.name, pattern) for pattern in patterns) and path.is_file()
+    return path.name.endswith(DECLARED) or (is_test and b"mark.llmeval" in path.read_bytes())
 
 
 def git(root: Path, *arguments: str, stdin: bytes = b"") -> bytes | None:

@@ -86,6 +86,14 @@ class CaseChange(Record):
         return oriented(self.after, self.higher_is_better) - before
 
 
+class Rerun(Record):
+    """The further trials that one test needs."""
+
+    metrics: list[str] = []  # those in doubt
+    whole: int = 1  # trials that every case is to have
+    cases: dict[str, int] = {}  # and those of the cases that need more
+
+
 class Verdict(Record):
     verdict: Literal["pass", "blocked", "unjudged"]
     reasons: list[str]
@@ -97,6 +105,7 @@ class Verdict(Record):
     fixed: list[CaseChange] = []
     weakened: list[str] = []  # the reasons that accepting would lift
     wanted: dict[str, int] = {}  # trials that each test needs before the gate can decide
+    reruns: dict[str, Rerun] = {}  # which of its cases and metrics do
     base: str | None = None  # the git ref that the baseline and policy came from, or a name for it
     base_ref: str | None = None  # the ref itself, where `base` is only a name for it
     partial: bool | None = None  # whether it allowed for evals that were not asked to run

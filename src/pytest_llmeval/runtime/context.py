@@ -59,6 +59,11 @@ class Trial:
         taken.add(repeat := next(n for n in itertools.count() if n not in taken))
         return repeat
 
+    @property
+    def requests(self) -> list[tuple[str, int]]:
+        """The hash of each request so far, and how often it was made."""
+        return sorted((request, len(taken)) for request, taken in self._asked.items())
+
     def take_back(self, request: str, repeat: int) -> None:
         """A request that failed is no repeat: its retry stands in its place."""
         self._asked[request].discard(repeat)

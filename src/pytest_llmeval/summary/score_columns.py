@@ -37,6 +37,8 @@ class ScoreColumns(Record):
     marks: dict[str, bytes]  # uint32: equal where the metric and its judge are the same
     usage: Totals
     lower_is_better: list[str] = []  # the metrics whose cells are 1 minus their values
+    fewer: dict[str, int] = {}  # the trials of each metric that had not all `trials`
+    further: dict[str, dict[int, list[float]]] = {}  # a Table's, for the cases that ran again
 
 
 def number_for(*names: str) -> int:
@@ -73,6 +75,12 @@ def columns_of(table: Table, report: Report) -> ScoreColumns:
         {name: column.tobytes() for name, column in marks.items()},
         Totals(None, used("cost"), used("tokens"), used("latency"), len(table.rows)),
         [name for name, column in table.columns.items() if not column.higher_is_better],
+        {
+            name: column.trials
+            for name, column in table.columns.items()
+            if column.trials < table.trials
+        },
+        {name: column.further for name, column in table.columns.items() if column.further},
     )
 
 

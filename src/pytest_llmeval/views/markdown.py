@@ -46,8 +46,8 @@ def verdict_markdown(report: Report, link: str | None = None, commit: str | None
     where = f"[the full report]({link})" if link else "the full report"
     against = f" against {text(excerpt(verdict.base))}" if verdict.base else ""
     page = _Page(MAX_BYTES - 1500 - len(where))
-    headline = verdict_rows.HEADLINES[verdict.verdict]
-    page.add(f"## {_MARKS[verdict.verdict]} Quality gate {headline}{against}")
+    headline, despite = verdict_rows.HEADLINES[verdict.verdict], verdict_rows.despite(verdict)
+    page.add(f"## {_MARKS[verdict.verdict]} Quality gate {headline}{against}{despite}")
     page.add_rows("", _bullets(verdict.reasons), "reasons", share=0.3)
     steps = [f"**Next:** {sentence(step)}\n" for step in verdict.next_steps]
     page.add_rows("", steps, "steps", share=0.2)

@@ -96,7 +96,8 @@ def _cases(report: Report, width: int, most: int | None) -> Iterator[Line]:
 def conclusion(verdict: Verdict, width: int) -> Iterator[Line]:
     against = f" against {verdict.base}" if verdict.base else ""
     colour = _VERDICTS[verdict.verdict]
-    yield f"Quality gate {verdict_rows.HEADLINES[verdict.verdict]}{against}.", colour
+    headline = verdict_rows.HEADLINES[verdict.verdict]
+    yield f"Quality gate {headline}{against}{verdict_rows.despite(verdict)}.", colour
     for reason in verdict.reasons:
         yield from ((text, colour) for text, _ in wrapped(f"- {reason}", width, "  "))
 

@@ -10,6 +10,15 @@ USAGE = {"cost": "cost per case", "tokens": "tokens per case", "latency": "media
 _STANDINGS = {"pass": "ok", "blocked": "BLOCKED", "undecided": "undecided"}
 
 
+def despite(verdict: Verdict) -> str:
+    """A mean that holds can hide cases that broke, so a pass says so in its own line."""
+    counts = changed_cases(verdict)
+    if verdict.verdict != "pass" or not counts["broke"]:
+        return ""
+    fixed = f" and {counts['fixed']:,} {'was' if counts['fixed'] == 1 else 'were'} fixed"
+    return f", though {count(counts['broke'], 'case')} broke{fixed * bool(counts['fixed'])}"
+
+
 def size(test: EvalSummary) -> str:
     first = next(iter(test.metrics), None)
     return f" ({count(first.cases, 'case')}, {count(first.trials, 'trial')})" if first else ""

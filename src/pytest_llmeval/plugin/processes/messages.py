@@ -20,6 +20,7 @@ class Assignment(NamedTuple):
     nodeid: str
     number: int
     result: Result | None  # from a resumed run
+    only: list[str] | None  # the metrics to score, unless it is all
     may_start: bool  # if not, it waits to be sent True
 
 

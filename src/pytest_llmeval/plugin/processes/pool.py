@@ -215,7 +215,7 @@ class Pool:
         if queue and not stopped and worker.number in (None, queue[0].number):
             attempt = worker.reserved = queue.popleft()
             worker.number, worker.held = attempt.number, attempt.place >= self._horizon
-            given = attempt.item.nodeid, attempt.number, attempt.result
+            given = attempt.item.nodeid, attempt.number, attempt.result, attempt.only
             assignment = Assignment(*given, not worker.held)
         self._tell(worker, assignment)
 

@@ -116,7 +116,13 @@ class Worker:
                 pytest.ExitCode.USAGE_ERROR,
             )
         self.number, self._began = assignment.number, now()
-        attempt = Attempt(item, self._jobs[item], assignment.number, result=assignment.result)
+        attempt = Attempt(
+            item,
+            self._jobs[item],
+            assignment.number,
+            result=assignment.result,
+            only=assignment.only,
+        )
         self._phases.within_hooks(item, partial(self._phases.run, attempt, self._nextitem))
         imported, self._modules = len(sys.modules) != self._modules, len(sys.modules)
         done = messages.Done(
