@@ -51,12 +51,14 @@ class Trial:
         self.stopped = False  # the run's stop refused it a call, so it has measured nothing
         self.ended = False  # it has its result: a thread that it left running is not its own
         self._asked: dict[str, set[int]] = {}
+        self._taken_back: set[str] = set()  # the requests whose repeats may have gaps
         self.stopwatch = Stopwatch()
 
     def repeats(self, request: str) -> int:
         """How often this trial has made the same request before."""
         taken = self._asked.setdefault(request, set())
-        taken.add(repeat := next(n for n in itertools.count() if n not in taken))
+        first = 0 if request in self._taken_back else len(taken)
+        taken.add(repeat := next(n for n in itertools.count(first) if n not in taken))
         return repeat
 
     @property
@@ -67,6 +69,7 @@ class Trial:
     def take_back(self, request: str, repeat: int) -> None:
         """A request that failed is no repeat: its retry stands in its place."""
         self._asked[request].discard(repeat)
+        self._taken_back.add(request)
 
     def clock(self) -> float:
         """Seconds that leave out our own queues and imports: those are not latency."""
