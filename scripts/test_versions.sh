@@ -10,7 +10,7 @@ check() { # Python, and uv's resolution
   uv venv --quiet --clear --python "$1" "$scratch/env"
   uv pip install --quiet --compile-bytecode --python "$scratch/env" --resolution "$2" .
   uv pip install --quiet --python "$scratch/env" fastapi hypothesis pytest-asyncio pytest-cov pytest-django \
-    django openai sqlalchemy pytest-randomly pytest-rerunfailures pytest-timeout pytest-xdist
+    django openai opentelemetry-sdk sqlalchemy pytest-randomly pytest-rerunfailures pytest-timeout pytest-xdist
   "$scratch/env/bin/python" -m pytest -n auto \
     tests/plugin tests/models tests/docs/test_example.py
 }

@@ -14,7 +14,11 @@ from pytest_llmeval.models.clients.answer import Answer, completed, lowered
 from pytest_llmeval.models.clients.recognition import Other, recognise
 from pytest_llmeval.models.request import OURS
 
-_NO_CONNECTION: Any = SimpleNamespace(pause_reading=lambda: None, resume_reading=lambda **_: None)
+_NO_CONNECTION: Any = SimpleNamespace(
+    pause_reading=lambda: None,
+    resume_reading=lambda **_: None,
+    _reading_paused=False,  # aiohttp 3.11 reads this
+)
 
 
 def wrappers(aiohttp: Any) -> Iterator[tuple[type, str, Any]]:
