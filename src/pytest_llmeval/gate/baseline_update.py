@@ -42,7 +42,7 @@ def readable_baselines(root: Path) -> tuple[dict[str, Baseline], dict[Path, Base
         except InputError:
             broken.add(Path(path))
     for test in sorted({part.test for part in files.values()}):
-        if not broken.isdisjoint([baseline_path(root, test), *_additions(root, test)]):
+        if broken and not broken.isdisjoint([baseline_path(root, test), *_additions(root, test)]):
             continue
         with contextlib.suppress(InputError):
             tests |= by_test({path: part for path, part in files.items() if part.test == test})
@@ -90,12 +90,13 @@ def update_baselines(root: Path, report: Report, gate: Gate) -> list[str]:
     gone, ran = removed_tests(report, old, root), by_test_and_case(report)
     formerly = {new: test for test, new in moved_tests(report, old, root).items()}
     # A moved test that did not run keeps the file that it had.
-    gone = [test for test in gone if test not in {formerly[t] for t in formerly if not ran.get(t)}]
+    unrun = {before for test, before in formerly.items() if not ran.get(test)}
+    gone = [test for test in gone if test not in unrun]
     partial = report.narrowed or any(info.selected is not None for info in report.tests.values())
     for test, info in report.tests.items():
-        parts = {path: part for path, part in files.items() if part.test == test}
         if test not in report.amended and not ran.get(test):
             continue
+        parts = {path: part for path, part in files.items() if part.test == test}
         new = build_baseline(test, info, ran.get(test, {}))
         if test in report.amended:
             lines += _amend(root, parts, new, dataset_changes.removed(old[test], info))

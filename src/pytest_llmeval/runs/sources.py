@@ -81,9 +81,7 @@ def changed_since(report: Report, root: Path) -> list[str]:
         if now.get(name, mark if name.startswith("../") else None) != mark
     ]
     # The application may read any file, and git knows which ones were edited.
-    if report.edits is not None and (edits := edits_since(report.commit, root)) is not None:
-        differing = {name for name, _ in edits.items() ^ report.edits.items()}
-        changed += sorted(name for name in differing if report.edits.get(name) != _WRITTEN)
+    changed += _edited(report, root)
     if report.eval_files is not None:
         changed += sorted(evals_beside(report.eval_files, root).difference(report.eval_files))
     return list(dict.fromkeys(changed))
@@ -103,8 +101,16 @@ def edits_since(commit: str | None, root: Path) -> dict[str, str] | None:
 
 def note_written(report: Report, root: Path) -> None:
     """A file that changed while the tests ran is taken for their output, so any state will do."""
-    if report.edits is not None and (edits := edits_since(report.commit, root)) is not None:
-        report.edits |= {name: _WRITTEN for name, _ in edits.items() ^ report.edits.items()}
+    if report.edits is not None:
+        report.edits |= dict.fromkeys(_edited(report, root), _WRITTEN)
+
+
+def _edited(report: Report, root: Path) -> list[str]:
+    """The tracked files that are not as the report has them, apart from the tests' output."""
+    if report.edits is None or (edits := edits_since(report.commit, root)) is None:
+        return []
+    differing = {name for name, _ in edits.items() ^ report.edits.items()}
+    return sorted(name for name in differing if report.edits.get(name) != _WRITTEN)
 
 
 def evals_beside(files: Iterable[str], root: Path) -> set[str]:
