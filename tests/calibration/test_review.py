@@ -14,7 +14,7 @@ from support.runs import TEST, report_of
 
 from pytest_llmeval.calibration import review
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.runs.labels import FORMAT, Label, read_labels, with_labels
+from pytest_llmeval.runs.labels import FORMAT, Label, add_label, read_labels, with_labels
 
 DOUBTFUL = """
 @metric(threshold=0.8)
@@ -134,6 +134,15 @@ def test_two_reviewers_label_at_once_and_xdist_applies_their_labels(project):
     project.pytest(*spread, FOUND="another").exits(0, "decides 58 scores", "review: 2 scores")
     project.policy("gate: {trials: 1, metrics: {a: {floor: 1}}}")
     llmeval(project, "gate").exits(3, "floor of 100.0%, which hangs on 1 unrated case")
+
+
+def test_a_reader_keeps_whole_lines_while_a_label_is_added(tmp_path):
+    add_label(tmp_path, Label(FORMAT, "c0", "tone", "first", 1))
+    before = (tmp_path / "labels.jsonl").read_bytes()
+    with (tmp_path / "labels.jsonl").open("rb") as reading:
+        add_label(tmp_path, Label(FORMAT, "c1", "tone", "second", 0))
+        assert reading.read() == before
+    assert [label.case for label in read_labels(tmp_path).values()] == ["c0", "c1"]
 
 
 def test_a_label_holds_only_for_its_own_test_input_and_output():

@@ -7,8 +7,8 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from pytest_llmeval.documents import read_stored
-from pytest_llmeval.files import digest, plain, read_bytes, to_json
-from pytest_llmeval.runs.log import Appender
+from pytest_llmeval.files import digest, plain, read_bytes, to_json, write_atomic
+from pytest_llmeval.project import state_folder
 from pytest_llmeval.runs.records import MetricScore, Record, Result, awaits_review, oriented, passes
 from pytest_llmeval.runs.report import short_name
 
@@ -91,12 +91,14 @@ def read_labels(root: Path) -> Labels:
 
 
 def add_label(root: Path, label: Label) -> None:
-    path = root / LABELS
-    # One write, so that two reviewers' lines do not mix. An editor may have left the last unended.
-    unended = path.exists() and read_bytes(path)[-1:] not in (b"", b"\n")
-    file = Appender(path)
-    file.append(b"\n" * unended + to_json(label))
-    file.close()
+    from filelock import FileLock
+
+    path = (root / LABELS).resolve()
+    # Not appended in place: another reviewer, or a run, could read half of a long line.
+    with FileLock(state_folder(root) / "labels.lock"):
+        old = read_bytes(path) if path.exists() else b""
+        unended = old[-1:] not in (b"", b"\n")  # as an editor may leave it
+        write_atomic(path, [old, b"\n" * unended, to_json(label), b"\n"])
 
 
 def find_label(labels: Labels, result: Result, metric: str) -> Label | None:
