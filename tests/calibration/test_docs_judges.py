@@ -1,4 +1,4 @@
-"""The examples of docs/judges.md and docs/calibration.md run, with a scripted judge."""
+"""The examples of docs/guides/judges.md and docs/guides/calibration.md run, with a scripted judge."""
 
 import ast
 import json
@@ -10,7 +10,7 @@ from support.in_process import llmeval
 from support.project import numbered, shared_path
 from test_review import reviewed
 
-JUDGES, CALIBRATION = "docs/judges.md", "docs/calibration.md"
+JUDGES, CALIBRATION = "docs/guides/judges.md", "docs/guides/calibration.md"
 TEXT = "Refunds take two days."
 KNOWN = f"""
     from types import SimpleNamespace

@@ -314,7 +314,7 @@ def test_unchanged_requests_are_replayed_on_a_pull_request_but_not_at_night(hub,
 
 
 def test_a_broken_base_can_be_mended_in_a_job_of_one_step(hub, project):
-    job = textwrap.indent(blocks("docs/github.md", "yaml")[-1], "    ")
+    job = textwrap.indent(blocks("docs/guides/github.md", "yaml")[-1], "    ")
     workflow = "on: {pull_request: , pull_request_target: }\njobs:\n  gate:\n" + job
     project.write(".github/workflows/llmeval.yml", workflow)
     project.commit()

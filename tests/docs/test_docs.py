@@ -8,12 +8,12 @@ from support.project import REPOSITORY
 
 from pytest_llmeval.config.policy import parse_policy
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
 POLICY_KEYS = re.compile(r"^(models|gate|judging|ci|alerts|mask):", re.M)
 
 
 def test_the_examples_for_writing_evals_make_a_project_that_passes(project):
-    save_examples(project, "docs/evals.md")
+    save_examples(project, "docs/guides/evals.md")
     project.pytest().exits(0, "4 passed")
 
 

@@ -12,7 +12,7 @@ from pytest_llmeval.models.endpoint import MAX_REPLY_BYTES
 from pytest_llmeval.models.own_calls import ASKS
 from pytest_llmeval.models.retries import MAX_WAIT
 
-RUNNING, MODELS = "docs/running.md", "docs/models.md"
+RUNNING, MODELS = "docs/reference/running.md", "docs/reference/models.md"
 
 
 def text_of(page):

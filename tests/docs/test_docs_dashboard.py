@@ -40,7 +40,7 @@ def test_the_commands_work_in_the_order_of_the_pages(project, monkeypatch, capsy
 
     printed = "".join(
         llmeval(*words[1:])
-        for page in ("docs/history.md", "docs/dashboard.md")
+        for page in ("docs/guides/history.md", "docs/guides/dashboard.md")
         for words in commands(page)
     )
     assert "pass (partial)" in printed and "Restored 2 runs and 3 versions" in printed

@@ -23,15 +23,15 @@ def test_poems(case, score):
 
 
 def test_the_policy_the_gates_commands_and_the_evidence_work_together(project):
-    save_examples(project, "docs/policy.md")
+    save_examples(project, "docs/reference/policy.md")
     policy = (project.root / "quality_gate.yaml").read_text()
-    project.write("quality_gate.yaml", policy + blocks("docs/evidence.md", "yaml")[0])
+    project.write("quality_gate.yaml", policy + blocks("docs/guides/evidence.md", "yaml")[0])
     project.dataset(numbered(2, language="fr"))
-    project.evals(blocks("docs/evidence.md", "python")[0] + EVALS)
-    update, *rest = commands("docs/gate.md")
+    project.evals(blocks("docs/guides/evidence.md", "python")[0] + EVALS)
+    update, *rest = commands("docs/reference/gate.md")
     follow(project, update).exits(0)
     project.commit(branch="change")
-    searches = [words for words in commands("docs/evidence.md") if words[1] == "search"]
+    searches = [words for words in commands("docs/guides/evidence.md") if words[1] == "search"]
     for words in (*rest, *searches):
         follow(project, words).exits(0)
     # As the action writes the base into its report.
@@ -43,7 +43,7 @@ def test_the_policy_the_gates_commands_and_the_evidence_work_together(project):
 
 
 def test_the_review_pipelines_tutorial(project):
-    page, example = "docs/review-pipeline.md", REPOSITORY / "examples/review_pipeline"
+    page, example = "docs/guides/review-pipeline.md", REPOSITORY / "examples/review_pipeline"
     shutil.copytree(example, project.root, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
     project.env["OPENAI_API_KEY"], codes = None, []
     for step in blocks(page, "sh")[1].replace(" && ", "\n").splitlines()[:-1]:  # all but `serve`

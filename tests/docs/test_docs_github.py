@@ -19,7 +19,7 @@ def shell(project, script, **env):
 
 
 def test_another_ci_gates_a_branch_that_is_behind_main(project):
-    page = "docs/other-ci.md"
+    page = "docs/guides/other-ci.md"
     source = (
         '@pytest.mark.llmeval("cases")\ndef test_it(case, score):\n'
         '    score(os.getenv("ANSWER", case.input), Equals())\n'
@@ -47,7 +47,7 @@ def test_another_ci_gates_a_branch_that_is_behind_main(project):
 def test_the_test_alert_arrives(project):
     received = []
     webhook = Server(lambda method, path, body, headers: (received.append(body), Http(200))[1])
-    line = blocks("docs/alerts.md", "sh")[0].splitlines()[1]
+    line = blocks("docs/guides/alerts.md", "sh")[0].splitlines()[1]
     done = shell(project, line.replace("...", f"json://{webhook.address}/"))
     webhook.close()
     done.exits(0, "delivered")
@@ -55,7 +55,7 @@ def test_the_test_alert_arrives(project):
 
 
 def test_the_planner_writes_the_file_that_its_page_shows(project, endpoint):
-    page = "docs/planner.md"
+    page = "docs/guides/planner.md"
     (shown,) = blocks(page, "yaml")
     reasons = re.findall(r"# (.*)", shown)
     steps = [

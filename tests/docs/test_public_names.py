@@ -26,7 +26,7 @@ def test_every_released_or_public_name_imports():
 
 
 def test_every_import_in_the_docs_works():
-    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]
+    pages = [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]
     statements = {s for page in pages for s in IMPORT.findall(page.read_text(encoding="utf-8"))}
     assert statements
     for statement in statements:

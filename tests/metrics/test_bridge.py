@@ -103,7 +103,7 @@ def test_the_gate_works_beside_deepevals_own_plugin(project, bridged, concurrenc
 
 def test_the_examples_for_switching_run(project, endpoint, bridged):
     endpoint.app = judge
-    save_examples(project, "docs/switching.md")
+    save_examples(project, "docs/guides/switching.md")
     project.dataset([row("returns", "GOOD")], "support")
     bridged().exits(0, "2 passed")
     scored = [[score["metric"] for score in r["scores"]] for r in project.report()["results"]]

@@ -10,8 +10,8 @@ import pytest_llmeval
 
 def test_the_reference_page_is_current(project):
     page = project.llmeval("metrics", "--markdown").exits(0).out
-    remedy = "run: llmeval metrics --markdown > docs/metrics.md"
-    assert (REPOSITORY / "docs/metrics.md").read_text(encoding="utf-8") == page, remedy
+    remedy = "run: llmeval metrics --markdown > docs/reference/metrics.md"
+    assert (REPOSITORY / "docs/reference/metrics.md").read_text(encoding="utf-8") == page, remedy
 
 
 def test_other_packages_add_metrics_through_an_entry_point(project):
@@ -36,7 +36,7 @@ def test_other_packages_add_metrics_through_an_entry_point(project):
 
 
 def test_the_switching_page_names_only_metrics_that_exist():
-    page = (REPOSITORY / "docs/switching.md").read_text(encoding="utf-8")
+    page = (REPOSITORY / "docs/guides/switching.md").read_text(encoding="utf-8")
     ours = [line.split("|")[2] for line in page.split("\n") if line.startswith("| `")]
     named = {name for cell in ours for name in re.findall(r"[`(]([A-Z]\w+)\(", cell)}
     assert len(named) > 40 and named <= set(pytest_llmeval.__all__)

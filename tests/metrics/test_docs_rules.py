@@ -12,7 +12,7 @@ from test_rule_checks import check
 import pytest_llmeval as m
 from pytest_llmeval.cases.columns import USUAL
 
-DATASETS, CHECKS = "docs/datasets.md", "docs/rule-checks.md"
+DATASETS, CHECKS = "docs/reference/datasets.md", "docs/reference/rule-checks.md"
 
 
 def table(page, heading):

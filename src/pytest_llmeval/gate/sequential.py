@@ -1,4 +1,4 @@
-"""The rule that turns one metric's trials into a standing. docs/gate.md explains it."""
+"""The rule that turns one metric's trials into a standing. docs/reference/gate.md explains it."""
 
 import math
 from dataclasses import dataclass

@@ -12,8 +12,8 @@ from pytest_llmeval.metrics.registry import registry
 _HEAD = """\
 # Metrics
 
-`llmeval metrics --markdown > docs/metrics.md` writes this page from the registry. `llmeval metrics`
-lists what is installed, and `llmeval metrics NAME` shows one.
+`llmeval metrics` lists what is installed, and `llmeval metrics NAME` shows one metric.
+`llmeval metrics --markdown` writes this page.
 
 A value runs from 0 to 1, and by default higher is better. Import a metric's class from
 `pytest_llmeval`, or use its name in a YAML eval. "Reads" lists the columns that it takes from a
@@ -23,9 +23,9 @@ case unless a setting or `score()` gives them.
 | --- | --- | --- |
 | `name` | all | What reports and the policy call it |
 | `threshold` | all | The lowest value that passes: 0.5, unless shown below |
-| `higher_is_better` | judged, and your own | See [Evals](evals.md#where-lower-is-better) |
+| `higher_is_better` | judged, and your own | [Evals](../guides/evals.md#where-lower-is-better) |
 | `needs` | all | The metrics that must pass before it runs |
-| `model`, `jury`, `arbiter` | judged | Who judges: see [Judges](judges.md) |
+| `model`, `jury`, `arbiter` | judged | Who judges: see [Judges](../guides/judges.md) |
 
 A package adds its own by naming their module under the entry point group `llmeval.metrics`. Each
 subclass of `Metric` in it joins the registry.
