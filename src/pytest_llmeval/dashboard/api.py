@@ -1,18 +1,13 @@
 """The JSON API. The pages read the same data, and make their changes through it."""
 
 import codecs
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, Response
 
-from pytest_llmeval.calibration.review import Item, reviewer, save_label
 from pytest_llmeval.dashboard import site
 from pytest_llmeval.dashboard.site import PageNumber, TheFilter, TheHistory, TheSite, VariantNames
 from pytest_llmeval.files import to_json
-from pytest_llmeval.history import cases, reviews, search, versions
-from pytest_llmeval.history.versions import Refused
-from pytest_llmeval.runs.labels import find_label
+from pytest_llmeval.history import cases, search, versions
 from pytest_llmeval.views.comparison import comparison_csv
 from pytest_llmeval.views.html.graph import graph
 
@@ -72,14 +67,6 @@ def dependencies(history: TheHistory, run: str) -> Response:
     return answer(graph(history.summary(history.get(run))).nodes)
 
 
-@router.get("/runs/{run}/review")
-def review(
-    history: TheHistory, run: str, sample: bool = False, skip: Annotated[int, Query(ge=0)] = 0
-) -> Response:
-    queue = reviews.queue(history, history.get(run), site.labels(history.root), sample, skip)
-    return answer({"total": queue.total, "left": queue.left, "item": queue.item})
-
-
 @router.get("/compare")
 def compare(history: TheHistory, side: VariantNames = None, run: str = "") -> Response:
     return answer(site.comparison(history, side or [], run, None))
@@ -116,72 +103,6 @@ def spans(
 ) -> Response:
     only = history.get(run) if run else None
     return answer(search.find_spans(history, name, slower, failed, only, page))
-
-
-@router.get("/calibrations")
-def calibrations(history: TheHistory) -> Response:
-    stored, recorded = site.calibrations(history)
-    return answer({"stored": stored, "from_labels": recorded})
-
-
-class NewVersion(BaseModel):
-    name: str
-    run: str = "latest"
-    description: str = ""
-    commit: str | None = None
-    protected: bool = False
-
-
-class Protection(BaseModel):
-    protected: bool
-
-
-@router.get("/versions")
-def version_list(history: TheHistory) -> Response:
-    return answer(versions.list_versions(history))
-
-
-@router.post("/versions")
-def add_version(history: TheHistory, new: NewVersion) -> Response:
-    run = history.get(new.run)
-    versions.add_version(history, new.name, run, new.description, new.commit, new.protected)
-    return answer({"name": new.name, "run": run.run}, 201)
-
-
-@router.patch("/versions")
-def protect(history: TheHistory, name: str, change: Protection) -> Response:
-    versions.protect(history, name, change.protected)
-    return answer({"name": name, "protected": change.protected})
-
-
-@router.delete("/versions")
-def delete_version(history: TheHistory, name: str) -> Response:
-    versions.delete_version(history, name)
-    return answer({"deleted": name})
-
-
-class NewLabel(BaseModel):
-    run: str
-    eval: str
-    id: str
-    metric: str
-    trial: int = 0
-    rating: float  # 0 or 1, or a point of the metric's scale
-    note: str = Field("", max_length=2000)
-    sampled: bool = False
-
-
-@router.post("/labels")
-def add_label(history: TheHistory, state: TheSite, new: NewLabel) -> Response:
-    if history.project not in (state.importer.project, state.history.project):
-        raise Refused("the labels of another project belong in its own checkout. Serve from there.")
-    found = cases.get_case(history, history.get(new.run), new.eval, new.id)
-    item = reviews.item_of(found, new.trial, new.metric, new.sampled)
-    if earlier := find_label(site.labels(history.root), item.result, new.metric):
-        # A corrected label keeps its place in the random sample.
-        item = Item(item.result, item.score, earlier.sampled or new.sampled, earlier.seed)
-    value = item.value_of(new.rating)
-    return answer(save_label(history.root, item, value, reviewer(history.root), new.note), 201)
 
 
 @router.get("/import")

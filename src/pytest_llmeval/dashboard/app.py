@@ -12,7 +12,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from pytest_llmeval.dashboard import api
+from pytest_llmeval.dashboard import api, api_labels, api_versions
 from pytest_llmeval.dashboard.guard import Guard
 from pytest_llmeval.dashboard.pages import compare, history, judges, runs
 from pytest_llmeval.dashboard.pages.frame import render
@@ -44,7 +44,8 @@ def create_app(site: Site, token: str) -> FastAPI:
     )
     app.state.site = site
     app.add_middleware(Guard, token=token)
-    app.include_router(api.router)
+    for part in (api, api_labels, api_versions):
+        app.include_router(part.router)
     for pages in (runs, history, compare, judges):
         app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -96,30 +96,9 @@ on("input", "[data-filters]", (form, event) => {
 });
 on("submit", "[data-filters]", (_, event) => event.preventDefault());
 
-// Labels
+// Keys
 
-on("click", "[data-label] button", async (button) => {
-  const group = button.closest("[data-label]");
-  if (group.inert) return;
-  group.inert = true; // a key held down labels once
-  const label = JSON.parse(group.dataset.label);
-  const note = one("[name=note]")?.value ?? "";
-  if (!(await send("POST", "/api/labels", { ...label, rating: Number(button.value), note }))) {
-    group.inert = false;
-    return;
-  }
-  const rating = [...button.childNodes].find((node) => node.nodeType === Node.TEXT_NODE).data;
-  const said = [`Labelled ${label.id}: ${rating.toLowerCase()}.`, one("[data-case]")?.dataset.case];
-  sessionStorage.setItem("llmeval-toast", JSON.stringify(said));
-  location.reload();
-});
-ready(() => {
-  const said = sessionStorage.getItem("llmeval-toast");
-  sessionStorage.removeItem("llmeval-toast");
-  if (said) toast(...JSON.parse(said));
-});
 addEventListener("keydown", (event) => {
-  if (event.target.name === "note" && ["Enter", "Escape"].includes(event.key)) event.target.blur();
   if (!isShortcut(event) || event.repeat || one("dialog").open) return;
   const control = all("[aria-keyshortcuts]").find((c) => c.getAttribute("aria-keyshortcuts") === event.key);
   if (!control) return;
@@ -139,46 +118,7 @@ ready(async () => {
   one("span", notice).textContent = "Reload this page to see the runs that were imported.";
 });
 
-// Run all evals
-
-function showJob(job) {
-  const box = one("[data-job]");
-  const going = job.state === "running" || job.state === "cancelling";
-  const number = (value) => value.toLocaleString("en");
-  const titles = {
-    running: job.planned ? "Running the evals" : "Collecting the evals",
-    cancelling: "Cancelling",
-    cancelled: "Cancelled",
-    finished: job.output ? `pytest ended with status ${job.code} and no verdict` : "Finished",
-  };
-  box.hidden = false;
-  one("[data-job-title]").textContent = titles[job.state];
-  one("[data-job-counts]").textContent = [
-    job.planned && `${number(job.done)} of ${number(job.planned)}`,
-    job.missed && `${number(job.missed)} missed`,
-    job.errors && `${number(job.errors)} with errors`,
-    `${Math.round(job.seconds)} s`,
-  ]
-    .filter(Boolean)
-    .join(" · ");
-  one("progress").value = job.planned ? job.done / job.planned : 0;
-  one("[data-cancel]").hidden = job.state !== "running";
-  Object.assign(one("[data-job-link]"), { hidden: going || !job.run, href: `${base}/runs/${job.run}` });
-  Object.assign(one("pre", box), { hidden: job.state !== "finished" || !job.output, textContent: job.output });
-  one("[data-run-all]").disabled = going;
-  return going;
-}
-
-async function follow(job) {
-  while (job && showJob(job)) {
-    await pause();
-    job = await send("GET", "/api/job");
-  }
-  if (job?.state === "finished" && !job.output && location.pathname === `${base}/`) location.reload();
-}
-on("click", "[data-run-all]", async () => follow(await send("POST", "/api/job")));
-on("click", "[data-cancel]", () => send("DELETE", "/api/job"));
-ready(async () => {
+// On a phone the pages' links scroll sideways.
+ready(() => {
   one("aside nav").scrollLeft = (one("aside [aria-current]")?.offsetLeft ?? 0) - 120;
-  if (one("[data-run-all]").disabled) follow(await send("GET", "/api/job"));
 });
