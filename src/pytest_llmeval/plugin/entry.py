@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
@@ -135,12 +136,15 @@ def score() -> Callable[..., None]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
-    given = early_config.known_args_namespace
+    given, root = early_config.known_args_namespace, root_of(early_config)
+    # `llmeval baseline update` and CI run `python -m pytest`, which can import the application.
+    if (root / POLICY).is_file() and str(root) not in sys.path:
+        sys.path.append(str(root))
     if given.llmeval_replay and not given.llmeval_record:  # a conftest may build a client
         from pytest_llmeval.plugin.replay_keys import stand_ins
 
         early_config.add_cleanup((environment := pytest.MonkeyPatch()).undo)
-        for name, value in stand_ins(root_of(early_config)).items():
+        for name, value in stand_ins(root).items():
             environment.setenv(name, value)
     try:
         return (yield)
