@@ -138,16 +138,16 @@ class Project:
     def run(self, *command, **env):
         return finish(self.start(*command, **env))
 
-    def _python(self, *arguments, **env):
+    def python(self, *arguments, **env):
         if self.fresh:
             return self.run(sys.executable, *arguments, **env)
         return run_python(arguments, self.root, self._environment(env))
 
     def pytest(self, *arguments, **env):
-        return self._python("-m", "pytest", *arguments, **env)
+        return self.python("-m", "pytest", *arguments, **env)
 
     def llmeval(self, *arguments, **env):
-        return self._python(LLMEVAL, *arguments, **env)
+        return self.python(LLMEVAL, *arguments, **env)
 
     def update(self, *arguments, **env):
         """What `llmeval baseline update` runs."""
