@@ -23,7 +23,7 @@ class DeclaredEval(Section, frozen=True):
 
     dataset: str
     metrics: Annotated[list[str | dict[str, Any]], Meta(min_length=1)]
-    prompt: str | None = None
+    prompt: str | Annotated[list[str], Meta(min_length=1)] | None = None  # a list gives variants
     call: str | None = None  # module:function, which is given the input
     description: str | None = None
     group: str | None = None

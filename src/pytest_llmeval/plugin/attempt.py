@@ -70,9 +70,8 @@ class Attempt:
         return self.job.test.id, self.job.case.id, self.number
 
     def begin(self) -> Trial:
-        self.trial = Trial(
-            self.job.test.id, self.job.case.for_trial(self.number), self.job.test.model
-        )
+        test = self.job.test
+        self.trial = Trial(test.id, self.job.case.for_trial(self.number), test.model, test.variant)
         return self.trial
 
     def run(self, body: Callable[[], Any], timeout: float, *, threads: bool) -> Result | None:

@@ -1,5 +1,7 @@
 """Turns a marked test into one pytest item per case."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -21,9 +23,12 @@ from pytest_llmeval.project import nearest_policy, relative
 from pytest_llmeval.runs.report import Eval
 
 MODEL = "llmeval_model"  # the parameter that `models=` adds
+VARIANT = "llmeval_variant"  # the name, beside the `variant` that the test is given
+_SCOPES: "tuple[Any, ...]" = ("function", "class", "module", "package", "session")
 _SETTINGS = (
     "dataset",
     "models",
+    "variants",
     "sample",
     "concurrency",
     "isolation",
@@ -44,6 +49,7 @@ class EvalTest:
     concurrency: int | None = None
     isolation: IsolationMode | None = None
     needs: tuple[Metric, ...] = ()  # checks that must pass before any of its metrics runs
+    variant: str | None = None
 
 
 class Job(NamedTuple):
@@ -83,6 +89,12 @@ class Collector:
             return
         self._functions[node.parent, node.name] = name, dataset, settings
         self.files |= {node.path, dataset.path or node.path}
+        if variants := settings["variants"]:
+            metafunc.fixturenames.append(VARIANT)
+            scope = _variant_scope(metafunc)
+            metafunc.parametrize(
+                [VARIANT, "variant"], list(variants.items()), ids=list(variants), scope=scope
+            )
         if models := settings.get("models"):
             metafunc.fixturenames.append(MODEL)
             metafunc.parametrize(MODEL, list(models))
@@ -103,9 +115,11 @@ class Collector:
                 info = Eval(dataset.name, [case.id for case in dataset.cases], path=path)
                 info.group, info.description = settings.get("group"), settings["description"]
                 info.unsampled = settings.get("unsampled", [])
-                info.model = spec.params.get(MODEL)
+                info.model, info.variant = spec.params.get(MODEL), spec.params.get(VARIANT)
                 how = settings.get("concurrency"), settings.get("isolation")
-                self.tests[name] = EvalTest(name, info, info.model, *how, settings["needs"])
+                self.tests[name] = EvalTest(
+                    name, info, info.model, *how, settings["needs"], info.variant
+                )
             self.jobs[item] = Job(self.tests[name], spec.params["case"])
 
     def dataset_changes(
@@ -183,6 +197,9 @@ def _settings(marker: pytest.Mark, metafunc: pytest.Metafunc) -> dict[str, Any]:
         isinstance(models, list | tuple) and models and all(isinstance(m, str) for m in models)
     ):
         raise InputError(f"models={models!r} must be a list of model names.")
+    settings["variants"] = _variants(settings.get("variants"), models)
+    if settings["variants"] and "variant" not in metafunc.fixturenames:
+        raise InputError("a test with variants= needs a `variant` argument. Add it.")
     needs = settings.get("needs") or ()
     try:
         settings["needs"] = tuple(
@@ -191,6 +208,30 @@ def _settings(marker: pytest.Mark, metafunc: pytest.Metafunc) -> dict[str, Any]:
     except TypeError:
         raise InputError(f"needs={needs!r} must be a metric, or a list of metrics.") from None
     return settings
+
+
+def _variants(given: Any, models: Sequence[str] | None) -> dict[str, Any]:
+    """What the test is given, by name."""
+    if given is None:
+        return {}
+    names = list(given) if isinstance(given, list | tuple | Mapping) else []
+    if not names or not all(isinstance(n, str) and n.strip() and n.isprintable() for n in names):
+        raise InputError(
+            f"variants={given!r:.80} must be a list of names, or a mapping of names to values, "
+            'as in {"short": SHORT_PROMPT, "long": LONG_PROMPT}.'
+        )
+    # Two that had one id would be one test, with one baseline.
+    ids = Counter([f"{name}-{model}" for name in names for model in models] if models else names)
+    for name in (name for name, uses in ids.items() if uses > 1):
+        raise InputError(f"two variants would both be named {name!r}. Rename or remove one.")
+    return dict(given) if isinstance(given, Mapping) else {name: name for name in names}
+
+
+def _variant_scope(metafunc: pytest.Metafunc) -> Any:
+    """That of the widest fixture that takes it, which is then set up anew for each variant."""
+    fixtures = _compat.fixture_info(metafunc.definition).name2fixturedefs.values()
+    scopes = (f.scope for found in fixtures for f in found if "variant" in f.argnames)
+    return max(scopes, key=_SCOPES.index, default="function")
 
 
 def first_line(function: Any) -> str | None:

@@ -84,8 +84,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "llmeval(dataset, *, models, sample, concurrency, isolation, columns, group, description, "
-        "needs): run this test once for each case of a dataset, and gate its scores.",
+        "llmeval(dataset, *, models, variants, sample, concurrency, isolation, columns, group, "
+        "description, needs): run this test once for each case of a dataset, and gate its scores.",
     )
     if config.option.llmeval_dry_run:
         config.option.dist = "no"  # xdist has nothing to distribute

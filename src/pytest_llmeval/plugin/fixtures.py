@@ -35,7 +35,8 @@ def needs_of(item: Any) -> Needs:
         return Needs("it uses the fixture 'request'")
     if params.get("anyio_backend", "asyncio") != "asyncio":
         return Needs("it runs on another event loop than asyncio's")
-    shared, direct, ours = [], [], []
+    shared: list[Hashable] = []
+    direct, ours = [], []
     for name in item.fixturenames:
         if not (definitions := info.name2fixturedefs.get(name)):
             continue
@@ -43,6 +44,8 @@ def needs_of(item: Any) -> Needs:
         function = inspect.unwrap(fixture.func)
         if _compat.is_parameter(function):
             direct.append(name)
+            if fixture.scope != "function":  # a shared fixture may be made from it
+                shared.append((name, id(params[name])))
         elif name in OURS and function.__module__ == "pytest_llmeval.plugin.entry":
             ours.append(name)
         elif inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):

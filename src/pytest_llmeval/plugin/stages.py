@@ -59,13 +59,17 @@ class StageRunner:
 
     def __call__(self, stage: Stage, reader: Trial, args: Any, kwargs: Any) -> "Future[StageValue]":
         bound = inspect.signature(stage.function).bind(*args, **kwargs)
-        given = plain(dict(bound.arguments) | ({"model": reader.model} if reader.model else {}))
+        # A variant may reach the stage by a patch, and not by an argument.
+        choices = {"model": reader.model, "test's variant": reader.variant}
+        given = plain(dict(bound.arguments) | {k: name for k, name in choices.items() if name})
         key = stage, digest(given), reader.case.trial
         with self._lock:
             if key not in self._values:
                 info = _info(stage)
                 info.cases, info.reader = [self._label(given)], reader.test
-                test = EvalTest(_name(stage, self._root), info, reader.model)
+                test = EvalTest(
+                    _name(stage, self._root), info, reader.model, variant=reader.variant
+                )
                 job = Job(test, Case(id=info.cases[0], input=given))
                 work = partial(stage.function, *bound.args, **bound.kwargs)
                 # A thread of its own, so that no one reader's timeout ends it for all.

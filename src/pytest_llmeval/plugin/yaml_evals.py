@@ -35,8 +35,9 @@ class DeclaredFile(_compat.MadeModule):
         sys.path += [str(p) for p in (self.path.parent, run.root) if str(p) not in sys.path]
         try:
             declared, metrics = read_declared(read_bytes(self.path), self.path)
-            if declared.prompt:
-                Prompts(run.root / PROMPTS).get(declared.prompt)
+            variants = declared.prompt if isinstance(declared.prompt, list) else None
+            for prompt in variants or filter(None, [declared.prompt]):
+                Prompts(run.root / PROMPTS).get(str(prompt))
             test = _test(declared, metrics)
         except (InputError, ValueError) as error:
             placed = error if isinstance(error, InputError) else InputError(str(error), self.path)
@@ -54,7 +55,7 @@ class DeclaredFile(_compat.MadeModule):
         own = declared.call or re.search(r'"[\w.]+:\w+"', to_json(declared.metrics).decode())
         test.runs_no_user_code = not own  # type: ignore[attr-defined]
         test.__code__ = test.__code__.replace(co_filename=str(self.path), co_firstlineno=1)
-        setattr(module, name, pytest.mark.llmeval(**settings)(test))
+        setattr(module, name, pytest.mark.llmeval(**settings, variants=variants)(test))
         return module
 
 
@@ -65,13 +66,17 @@ def _test(declared: DeclaredEval, metrics: list[Metric]) -> Callable[..., None]:
         __tracebackhide__ = True
         score(_output(declared, function, case, llm), *metrics)
 
-    return test
+    def test_of_prompts(case: Case, llm: LLM, score: Callable[..., None], variant: str) -> None:
+        __tracebackhide__ = True
+        score(llm.prompt(variant, **case.variables()), *metrics)
+
+    return test_of_prompts if isinstance(declared.prompt, list) else test
 
 
 def _output(declared: DeclaredEval, function: Any, case: Case, llm: LLM) -> Any:
     __tracebackhide__ = True
     if function:
         return user_loop.call(lambda: function(case.input))
-    if declared.prompt:
+    if isinstance(declared.prompt, str) and declared.prompt:
         return llm.prompt(declared.prompt, **case.variables())
     return case["output"] if "output" in case and not declared.models else llm.chat(case.input)

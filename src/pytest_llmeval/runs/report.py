@@ -29,11 +29,17 @@ class Eval(Record):
     description: str | None = None  # its criterion, in a line
     needs: dict[str, list[str]] = {}  # the metrics on which each metric depends
     model: str | None = None  # its entry in `models=`
+    variant: str | None = None  # its name in `variants=`
     shared: bool = False  # a @per_trial function: it has usage and a trace, but no scores
     reader: str | None = None  # for one that is shared, a test that calls it
     serial: str | None = None  # why its cases could not overlap
     prompts: dict[str, str] = {}  # the fingerprint of each prompt used
     models: dict[str, str] = {}  # the model that served each one asked for
+
+    @property
+    def column(self) -> str | None:
+        """Its name beside the other variants and models of its test."""
+        return "@".join(filter(None, [self.variant, self.model])) or None
 
     @property
     def expected(self) -> list[str]:

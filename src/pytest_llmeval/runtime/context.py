@@ -24,8 +24,10 @@ class FailedCall(NamedTuple):
 class Trial:
     """What one trial of one case gathers while it runs, from any number of threads."""
 
-    def __init__(self, test: str, case: Case, model: str | None = None) -> None:
-        self.test, self.case, self.model = test, case, model
+    def __init__(
+        self, test: str, case: Case, model: str | None = None, variant: str | None = None
+    ) -> None:
+        self.test, self.case, self.model, self.variant = test, case, model, variant
         self.to_score: list[tuple[Any, tuple[Any, ...], dict[str, Any]]] = []
         self.spans: list[Span] = []
         self.span_ids = itertools.count(1)

@@ -1,4 +1,4 @@
-"""Small tables beside the verdict: models side by side, and confusion matrices."""
+"""Small tables beside the verdict: variants and models side by side, and confusion matrices."""
 
 from collections.abc import Iterator
 
@@ -11,13 +11,13 @@ _MAX_LABELS = 12
 
 
 def breakdowns(report: Report) -> list[Table]:
-    return [*_models(report), *_confusions(report)]
+    return [*_variants(report), *_confusions(report)]
 
 
-def _models(report: Report) -> Iterator[Table]:
+def _variants(report: Report) -> Iterator[Table]:
     functions: dict[str, list[str]] = {}
     for test, info in report.tests.items():
-        if info.model:
+        if info.column:
             functions.setdefault(test.partition("[")[0], []).append(test)
     verdict = report.gate
     scores = {(c.test, c.metric): c.now for c in verdict.comparisons if not c.slice}
@@ -33,7 +33,9 @@ def _models(report: Report) -> Iterator[Table]:
             for test in tests
         ]
         if len(tests) > 1 and metrics:
-            yield f"{short_name(function)} by model", [["model", *metrics, *USAGE.values()], *rows]
+            info = report.tests[tests[0]]
+            kind = " and ".join(name for name in ("variant", "model") if getattr(info, name))
+            yield f"{short_name(function)} by {kind}", [[kind, *metrics, *USAGE.values()], *rows]
 
 
 def _confusions(report: Report) -> Iterator[Table]:
