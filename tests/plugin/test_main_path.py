@@ -76,7 +76,8 @@ def test_a_selection_is_compared_but_is_no_whole_run(blocked):
 def test_with_no_baseline_a_miss_fails_its_test(project):
     project.dataset([{"id": "capital", "input": "Norway?", "expected": "Oslo"}])
     project.eval_of('score("Bergen", Equals())')
-    project.pytest().exits(1, "equals missed: expected 'Oslo', got 'Bergen'", "1 failed")
+    done = project.pytest().exits(1, "equals missed: expected 'Oslo', got 'Bergen'", "1 failed")
+    assert "traceback" not in done.out
     assert project.scores() == {"capital": 0.0}
     project.llmeval("gate").exits(1, "neither baseline nor floor")
 

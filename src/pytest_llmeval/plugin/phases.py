@@ -128,6 +128,8 @@ class Phases:
             self._run_alone(attempt, attempt.trial, runtest)
         self._add_printed(attempt)
         if failure := self._failure(attempt):
+            # With every frame hidden, pytest would add a line on --full-trace to a plain message.
+            __tracebackhide__ = getattr(failure, "pytrace", True)
             raise failure
 
     def _run_alone(self, attempt: Attempt, trial: Trial, runtest: Callable[[], None]) -> None:
