@@ -1,12 +1,12 @@
 """The examples of docs/guides/judges.md and docs/guides/calibration.md run, with a scripted judge."""
 
 import ast
-import json
 import shutil
 
 from support.docs import blocks, commands, follow, save_examples
 from support.endpoint import last_message, verdict
 from support.in_process import llmeval
+from support.judging import approving
 from support.project import numbered, shared_path
 from test_review import reviewed
 
@@ -19,21 +19,8 @@ KNOWN = f"""
 """
 
 
-def approving(schema):
-    """The best answer that a reply's schema allows."""
-    if labels := schema.get("enum"):
-        return max(labels) if schema["type"] == "integer" or "done" in labels else labels[0]
-    if schema["type"] == "object":
-        return {key: approving(part) for key, part in schema["properties"].items()}
-    if schema["type"] == "array":
-        return [approving(schema["items"])] * schema.get("minItems", "maxItems" not in schema)
-    return TEXT if schema["type"] == "string" else 0.9
-
-
 def test_every_example_of_a_judge_scores_a_pass(project, endpoint):
-    endpoint.judge = lambda request: json.dumps(
-        approving(request["response_format"]["json_schema"]["schema"])
-    )
+    endpoint.judge = approving(TEXT)
     save_examples(project, JUDGES)
     project.write("knowledge/refunds.md", TEXT)
     row = {"input": "When?", "expected": TEXT, "context": TEXT, "tests": "assert add(1, 2) == 3"}

@@ -38,7 +38,7 @@ def follow(project, words, **env):
     return getattr(project, words[0])(*words[1:], **env)
 
 
-def follow_page(project, page, environment=None):
+def follow_page(project, page, environment=None, replace=()):
     """Do what a page says, block by block, and return the outcome of each command.
 
     - A block is a file if its first line is a comment with a path, or if the text before it ends
@@ -48,10 +48,13 @@ def follow_page(project, page, environment=None):
     - A `text` block must be in what the last command printed. "[…]" stands for anything.
 
     `environment` names one with real SDKs, such as "sdks". Every provider points at loopback.
+    `replace` holds pairs of texts, for a page that names another address.
     """
     point_at_loopback(project)
     python = python_with(project, environment) if environment else project.python
     source, outcomes = (REPOSITORY / page).read_text(encoding="utf-8"), []
+    for old, new in replace:
+        source = source.replace(old, new)
     for block in BLOCK.finditer(source):
         language, text = block.groups()
         introduced = _INTRODUCED.search(source[: block.start()])
