@@ -233,6 +233,6 @@ def _field(key: Any, item: Any, hide: Callable[[str], str], place: str) -> Any:
         return MASK  # however short it is
     if place == "record" and key not in ("scores", "usage", "judge_usage"):
         place = "trace" if key == "trace" else "other"
-    if key in _CONTENT:
+    if key in _CONTENT or (place, key) == ("trace", "shared"):
         place = {"other": "content", "trace": "traced"}.get(place, place)
     return _walk(item, hide, place)

@@ -16,6 +16,7 @@ STATE = ".llmeval"
 REPORT = f"{STATE}/report.json"
 ATTACHMENTS = f"{STATE}/attachments"
 RUNS = f"{STATE}/runs"
+HISTORY = f"{STATE}/history.db"
 
 
 def find_root(start: Path) -> Path:

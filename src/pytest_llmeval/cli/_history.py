@@ -46,5 +46,9 @@ def opened(url: str | None, project: str | None, sync: bool = True) -> Iterator[
         for problem in local.problems.values():
             typer.secho(problem, fg="yellow", err=True)
         yield history
+        if not sync:  # it has imported or restored runs itself
+            from pytest_llmeval.history.holdings import note_holdings
+
+            note_holdings(history)
     finally:
         history.database.close()

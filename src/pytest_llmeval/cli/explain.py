@@ -60,7 +60,9 @@ def explain(
         most = count(max(map(len, tests.values())), "trial")
         raise InputError(f"{case} has no such trial or score. It ran {most}, counted from 0.")
     if json:
-        cases = [{"baseline": each.baseline, "result": each.shown} for each in found]
+        cases = [
+            {"baseline": each.baseline, "result": each.shown.with_whole_trace()} for each in found
+        ]
         print_json({"verdict": run.gate.verdict, "reasons": run.gate.reasons, "cases": cases})
     else:
         print_lines(explain_lines(run, found, width(), full))

@@ -69,6 +69,7 @@ class Policy(CallSettings, frozen=True):
 
     concurrency: Annotated[int, Meta(ge=1, le=4096)] | None = None
     isolation: IsolationMode = "process"
+    max_logs_mb: Amount | None = 500  # of run logs and their attachments; null keeps them all
     gate: Gate = Gate()
     ci: CiSettings = CiSettings()
     alerts: AlertSettings = AlertSettings()

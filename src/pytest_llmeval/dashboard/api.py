@@ -59,7 +59,9 @@ def case_list(history: TheHistory, run: str, asked: TheFilter, page: PageNumber 
 
 @router.get("/runs/{run}/case")
 def case(history: TheHistory, run: str, eval: str, id: str) -> Response:
-    return answer(cases.get_case(history, history.get(run), eval, id))
+    found = cases.get_case(history, history.get(run), eval, id)
+    found.results = [result.with_whole_trace() for result in found.results]
+    return answer(found)
 
 
 @router.get("/runs/{run}/dependencies")

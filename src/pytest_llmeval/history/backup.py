@@ -1,6 +1,7 @@
 """The whole history as one file, which either kind of database can restore.
 
 It is JSONL in gzip: a line that lists the projects, then each run's report, archived traces too.
+In format 2 a line follows that lists the runs' attachments, and then a line with each.
 """
 
 import gzip
@@ -8,6 +9,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 import sqlalchemy as sa
 from msgspec.structs import asdict
 
@@ -20,11 +22,14 @@ from pytest_llmeval.history.location import DEFAULT_PROJECT
 from pytest_llmeval.history.packing import Identity, Packed, identify, one_line
 from pytest_llmeval.history.schema import deleted, projects, runs, versions
 from pytest_llmeval.history.store import History
+from pytest_llmeval.outputs.store import Store
+from pytest_llmeval.project import ATTACHMENTS, state_folder
+from pytest_llmeval.runs.attachment_uses import references_in
 from pytest_llmeval.runs.records import Record
 from pytest_llmeval.runs.report import FORMAT as REPORTS
 from pytest_llmeval.runs.report import Report, upgraded
 
-FORMAT = 1
+FORMAT = 2
 _REMEDY = "Give a whole file from `llmeval history backup`."
 
 
@@ -48,6 +53,11 @@ class Contents(Record):
     projects: list[SavedProject]
 
 
+class SavedAttachments(Record):
+    format: int
+    references: list[str]
+
+
 def back_up(history: History, path: Path) -> Contents:
     """Every project, as of one moment."""
     history.database.refuse_own_file(path)
@@ -58,15 +68,43 @@ def back_up(history: History, path: Path) -> Contents:
             _saved(connection, project.id, project.name, list(own))
             for project, own in zip(listed, ids, strict=True)
         ]
-        contents = Contents(FORMAT, saved)
+        store = Store(history.root)
+        contents = Contents(FORMAT if store.files() else 1, saved)
 
         def members() -> Iterator[bytes]:
             yield gzip.compress(one_line(to_json(contents)))
+            references: set[str] = set()
             for id in (id for own in ids for id in own.values()):
-                yield gzip.compress(one_line(to_json(whole_report(history, connection, id))), 3)
+                report = whole_report(history, connection, id)
+                references |= references_in(report) if contents.format > 1 else set()
+                yield gzip.compress(one_line(to_json(report)), 3)
+            if contents.format > 1:
+                yield from (gzip.compress(line, 1) for line in _attachment_lines(store, references))
 
         write_atomic(path, members())
     return contents
+
+
+def _attachment_lines(store: Store, references: set[str]) -> Iterator[bytes]:
+    files = {store.path(name): name for name in sorted(references) if store.has(name)}
+    yield one_line(to_json(SavedAttachments(FORMAT, list(files.values()))))
+    yield from (one_line(to_json(path.read_bytes())) for path in files if path)
+
+
+def _restore_attachments(store: Store, lines: Iterator[tuple[int, bytes]], path: Path) -> None:
+    number, line = _next(lines)
+    for reference in read_stored(line, SavedAttachments, FORMAT, path, _REMEDY, number).references:
+        number, line = _next(lines)
+        try:
+            store.put(reference, msgspec.json.decode(line, type=bytes))
+        except msgspec.DecodeError:
+            raise InputError(f"holds no attachment here. {_REMEDY}", path, number) from None
+
+
+def _next(lines: Iterator[tuple[int, bytes]]) -> tuple[int, bytes]:
+    if found := next(lines, None):
+        return found
+    raise EOFError
 
 
 def _runs(connection: sa.Connection, project: int) -> dict[str, int]:
@@ -94,17 +132,20 @@ def restore(history: History, path: Path) -> tuple[Contents, list[str]]:
             contents = read_stored(file.readline(), Contents, FORMAT, path, _REMEDY)
             lines = enumerate(file, 2)
             notes: list[str] = []
+            if contents.format > 1:  # each run then notes which attachments it has
+                state_folder(history.root)
+                (history.root / ATTACHMENTS).mkdir(exist_ok=True)
             for project in contents.projects:
                 project.name = history.project if project.name == DEFAULT_PROJECT else project.name
                 into, names = History(history.database, history.root, project.name), {}
                 for name in project.runs:
-                    number, line = next(lines, (0, b""))
-                    if not line:
-                        raise EOFError
+                    number, line = _next(lines)
                     report = upgraded(read_stored(line, Report, REPORTS, path, _REMEDY, number))
                     identity = Identity(name, identify(report).digest)
                     names[name], _ = write_run(into, connection, Packed(report), identity)
                 notes += _restore_names(into, connection, project, names)
+            if contents.format > 1:
+                _restore_attachments(Store(history.root), lines, path)
             file.read()  # a member's checksum is tested at its end
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(f"is no backup, or is cut short. {_REMEDY}", path) from None

@@ -41,6 +41,7 @@ def storable_json(value: object) -> str:
 class Database:
     def __init__(self, root: Path, url: str | None) -> None:
         self.url = _parse(url) if url else sa.URL.create("sqlite", database=_own_file(root))
+        self.given_url = url
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.file = Path(self.url.database or "").resolve() if self.is_sqlite else None
         self.name = str(self.url.set(query={}))  # with its password hidden

@@ -12,6 +12,7 @@ from pytest_llmeval.history.packing import Identity, Packed, Part, identify
 from pytest_llmeval.history.schema import deleted, headers, runs
 from pytest_llmeval.history.store import History
 from pytest_llmeval.history.versions import name_baselines
+from pytest_llmeval.runs.attachment_uses import note_uses
 from pytest_llmeval.runs.report import Report
 
 Action = Literal["added", "updated", "unchanged"]
@@ -88,6 +89,7 @@ def write_run(
         for table in schema.PARTS:
             connection.execute(table.delete().where(table.c.run_id == id))
     if action != "unchanged":
+        note_uses(history.attachments_note(name), packed.report)
         _insert(history, connection, packed.parts(id, name))
         if len(packed.report.results) > _BATCH and not history.database.is_sqlite:
             # Until autovacuum comes by, the planner would take this run for a small one.

@@ -11,10 +11,12 @@ import sqlalchemy as sa
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.history import location
 from pytest_llmeval.history.database import Database, Unavailable
+from pytest_llmeval.history.holdings import note_holdings
 from pytest_llmeval.history.importing import add_report
 from pytest_llmeval.history.schema import deleted, runs
 from pytest_llmeval.history.store import History
 from pytest_llmeval.project import RUNS
+from pytest_llmeval.runs.holdings import mark_file
 from pytest_llmeval.runs.log import RunLog, load_run
 from pytest_llmeval.runs.sources import git
 
@@ -39,8 +41,10 @@ class LocalRuns:
             names = {path.name for path in folder.glob("*")} - self._settled - {skip}
             self.problems = {name: self.problems[name] for name in names & self.problems.keys()}
             if url := self._shared:
-                names = {name for name in names if location.mark_file(folder / name, url).exists()}
-            if all(self._sizes.get(name) == _extent(folder / name)[0] for name in names):
+                names = {name for name in names if mark_file(folder / name, url).exists()}
+            if all(
+                self._sizes.get(name) == RunLog(history.root, name).extent()[0] for name in names
+            ):
                 return  # without asking the database, which may be far away
             with history.database.reading() as connection:
                 gone = sa.select(deleted.c.run).where(deleted.c.project_id == history.project_id)
@@ -59,10 +63,11 @@ class LocalRuns:
                     raise
                 except (InputError, OSError) as error:  # one bad log must not hide the others
                     self.problems[name] = f"The run {name} was not imported: {error}"
+            note_holdings(history)
 
     def _take(self, name: str) -> None:
         log = RunLog(self.history.root, name)
-        size, written = _extent(log.folder)
+        size, written = log.extent()
         if size == self._sizes.get(name):
             return
         going = size > _SMALL_LOG and time.time() - written < _QUIET
@@ -75,12 +80,6 @@ class LocalRuns:
         elif report and report.results:
             add_report(self.history, report, size)
         self._sizes[name] = size
-
-
-def _extent(folder: Path) -> tuple[int, float]:
-    """The size of a log's headers and results, and the time of their last change."""
-    files = [path.stat() for kind in ("run-*", "results-*") for path in folder.glob(kind)]
-    return sum(file.st_size for file in files), max((file.st_mtime for file in files), default=0)
 
 
 def _own_project(root: Path, url: str | None) -> str:

@@ -1,17 +1,17 @@
 """Which database and which project a checkout uses."""
 
 import os
-import zlib
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.project import STATE
+from pytest_llmeval.project import HISTORY
+from pytest_llmeval.runs.holdings import mark_file
 
 URL_VARIABLE = "LLMEVAL_HISTORY"
 PROJECT_VARIABLE = "LLMEVAL_PROJECT"
-FILE = f"{STATE}/history.db"
+FILE = HISTORY
 DEFAULT_PROJECT = "default"
 MODULES = ("sqlalchemy", "alembic", "fsspec")
 
@@ -21,11 +21,6 @@ def mark(folder: Path) -> None:
     if url := os.environ.get(URL_VARIABLE):
         with suppress(OSError):  # the run's log, which is written next, reports it
             mark_file(folder, url).touch()
-
-
-def mark_file(folder: Path, url: str) -> Path:
-    # The number is too short to give a password away.
-    return folder / f".for-{zlib.crc32(os.fsencode(url)) >> 8:06x}"
 
 
 def installed(modules: tuple[str, ...] = MODULES) -> bool:

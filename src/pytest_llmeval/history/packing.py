@@ -25,12 +25,11 @@ from pytest_llmeval.history.baselines import baseline_mark
 from pytest_llmeval.history.database import storable, storable_json
 from pytest_llmeval.runs.labels import label_key
 from pytest_llmeval.runs.records import NO_TRACE, Record, Result
-from pytest_llmeval.runs.report import Report
+from pytest_llmeval.runs.report import Report, format_for
 from pytest_llmeval.runs.search import Hit, hits_in
 from pytest_llmeval.summary.run import CaseRow, summarise
 from pytest_llmeval.summary.score_columns import number_for
 
-FORMAT = 1  # of a line in an archive
 SAMPLE_SIZE = 50  # outputs drawn for review, for each judged metric
 _GZIP = 16 + zlib.MAX_WBITS
 Part = tuple[sa.Table, tuple[object, ...]]  # a row, in the order of its table's columns
@@ -39,7 +38,7 @@ Part = tuple[sa.Table, tuple[object, ...]]  # a row, in the order of its table's
 class Traces(Record):
     """One case's traces, a list of spans for each trial. An archive has a line of this each."""
 
-    format: int
+    format: int  # as a report of these results would have
     test: str
     case: str
     traces: list[msgspec.Raw]
@@ -55,7 +54,11 @@ class _Step(Record):
     error: str | None = None
 
 
-_STEPS = msgspec.json.Decoder(list[_Step])
+class _Compact(Record):
+    spans: list[_Step]
+
+
+_STEPS = msgspec.json.Decoder(list[_Step] | _Compact)
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,8 @@ def _indexes(run_id: int, at: int, row: CaseRow, results: list[Result]) -> Itera
             texts.append((row_of_hit := hit_columns(hit))[-1])
             yield schema.scores, (run_id, at, next(scores), result.trial, *row_of_hit)
         with suppress(msgspec.ValidationError):  # another program's trace is kept, but not indexed
-            for step in _STEPS.decode(result.trace):
+            steps = _STEPS.decode(result.trace)
+            for step in steps if isinstance(steps, list) else steps.spans:
                 what = step.id, _name(step.name), _name(step.kind), step.seconds
                 error = step.error and _brief(step.error)
                 yield schema.spans, (run_id, at, next(spans), result.trial, *what, error)
@@ -174,7 +178,7 @@ def _evidence(results: list[Result], places: dict[int, int]) -> tuple[bytes, byt
     traces = [result.trace for result in results]
     if all(trace == NO_TRACE for trace in traces):
         return packed, None
-    line = one_line(to_json(Traces(FORMAT, results[0].test, results[0].case, traces)))
+    line = one_line(to_json(Traces(format_for(results), results[0].test, results[0].case, traces)))
     return packed, zlib.compress(line, 1, _GZIP)
 
 

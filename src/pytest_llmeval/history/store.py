@@ -14,6 +14,7 @@ from pytest_llmeval.history import schema
 from pytest_llmeval.history.baselines import baseline_runs
 from pytest_llmeval.history.database import Database, storable
 from pytest_llmeval.history.schema import NEWEST_FIRST, projects, runs, versions
+from pytest_llmeval.runs.attachment_uses import history_note
 from pytest_llmeval.summary.run import RunSummary
 from pytest_llmeval.summary.score_columns import ScoreColumns
 
@@ -74,6 +75,9 @@ class History:
         made = connection.execute(projects.insert().values(name=self.project))
         assert made.inserted_primary_key
         return int(made.inserted_primary_key[0])
+
+    def attachments_note(self, run: str) -> Path:
+        return history_note(self.root, self.database.given_url or "", self.project, run)
 
     def baseline_runs(self, connection: sa.Connection) -> list[int]:
         return baseline_runs(connection, self.root, self.project_id)

@@ -9,9 +9,11 @@ from pytest_llmeval.compare.names import RECENT
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.history import archive, schema
 from pytest_llmeval.history.database import storable
+from pytest_llmeval.history.holdings import note_holdings
 from pytest_llmeval.history.schema import runs, versions
 from pytest_llmeval.history.store import History, NotFound, Run
 from pytest_llmeval.project import REPORT, RUNS, run_id_in
+from pytest_llmeval.runs.pruning import delete_unused_attachments
 
 MAX_NAME, MAX_DESCRIPTION = 100, 2000
 
@@ -90,6 +92,7 @@ def add_version(
                 protected=protected,
             )
         )
+    note_holdings(history)
 
 
 def protect(history: History, name: str, protected: bool = True) -> None:
@@ -106,10 +109,11 @@ def delete_version(history: History, name: str) -> None:
         run_id = _get(history, connection, name)
         _check_unprotected(history, connection, run_id, name, _named(history, name))
         connection.execute(versions.delete().where(_named(history, name)))
+    note_holdings(history)
 
 
 def delete_run(history: History, run: Run) -> None:
-    """With its versions, its archived traces and its log."""
+    """With its versions, its archived traces, its log and the attachments that only it had."""
     with history.database.writing() as connection:
         _check_unprotected(history, connection, run.id, run.run, versions.c.run_id == run.id)
         for table in (*schema.PARTS, versions):
@@ -125,6 +129,8 @@ def delete_run(history: History, run: Run) -> None:
             shutil.rmtree(folder, ignore_errors=True)
     if run_id_in(history.root / REPORT) == run.run:
         (history.root / REPORT).unlink()
+    history.attachments_note(run.run).unlink(missing_ok=True)
+    delete_unused_attachments(history.root)
 
 
 def _check_unprotected(

@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from pytest_llmeval.config.models import ModelSettings
 from pytest_llmeval.errors import InputError, ModelError
-from pytest_llmeval.files import excerpt, plain
+from pytest_llmeval.files import excerpt
 from pytest_llmeval.models.bodies import payload
 from pytest_llmeval.models.call import Call, Queue
 from pytest_llmeval.models.gateway import Gateway, charge
@@ -19,6 +19,7 @@ from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.models.request import Body, Fallback, Operation, Post, Route, Target
 from pytest_llmeval.runs.records import Usage, total
 from pytest_llmeval.runtime.context import everyone
+from pytest_llmeval.tracing.copies import copied, deduplicated
 from pytest_llmeval.tracing.spans import span
 
 T = TypeVar("T")
@@ -53,7 +54,7 @@ class Request(Generic[T]):
 async def call(gateway: Gateway, request: Request[T]) -> tuple[T, Usage]:
     """Run it on the model loop."""
     gateway.check_running()
-    body = plain(request.body)  # a snapshot: callers go on to extend their messages
+    body = copied(request.body)  # a snapshot: callers go on to extend their messages
     model, provider = request.model, PROVIDERS[request.model.provider]
     try:
         route = Route(provider.name, provider.address(model), model.name)
@@ -120,7 +121,7 @@ class _Asking(Generic[T]):
                 target, call.route, request.operation, call.body, request.fallbacks, call.judging
             )
             sent = await gateway.dispatcher.send(post, queue.waits)
-        call.step.input = sent.body or call.body
+        call.step.input = deduplicated(sent.body) or call.body
         self._add(Usage(retries=sent.retries))
         self._note_retries(sent.retried)
         if sent.error:

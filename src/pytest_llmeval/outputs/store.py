@@ -1,5 +1,6 @@
 """Each attachment is stored once, under its hash. A result holds a reference in its place."""
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -35,11 +36,21 @@ class Store:
 
     def keep(self, attachment: Attachment) -> str:
         reference = attachment.reference
-        if attachment.is_at_hand and (path := self.path(reference)) and not path.exists():
-            data = attachment.read_bytes()
-            if digest(data, 32) == attachment.digest:
-                write_atomic(path, data)
+        if path := self.path(reference):
+            try:
+                os.utime(path)  # or pruning might take it before its result is logged
+            except OSError:
+                if attachment.is_at_hand:
+                    self.put(reference, attachment.read_bytes())
         return reference
+
+    def put(self, reference: str, data: bytes) -> None:
+        """Unless the reference is to other content."""
+        if (path := self.path(reference)) and path.stem == digest(data, 32):
+            write_atomic(path, data)
+
+    def files(self) -> list[Path]:
+        return [path for path in self.folder.glob("[0-9a-f]*.*") if has_suffix(path.name)]
 
     def kept(self, value: Any) -> Any:
         """`value`, with references for its attachments."""

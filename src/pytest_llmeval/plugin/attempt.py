@@ -5,11 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 import pytest
 
 from pytest_llmeval.errors import LlmevalError, RunStopped, TimedOut
-from pytest_llmeval.files import digest, excerpt, plain, snapshot, to_json
+from pytest_llmeval.files import digest, excerpt, plain, snapshot
 from pytest_llmeval.metrics.base import Sample
 from pytest_llmeval.metrics.coercion import as_metric
 from pytest_llmeval.metrics.scoring import names_of, score_all
@@ -22,6 +21,7 @@ from pytest_llmeval.outputs.reading import stored_form
 from pytest_llmeval.outputs.store import Store
 from pytest_llmeval.plugin.collect import Job
 from pytest_llmeval.runs.records import MetricScore, Result, Status, awaits_review, total
+from pytest_llmeval.runs.traces import stored_trace
 from pytest_llmeval.runtime.context import Trial, current, own_trial
 from pytest_llmeval.runtime.deadlines import Deadline, now
 from pytest_llmeval.tracing.otel_import import join
@@ -181,7 +181,7 @@ class Attempt:
             or None,
             only=self.only,
             repeats_draw=trial.repeats_draw and not trial.usage,
-            trace=msgspec.Raw(store.kept_in_json(to_json(trial.spans))),
+            trace=stored_trace(trial.spans, store, has_patterns=bool(active().settings.mask)),
         )
 
     def _scores(self, trial: Trial, deadline: Deadline, threads: bool) -> list[MetricScore]:

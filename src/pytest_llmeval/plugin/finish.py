@@ -18,6 +18,7 @@ from pytest_llmeval.plugin.session import EvalSession
 from pytest_llmeval.plugin.threads.hangs import exit_despite_threads
 from pytest_llmeval.project import POLICY, RECORDINGS, relative, run_id_in
 from pytest_llmeval.runs.merge import share
+from pytest_llmeval.runs.pruning import prune
 from pytest_llmeval.runs.report import Report, read_report, short_name, write_report
 from pytest_llmeval.runs.sources import note_written
 from pytest_llmeval.runs.verdict import Verdict
@@ -167,6 +168,7 @@ class Finish:
         run.log.write_header(report)
         if report.complete and sound:
             delete_journal(run.log.folder)
+        closing += [(note, "") for note in self._prune()]
         width = (
             self.config.get_terminal_writer().fullwidth
             if self.config.pluginmanager.has_plugin("terminalreporter")
@@ -179,6 +181,13 @@ class Finish:
             *closing,
             (f"Report: {relative(run.path, self.config.invocation_params.dir)}", ""),
         ]
+
+    def _prune(self) -> list[str]:
+        limit = self.run.reference.own.policy.max_logs_mb
+        try:
+            return [] if limit is None else prune(self.run.root, limit, self.report.run)
+        except OSError as error:  # which is no reason to doubt the verdict
+            return [inert(f"Old run logs were not deleted: {error}.")]
 
     def _hints(self) -> list[str]:
         run = self.run

@@ -19,7 +19,7 @@ from pytest_llmeval.runs.labels import Labels, with_labels
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import share
 from pytest_llmeval.runs.records import Result
-from pytest_llmeval.runs.report import Eval, Report, write_report
+from pytest_llmeval.runs.report import Eval, Report, format_for, write_report
 
 Key = tuple[str, str, int]
 _decode = msgspec.json.Decoder(Result).decode
@@ -35,6 +35,7 @@ class Results:
         self.cut_short = False  # whether a stop kept a case from its result
         self._closed = self._log_failed = False
         self._logged: dict[Key, tuple[int, int]] = {}
+        self._format = 1  # of the results whose traces are only in the log
         self._lock = threading.Lock()
 
     def expect(self, resumed: list[Result], labels: Labels) -> None:
@@ -117,6 +118,7 @@ class Results:
             place = self._logged.get(result.key)
             return line_at(*place) if place else to_json(result)
 
+        self._report.format = max(self._format, format_for(self._report.results))
         try:
             with self._log.reader() as line_at:
                 write_report(self._report, path, encode)
@@ -136,6 +138,7 @@ class Results:
             if not self._log_failed:
                 # The trace is most of a result, and waits in the log until the report is written.
                 self._logged[result.key] = self._log.append(line)
+                self._format = max(self._format, format_for([result]))
                 result = result.without_trace()
         except InputError as error:
             self._gateway.shut(str(error))

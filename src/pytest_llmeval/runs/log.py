@@ -107,6 +107,11 @@ class RunLog:
         """A later line for the same trial replaces an earlier one."""
         return list({r.key: r for r in read_lines(self.folder, "results-*.jsonl", Result)}.values())
 
+    def extent(self) -> tuple[int, float]:
+        """The size of its headers and results, and the time of their last change."""
+        files = [path.stat() for kind in ("run-*", "results-*") for path in self.folder.glob(kind)]
+        return sum(f.st_size for f in files), max((f.st_mtime for f in files), default=0)
+
     def write_header(self, report: Report) -> None:
         """The report without its results: `run-main.json` is the run's own, the rest workers'."""
         header = msgspec.structs.replace(report, results=[])

@@ -44,6 +44,7 @@ def merge(reports: list[Report]) -> Report:
                 result.scores,
             ):
                 problems.append("the reports disagree about cases that more than one of them holds")
+    merged.format = max(report.format for report in reports)
     merged.narrowed = any(report.narrowed for report in reports)
     counts = {report.shard_count for report in reports}
     merged.shard_count = counts.pop() if len(counts) == 1 else None

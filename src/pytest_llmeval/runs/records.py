@@ -1,9 +1,12 @@
 """The records of one trial of one case. They are stored: add fields, never change them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import msgspec
+
+from pytest_llmeval.runs.shared_values import Resolving
 
 Outcome = Literal["pass", "miss", "error", "skip"]
 Status = Literal["ran", "failed", "error", "skipped"]
@@ -11,6 +14,7 @@ Status = Literal["ran", "failed", "error", "skipped"]
 Billed = dict[str, list[tuple[int, int, int, int]]]
 NO_LABEL = "(none)"
 NO_TRACE = msgspec.Raw(b"[]")
+FEW_SPANS = 24  # so many are handled whole, which is quickest
 
 
 class Record(msgspec.Struct, omit_defaults=True, gc=False):
@@ -68,6 +72,13 @@ class Span(Record):
     output: Any = None
     error: str | None = None
     attributes: dict[str, Any] = {}
+
+
+class CompactTrace(Record):
+    """A trace that repeats much. Its spans' inputs and outputs refer to the shared values."""
+
+    spans: list[Span]
+    shared: list[Any]
 
 
 def oriented(value: float, higher_is_better: bool) -> float:
@@ -142,7 +153,7 @@ class Result(Record):
     stages: dict[str, float | None] | None = None  # seconds in each traced function
     only: list[str] | None = None  # the metrics in doubt, where a further trial scored no other
     repeats_draw: bool = False  # a fixture or stage gave it what an earlier trial's calls made
-    # The spans, left encoded: they are large and rarely read.
+    # A list of spans or a CompactTrace, left encoded: they are large and rarely read.
     trace: msgspec.Raw = msgspec.field(default_factory=lambda: NO_TRACE)
 
     @property
@@ -155,5 +166,24 @@ class Result(Record):
     def without_trace(self) -> "Result":
         return msgspec.structs.replace(self, trace=NO_TRACE)
 
+    @property
+    def has_compact_trace(self) -> bool:
+        return memoryview(self.trace)[0] == ord("{")
+
     def spans(self) -> list[Span]:
-        return msgspec.json.decode(self.trace, type=list[Span])
+        """Whole, however they are stored. They may share parts, so change none of those."""
+        if not self.has_compact_trace:
+            return msgspec.json.decode(self.trace, type=list[Span])
+        trace = msgspec.json.decode(self.trace, type=CompactTrace)
+        whole = Resolving(trace.shared).whole
+        for span in trace.spans:
+            span.input, span.output = whole(span.input), whole(span.output)
+        return trace.spans
+
+    def with_whole_trace(self) -> "Result":
+        """For a program that reads it as JSON."""
+        if self.has_compact_trace:
+            with suppress(msgspec.ValidationError):  # a report that another program wrote
+                trace = msgspec.Raw(msgspec.json.encode(self.spans()))
+                return msgspec.structs.replace(self, trace=trace)
+        return self

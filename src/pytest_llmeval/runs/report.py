@@ -1,7 +1,7 @@
 """The report: everything about one run, in one file."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from pytest_llmeval.files import read_bytes, to_json, write_atomic
 from pytest_llmeval.runs.records import Record, Result
 from pytest_llmeval.runs.verdict import Verdict
 
-FORMAT = 1
+FORMAT = 2  # it differs from 1 only in that a trace may be compact
 Encoder = Callable[[Any], bytes]
 
 
@@ -85,6 +85,11 @@ def unjudged_report(reason: str, run: str = "") -> Report:
     now = datetime.now(UTC).isoformat(timespec="milliseconds")
     gate = Verdict("unjudged", [reason])
     return Report(format=FORMAT, run=run, created=now, complete=False, gate=gate, results=[])
+
+
+def format_for(results: Iterable[Result]) -> int:
+    """The oldest that can hold them. A run has FORMAT until all its results are known."""
+    return FORMAT if any(result.has_compact_trace for result in results) else 1
 
 
 def write_report(report: Report, path: Path, encode: Encoder = to_json) -> None:

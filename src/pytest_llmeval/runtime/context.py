@@ -30,6 +30,7 @@ class Trial:
         self.test, self.case, self.model, self.variant = test, case, model, variant
         self.to_score: list[tuple[Any, tuple[Any, ...], dict[str, Any]]] = []
         self.spans: list[Span] = []
+        self.copies: dict[bytes, Any] = {}  # the items of its spans' lists, by their JSON
         self.span_ids = itertools.count(1)
         self.innermost: Span | None = None  # the span that its own context has open
         self.usage: list[Usage] = []

@@ -12,11 +12,12 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pytest_llmeval.files import plain
 from pytest_llmeval.runs.records import Span
 from pytest_llmeval.runtime.context import Trial, current, is_judging
+from pytest_llmeval.tracing.copies import copied
 from pytest_llmeval.tracing.spans import start_span
 
 _KINDS = {
@@ -48,6 +49,13 @@ _OUTPUTS = (
 _OF_A_REPLY = ("gen_ai.usage.", "gen_ai.response.", "llm.token_count.", "llm.output_messages.")
 _DOCUMENT = re.compile(r"retrieval\.documents\.(\d+)\.document\.(\w+)")
 _SKEW = 0.001  # seconds by which two readings of the clock may disagree
+
+
+class _Ended(NamedTuple):
+    """Stands in for a span whose content is taken: each may hold a whole conversation's text."""
+
+    llmeval_ended: float
+    attributes: list[str]  # their names
 
 
 def wrappers(library: Any) -> Iterator[tuple[type, str, Any]]:
@@ -97,8 +105,12 @@ def _timing(end: Any) -> Any:
     """The span of a stream may be dated back to before its request was even sent."""
 
     def ended(theirs: Any, *args: Any, **options: Any) -> None:
-        vars(theirs).setdefault("llmeval_ended", time.time())
+        moment = vars(theirs).setdefault("llmeval_ended", time.time())
         end(theirs, *args, **options)
+        imported = trial.imported if (trial := current()) else {}
+        if (found := imported.get(theirs.context.span_id)) and found[1] is theirs:
+            _fill(found[0], theirs)
+            imported[theirs.context.span_id] = found[0], _Ended(moment, list(theirs.attributes))
 
     return ended
 
@@ -110,7 +122,8 @@ def join(trial: Trial) -> list[Span]:
     """
     imported, trial.imported = list(trial.imported.values()), {}
     for step, theirs in imported:
-        _fill(step, theirs)
+        if not isinstance(theirs, _Ended):
+            _fill(step, theirs)
     foreign = {step.id for step, _ in imported}
     ends = {step.id: getattr(theirs, "llmeval_ended", math.inf) for step, theirs in imported}
     by_id = {step.id: step for step in trial.spans}
@@ -171,7 +184,7 @@ def _value(given: Any) -> Any:
     if isinstance(given, str) and given[:1] in ("{", "["):
         with suppress(ValueError, RecursionError):
             given = json.loads(given)
-    return plain(given)
+    return copied(given)
 
 
 def _documents(attributes: Mapping[str, Any]) -> list[dict[str, Any]]:

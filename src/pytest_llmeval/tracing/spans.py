@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar, get_args, overload
 from pytest_llmeval.files import plain
 from pytest_llmeval.runs.records import Span
 from pytest_llmeval.runtime.context import current, is_judging, open_span, own_trial
+from pytest_llmeval.tracing.copies import copied
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kind = Literal["function", "agent", "tool", "retrieval"]
@@ -88,7 +89,7 @@ def traceable(function: Any = None, /, *, name: str | None = None, kind: Kind = 
         except TypeError:  # the call itself is about to say so, in the application's own words
             given = {"args": args, "kwargs": kwargs}
         shown = {name: value for name, value in given.items() if name not in ("self", "cls")}
-        return start_span(label, kind, plain(shown))
+        return start_span(label, kind, copied(shown))
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:
         if current() is None:
@@ -134,7 +135,7 @@ def traceable(function: Any = None, /, *, name: str | None = None, kind: Kind = 
 
 
 def _returned(step: Span, result: Any) -> Any:
-    step.output = plain(result)
+    step.output = copied(result)
     stated = step.output.get("confidence") if isinstance(step.output, Mapping) else None
     if type(stated) in (int, float):
         step.attributes["confidence"] = stated
@@ -177,5 +178,5 @@ class _Steps:
 
     def _kept(self, item: Any) -> Any:
         if len(self._step.output) < MAX_YIELDED:
-            self._step.output.append(plain(item))
+            self._step.output.append(copied(item))
         return item

@@ -36,6 +36,7 @@ from pytest_llmeval.models.request import Body, Route
 from pytest_llmeval.models.retries import MAX_WAIT, Backoff
 from pytest_llmeval.runs.records import Usage
 from pytest_llmeval.runtime.context import FailedCall, off_the_clock
+from pytest_llmeval.tracing.copies import deduplicated
 from pytest_llmeval.tracing.spans import start_span
 
 T = TypeVar("T")
@@ -71,7 +72,7 @@ class Exchange:
             if not (key := headers.get(name, "")).startswith("AWS4-"):  # a signature, new each time
                 gateway.masker.add(key.removeprefix("Bearer "))
         self._gateway, self._seen, self._provider = gateway, seen, provider
-        route = Route(provider.name, address, seen.model)
+        route, body = Route(provider.name, address, seen.model), deduplicated(body)
         self._call = call = Call(
             gateway, route, seen.path, body, start_span(seen.model, "model", body)
         )

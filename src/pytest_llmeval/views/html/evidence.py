@@ -11,6 +11,7 @@ from pytest_llmeval.summary.run import CaseRow
 from pytest_llmeval.views.html.attachments import Locate, Shown, shown_in
 from pytest_llmeval.views.html.diff import Parts, diff
 from pytest_llmeval.views.html.engine import pretty
+from pytest_llmeval.views.html.repeats import Listing
 from pytest_llmeval.views.model_call import model_call
 from pytest_llmeval.views.span_tree import walk
 
@@ -46,6 +47,10 @@ class Evidence:
     def is_data(self) -> bool:
         answer = _reading(self.shown).answer
         return not (answer and isinstance(answer, str))
+
+    def listing(self) -> Listing | None:
+        """For a trace that repeats much."""
+        return Listing() if self.shown.has_compact_trace else None
 
     def judges(self, metric: str) -> list[Step]:
         return [step for step in self.steps if step.metric == metric and step.span.kind == "model"]

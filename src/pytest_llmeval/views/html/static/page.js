@@ -54,6 +54,31 @@ function showChanges(within) {
 ready(() => all("main > .evidence").forEach(showChanges));
 addEventListener("toggle", ({ target }) => target.matches(".case[open]") && showChanges(target), true);
 
+/** A long trace holds each line and message once. A step gets its repeats when it is opened. */
+function fillRepeats(step) {
+  const trace = step.closest(".trace");
+  const itemsOf = (mark) => {
+    const [list, start, stop] = mark.dataset.repeat.split(" ");
+    return trace.lists.get(list).slice(start, stop);
+  };
+  if (!trace.lists) {
+    trace.lists = new Map();
+    for (const list of all("[data-list]", trace)) {
+      const items = [...list.children].flatMap((item) => (item.dataset.repeat ? itemsOf(item) : item));
+      trace.lists.set(list.dataset.list, items);
+    }
+  }
+  // A repeated message may have repeated lines in it.
+  for (let marks; (marks = all("[data-repeat]", step)).length; ) {
+    for (const mark of marks) {
+      const copies = document.createDocumentFragment();
+      for (const item of itemsOf(mark)) copies.append(item.cloneNode(true));
+      mark.replaceWith(copies);
+    }
+  }
+}
+addEventListener("toggle", ({ target }) => target.matches(".step[open]") && fillRepeats(target), true);
+
 function unfold(hash) {
   const target = document.getElementById(hash.slice(1));
   if (!target?.matches("details")) return;
