@@ -22,7 +22,7 @@ from pytest_llmeval.files import unwritable
 from pytest_llmeval.gate.reference import load_reference
 from pytest_llmeval.history.location import URL_VARIABLE
 from pytest_llmeval.history.versions import Refused
-from pytest_llmeval.project import RUNS, STATE, state_folder
+from pytest_llmeval.project import STATE, new_run_id, state_folder
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.records import Result
 
@@ -56,28 +56,30 @@ class Job:
 
     def _reset(self) -> None:
         self._progress, self._began = Progress(), time.monotonic()
-        self._earlier = self._runs()
         self._cases: dict[str, int] = {}  # by test
         self._trials: Counter[str] = Counter()
         self._offsets: Counter[Path] = Counter()
 
-    def _runs(self) -> set[str]:
-        folder = self.root / RUNS
-        return {path.name for path in folder.iterdir()} if folder.is_dir() else set()
-
-    def _command(self) -> list[str]:
+    def _command(self, run: str) -> list[str]:
         """It runs the evals that CI does, which the project's own `testpaths` may leave out."""
         own = load_policy(self.root)
         paths = eval_paths(load_reference(self.root, own), own.policy.ci)
         found = shlex.join(glob.escape(path) for path in paths if (self.root / path).exists())
         options = ["-m", "llmeval", "--color=no", *["-o", f"testpaths={found}"] * bool(found)]
-        return [sys.executable, "-m", "pytest", *options, *self._arguments]
+        return [
+            sys.executable,
+            "-m",
+            "pytest",
+            *options,
+            f"--llmeval-run-id={run}",
+            *self._arguments,
+        ]
 
     def start(self) -> Progress:
         with self._lock:
             if self.progress().state in ("running", "cancelling"):
                 raise Refused("the evals are running already. Wait for them, or cancel.")
-            command = self._command()
+            command = self._command(run := new_run_id())
             self._reset()
             try:
                 state_folder(self.root)
@@ -93,7 +95,7 @@ class Job:
                     )
             except OSError as error:
                 raise unwritable(self.root / OUTPUT, error) from None
-            self._progress.state = "running"
+            self._progress = Progress("running", run)
             return self.progress()
 
     def cancel(self) -> Progress:
@@ -113,14 +115,12 @@ class Job:
     def progress(self) -> Progress:
         with self._lock:
             progress = self._progress
-            if self._process and progress.state in ("running", "cancelling"):
+            if self._process and progress.run and progress.state in ("running", "cancelling"):
                 progress.code = self._process.poll()
                 progress.seconds = round(time.monotonic() - self._began, 1)
-                progress.run = progress.run or min(self._runs() - self._earlier, default=None)
-                if progress.run:
-                    self._read_log(RunLog(self.root, progress.run))
+                self._read_log(log := RunLog(self.root, progress.run))
                 if progress.code is not None:
-                    self._finish()
+                    self._finish(log)
             return msgspec.structs.replace(progress)
 
     def _read_log(self, log: RunLog) -> None:
@@ -147,12 +147,12 @@ class Job:
             progress.missed += "miss" in outcomes
             progress.errors += "error" in outcomes or result.status in ("failed", "error")
 
-    def _finish(self) -> None:
+    def _finish(self, log: RunLog) -> None:
         progress = self._progress
         progress.state = "cancelled" if progress.state == "cancelling" else "finished"
         headers = []
         with contextlib.suppress(InputError):
-            headers = RunLog(self.root, progress.run).headers("main") if progress.run else []
+            headers = log.headers("main")
         if not headers or headers[0].seconds is None:
             progress.run = progress.run if progress.done else None
             with contextlib.suppress(OSError):

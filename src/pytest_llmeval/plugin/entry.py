@@ -79,6 +79,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("dry-run", "Print the cases, calls and expected cost, and run nothing.")
     add("update", argparse.SUPPRESS)  # what `llmeval baseline update` passes
     add("update-all", argparse.SUPPRESS)
+    add("run-id", argparse.SUPPRESS, metavar="ID")  # by which the dashboard knows its own run
 
 
 def pytest_configure(config: pytest.Config) -> None:

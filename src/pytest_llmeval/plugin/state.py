@@ -21,7 +21,8 @@ def worker_input(config: pytest.Config) -> dict[str, Any]:
 
 
 def run_id(config: pytest.Config) -> str:
-    return config.stash.setdefault(_RUN_ID, worker_input(config).get("llmeval_run") or new_run_id())
+    given = worker_input(config).get("llmeval_run") or config.option.llmeval_run_id
+    return config.stash.setdefault(_RUN_ID, given or new_run_id())
 
 
 def root_of(config: pytest.Config) -> Path:

@@ -1,9 +1,10 @@
 // "Run all evals" and its progress. Builds on dashboard.js.
 "use strict";
 
+const isGoing = (job) => job.state === "running" || job.state === "cancelling";
+
 function showJob(job) {
   const box = one("[data-job]");
-  const going = job.state === "running" || job.state === "cancelling";
   const number = (value) => value.toLocaleString("en");
   const titles = {
     running: job.planned ? "Running the evals" : "Collecting the evals",
@@ -23,21 +24,49 @@ function showJob(job) {
     .join(" · ");
   one("progress").value = job.planned ? job.done / job.planned : 0;
   one("[data-cancel]").hidden = job.state !== "running";
-  Object.assign(one("[data-job-link]"), { hidden: going || !job.run, href: `${base}/runs/${job.run}` });
+  Object.assign(one("[data-job-link]"), { hidden: isGoing(job) || !job.run, href: `${base}/runs/${job.run}` });
   Object.assign(one("pre", box), { hidden: job.state !== "finished" || !job.output, textContent: job.output });
-  one("[data-run-all]").disabled = going;
-  return going;
+  one("[data-run-all]").disabled = isGoing(job);
+}
+
+/** It asks until it gets an answer, since the run goes on whether or not this page can see it. */
+async function currentJob() {
+  for (;;) {
+    try {
+      const reply = await fetch(`${base}/api/job`, { signal: AbortSignal.timeout(10_000) });
+      if (reply.ok) return await reply.json();
+    } catch {
+      // Said below, as for a refusal.
+    }
+    one("[data-job]").hidden = false;
+    one("[data-job-title]").textContent = "The dashboard does not answer. Trying again";
+    await new Promise((wake) => setTimeout(wake, 1500));
+  }
 }
 
 async function follow(job) {
-  while (job && showJob(job)) {
+  for (showJob(job); isGoing(job); showJob(job)) {
     await pause();
-    job = await send("GET", "/api/job");
+    job = await currentJob();
   }
-  if (job?.state === "finished" && !job.output && location.pathname === `${base}/`) location.reload();
+  if (job.state !== "finished" || job.output || location.pathname !== `${base}/`) return;
+  // The overview has the newest run, which may be a terminal's, so the link to this one stays.
+  sessionStorage.setItem("llmeval-job", JSON.stringify(job));
+  location.reload();
 }
-on("click", "[data-run-all]", async () => follow(await send("POST", "/api/job")));
+
+on("click", "[data-run-all]", async (button) => {
+  button.disabled = true;
+  const started = await send("POST", "/api/job");
+  const job = started ?? (await currentJob()); // another tab may have started it
+  if (started || isGoing(job)) return follow(job);
+  one("[data-job]").hidden = true;
+  button.disabled = false;
+});
 on("click", "[data-cancel]", () => send("DELETE", "/api/job"));
 ready(async () => {
-  if (one("[data-run-all]").disabled) follow(await send("GET", "/api/job"));
+  const finished = sessionStorage.getItem("llmeval-job");
+  sessionStorage.removeItem("llmeval-job");
+  if (one("[data-run-all]").disabled) follow(await currentJob());
+  else if (finished) showJob(JSON.parse(finished));
 });
