@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from pytest_llmeval.compare.comparison import Cell, RunComparison
 from pytest_llmeval.runs.wording import amount, percent, some
@@ -102,7 +102,7 @@ def comparison_markdown(compared: RunComparison) -> str:
 
 
 def comparison_csv(compared: RunComparison) -> bytes:
-    """A row for each metric and variant, then for each test's usage. Scores are shares of 1."""
+    """Rows for each metric, each test's usage and the totals. Scores are shares of 1."""
     rows: list[list[object]] = []
     for row in compared.rows:
         for variant, c in zip(compared.variants, row.cells, strict=True):
@@ -114,16 +114,24 @@ def comparison_csv(compared: RunComparison) -> bytes:
                 )
     for test, usages in compared.usage.items():
         for name in USAGE:
-            before = getattr(usages[0], name, None)
-            for n, (variant, usage) in enumerate(zip(compared.variants, usages, strict=True)):
-                if usage:
-                    now = getattr(usage, name)
-                    moved = None if now is None or before is None or not n else now - before
-                    rest = [*[None] * 5, usage.cases, *[None] * 4]
-                    rows.append([test, name, variant.name, variant.run, now, moved, *rest])
+            rows += ([test, name, *rest] for rest in _total_rows(compared, usages, name))
+    totals = [variant.totals for variant in compared.variants]
+    for name in ("quality", *USAGE):
+        rows += (["", f"overall_{name}", *rest] for rest in _total_rows(compared, totals, name))
     out = io.StringIO()
     csv.writer(out).writerows([_CSV_COLUMNS, *(map(_spreadsheet, row) for row in rows)])
     return out.getvalue().encode()
+
+
+def _total_rows(
+    compared: RunComparison, totals: Sequence[Totals | None], name: str
+) -> Iterator[list[object]]:
+    before = getattr(totals[0], name, None)
+    for n, (variant, own) in enumerate(zip(compared.variants, totals, strict=True)):
+        if own:
+            now = getattr(own, name)
+            moved = None if now is None or before is None or not n else now - before
+            yield [variant.name, variant.run, now, moved, *[None] * 5, own.cases, *[None] * 4]
 
 
 def _spreadsheet(value: object) -> object:
