@@ -13,6 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from pytest_llmeval.dashboard import api, api_labels, api_versions
+from pytest_llmeval.dashboard.bad_requests import explained
 from pytest_llmeval.dashboard.guard import Guard
 from pytest_llmeval.dashboard.pages import compare, history, judges, runs
 from pytest_llmeval.dashboard.pages.frame import render
@@ -58,7 +59,7 @@ def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, InputError):
         status, message = _STATUS.get(type(error), 400), sentence(error)
     elif isinstance(error, RequestValidationError):
-        status, message = 422, "; ".join(f"{e['loc'][-1]}: {e['msg']}" for e in error.errors())
+        status, message = 422, explained(error.errors())
     else:
         assert isinstance(error, HTTPException)
         status, message = error.status_code, f"{error.detail}."
