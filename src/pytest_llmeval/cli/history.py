@@ -90,6 +90,24 @@ def tag(
 
 
 @app.command()
+def rename(
+    name: str,
+    new_name: str,
+    description: Annotated[
+        str | None, typer.Option("--description", "-m", help="A new one.")
+    ] = None,
+    url: Url = None,
+    project: Project = None,
+) -> None:
+    """Give a version another name."""
+    with opened(url, project) as history:
+        from pytest_llmeval.history.versions import edit_version
+
+        edit_version(history, name, new_name, description)
+        say(f"{name} is now {new_name}.")
+
+
+@app.command()
 def versions(json: Json = False, url: Url = None, project: Project = None) -> None:
     """List the versions."""
     with opened(url, project) as history:
@@ -160,7 +178,9 @@ def search(
 
 @app.command()
 def spans(
-    name: Annotated[str, typer.Argument(help="A function, model or metric.")] = "",
+    name: Annotated[
+        str, typer.Argument(help="Part of a function's, model's or metric's name.")
+    ] = "",
     slower_than: Annotated[float, typer.Option(min=0, metavar="SECONDS")] = 0,
     failed: Annotated[bool, typer.Option("--failed", help="Only those with an error.")] = False,
     run: InRun = None,

@@ -18,8 +18,10 @@ class NewVersion(BaseModel):
     protected: bool = False
 
 
-class Protection(BaseModel):
-    protected: bool
+class Edit(BaseModel):
+    name: str | None = None
+    description: str | None = None
+    protected: bool | None = None
 
 
 @router.get("/versions")
@@ -35,9 +37,9 @@ def add_version(history: TheHistory, new: NewVersion) -> Response:
 
 
 @router.patch("/versions")
-def protect(history: TheHistory, name: str, change: Protection) -> Response:
-    versions.protect(history, name, change.protected)
-    return answer({"name": name, "protected": change.protected})
+def edit_version(history: TheHistory, name: str, edit: Edit) -> Response:
+    versions.edit_version(history, name, edit.name, edit.description, edit.protected)
+    return answer({"name": name} | edit.model_dump(exclude_none=True))
 
 
 @router.delete("/versions")

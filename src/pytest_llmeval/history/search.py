@@ -80,9 +80,10 @@ def find_spans(
     page: int = 1,
     size: int = PAGE,
 ) -> Page[SpanHit]:
-    where = _equal(spans, name=name)
-    where += [spans.c.seconds > slower] * bool(slower) + [spans.c.error.is_not(None)] * failed
-    return _find(history, spans, SpanHit, where, run, page, size)
+    """The words of `name` must all be in the span's, in any case."""
+    named = [spans.c.name.icontains(word, autoescape=True) for word in storable(name[:200]).split()]
+    where = [spans.c.seconds > slower] * bool(slower) + [spans.c.error.is_not(None)] * failed
+    return _find(history, spans, SpanHit, [*where, *named], run, page, size)
 
 
 def _equal(table: sa.Table, **asked: str) -> list[sa.ColumnElement[bool]]:

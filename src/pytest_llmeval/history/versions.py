@@ -5,7 +5,7 @@ import shutil
 import msgspec
 import sqlalchemy as sa
 
-from pytest_llmeval.compare.names import RECENT
+from pytest_llmeval.compare.names import RECENT, match_run
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.history import archive, schema
 from pytest_llmeval.history.database import storable
@@ -67,21 +67,10 @@ def add_version(
     commit: str | None = None,
     protected: bool = False,
 ) -> None:
-    if not (name.isprintable() and 0 < len(name) <= MAX_NAME and name == name.strip()):
-        raise InputError(
-            f"a version's name is 1 to {MAX_NAME} printable characters, with no space at its ends."
-        )
-    if name in (*RECENT, "baseline") or history.runs(runs.c.run == name):
-        raise InputError(f"{name!r} already stands for a run. Choose another name.")
-    if len(description) > MAX_DESCRIPTION or len(commit or "") > MAX_NAME:
-        raise InputError(
-            f"a description takes {MAX_DESCRIPTION:,} characters at most, and a commit {MAX_NAME}."
-        )
+    _check_name(history, name)
+    _check_lengths(description, commit)
     with history.database.writing() as connection:
-        if _find(history, connection, name):
-            raise Refused(
-                f"a version is named {name!r} already. Choose another name, or delete it."
-            )
+        _check_free(history, connection, name)
         connection.execute(
             versions.insert().values(
                 project_id=history.claim_project(connection),
@@ -95,12 +84,33 @@ def add_version(
     note_holdings(history)
 
 
-def protect(history: History, name: str, protected: bool = True) -> None:
+def edit_version(
+    history: History,
+    name: str,
+    new_name: str | None = None,
+    description: str | None = None,
+    protected: bool | None = None,
+) -> None:
+    """What is None stays as it is."""
+    changes: dict[str, object] = {}
+    if new_name is not None and new_name != name:
+        _check_name(history, new_name)
+        changes["name"] = new_name
+    if description is not None:
+        _check_lengths(description)
+        changes["description"] = storable(description)
+    if protected is not None:
+        changes["protected"] = protected
     with history.database.writing() as connection:
         _get(history, connection, name)
-        connection.execute(
-            versions.update().where(_named(history, name)).values(protected=protected)
-        )
+        if new_name and new_name != name:
+            _check_free(history, connection, new_name)
+        if changes:
+            connection.execute(versions.update().where(_named(history, name)).values(changes))
+
+
+def protect(history: History, name: str, protected: bool = True) -> None:
+    edit_version(history, name, protected=protected)
 
 
 def delete_version(history: History, name: str) -> None:
@@ -131,6 +141,29 @@ def delete_run(history: History, run: Run) -> None:
         (history.root / REPORT).unlink()
     history.attachments_note(run.run).unlink(missing_ok=True)
     delete_unused_attachments(history.root)
+
+
+def _check_name(history: History, name: str) -> None:
+    if not (name.isprintable() and 0 < len(name) <= MAX_NAME and name == name.strip()):
+        raise InputError(
+            f"a version's name is 1 to {MAX_NAME} printable characters, with no space at its ends."
+        )
+    # A run also goes by the start or end of its id, which is all that the pages show of it.
+    near = history.runs(runs.c.run.contains(name, autoescape=True))
+    if name in (*RECENT, "baseline") or any(match_run(name, [run.run]) for run in near):
+        raise InputError(f"{name!r} already stands for a run. Choose another name.")
+
+
+def _check_lengths(description: str, commit: str | None = None) -> None:
+    if len(description) > MAX_DESCRIPTION or len(commit or "") > MAX_NAME:
+        raise InputError(
+            f"a description takes {MAX_DESCRIPTION:,} characters at most, and a commit {MAX_NAME}."
+        )
+
+
+def _check_free(history: History, connection: sa.Connection, name: str) -> None:
+    if _find(history, connection, name):
+        raise Refused(f"a version is named {name!r} already. Choose another name, or delete it.")
 
 
 def _check_unprotected(

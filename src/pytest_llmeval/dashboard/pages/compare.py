@@ -1,5 +1,7 @@
 """Versions, runs or models side by side."""
 
+from collections.abc import Mapping
+
 from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
@@ -37,7 +39,7 @@ def compare(
         path = f"{request.state.base}/runs/{found.variants[n].run}/case"
         return link(path, eval=cell.test, id=case, **against)
 
-    groups = {
+    groups: dict[str, Mapping[str, object]] = {
         "Versions": {name: name for name in versions},
         "Models": {name: name for name in models[1]} if models else {},
         "Runs": run_choices(history),

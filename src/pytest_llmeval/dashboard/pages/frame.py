@@ -1,5 +1,6 @@
 """What every page has around its content, and the menu of runs."""
 
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from fastapi import Request
@@ -7,7 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from pytest_llmeval.dashboard import site
 from pytest_llmeval.history.store import PAGE, History, Run
-from pytest_llmeval.views.html.engine import environment, moment, short_run
+from pytest_llmeval.views.html.engine import environment, short_run
 
 
 def link(path: str, **query: object) -> str:
@@ -42,11 +43,18 @@ def run_name(run: Run) -> str:
     return run.versions[0] if run.versions else f"run {short_run(run.run)}"
 
 
-def run_choices(history: History, *wanted: Run | None) -> dict[str, str]:
+class Dated(NamedTuple):
+    """An entry of a menu, whose time the page's script puts in the reader's zone."""
+
+    name: str
+    created: str
+
+
+def run_choices(history: History, *wanted: Run | None) -> dict[str, Dated]:
     """The recent runs, for a menu."""
     listed = [*history.runs(limit=PAGE), *filter(None, wanted)]
     return {
-        run.run: " · ".join(filter(None, [run_name(run), run.branch, moment(run.created)]))
+        run.run: Dated(" · ".join(filter(None, [run_name(run), run.branch])), run.created)
         for run in listed
     }
 

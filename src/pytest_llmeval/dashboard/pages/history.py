@@ -14,7 +14,7 @@ router = APIRouter()
 
 @router.get("/versions")
 def versions(
-    request: Request, history: TheHistory, run: str = "", page: PageNumber = 1
+    request: Request, history: TheHistory, run: str = "", edit: str = "", page: PageNumber = 1
 ) -> HTMLResponse:
     found, listed = run_or_latest(history, run), list_versions(history)
     return render(
@@ -28,6 +28,7 @@ def versions(
         },
         choices=run_choices(history, found),
         chosen=found and found.run,
+        edited=next((version for version in listed if version.name == edit), None),
     )
 
 

@@ -40,6 +40,9 @@ function localiseTimes() {
     const date = new Date(time.dateTime);
     if (!isNaN(date)) time.textContent = localTime.format(date);
   }
+  for (const option of all("option[data-time]")) {
+    option.textContent = `${option.dataset.name} · ${localTime.format(new Date(option.dataset.time))}`;
+  }
 }
 ready(localiseTimes);
 
