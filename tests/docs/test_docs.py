@@ -8,7 +8,11 @@ from support.project import REPOSITORY
 
 from pytest_llmeval.config.policy import parse_policy
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/**/*.md"))]
+PAGES = [
+    REPOSITORY / "README.md",
+    REPOSITORY / "CHANGELOG.md",
+    *sorted(REPOSITORY.glob("docs/**/*.md")),
+]
 POLICY_KEYS = re.compile(r"^(models|gate|judging|ci|alerts|mask):", re.M)
 
 
@@ -31,6 +35,16 @@ def test_policies_and_python_are_valid_and_links_resolve(page):
             parse_policy(text.encode(), page)
         elif language == "python" and not re.search(r"^@.*\s*\Z", text, re.M):  # a lone marker
             compile(text, page.name, "exec")
-    prose = BLOCK.sub("", page.read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"`[^`\n]*`", "", prose))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    links = re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)]*)", re.sub(r"`[^`\n]*`", "", prose(page)))
+    for name, anchor in links:
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{name}#{anchor}"
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}

@@ -24,11 +24,11 @@ def enumerated(old, new, margin=1e-9):
     totals = np.zeros(1)
     for was, now in zip(old, new, strict=True):
         pooled = [*was, *now]
-        deals = [
+        shuffled = [
             statistic(np.delete(pooled, chosen), np.take(pooled, chosen))
             for chosen in itertools.combinations(range(len(pooled)), len(now))
         ]
-        totals = np.add.outer(totals, deals).ravel()
+        totals = np.add.outer(totals, shuffled).ravel()
     return (totals >= sum(map(statistic, old, new)) - margin).mean()
 
 

@@ -1,4 +1,7 @@
-"""When the gate looks at the results, and how much of `false_alarms` each look may spend."""
+"""After how many trials the gate tests, and how much of `false_alarms` each test may spend.
+
+As in group sequential designs, each of those tests is called a look.
+"""
 
 from dataclasses import dataclass, replace
 

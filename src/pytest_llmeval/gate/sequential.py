@@ -1,4 +1,4 @@
-"""The rule that turns one metric's trials into a standing. docs/reference/gate.md explains it."""
+"""Whether one metric passes, blocks or needs more trials. docs/reference/gate.md explains it."""
 
 import math
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ def assess(
     drop = -(float(changes.mean()) if change is None else change)
     level = 1 - 2 * look.alpha if evidence == "cases" else 0.95
     interval = stats.interval(changes, level)
-    unsettled: Standing = "undecided" if look.last else "open"
+    in_doubt: Standing = "undecided" if look.last else "open"
 
     def finding(standing: Standing, ground: Ground, p_value: float | None = None) -> Finding:
         return Finding(standing, ground, -drop, interval, p_value)
@@ -64,8 +64,8 @@ def assess(
     if drop <= tolerance + SLACK:
         spread, limit = error(old, new.shape[1]) * rule_out, RULED_OUT * tolerance
         if drop + spread > limit + SLACK:
-            return finding(unsettled, "unresolved")
-        # Lucky trials of flaky cases can hide steady ones that broke, so those earn another look.
+            return finding(in_doubt, "unresolved")
+        # Lucky trials of flaky cases can hide steady ones that broke, so those earn more trials.
         lost = stats.fall_below_worst(old, new) if spread and not look.last else 0
         return (
             finding("open", "unresolved")
@@ -78,7 +78,7 @@ def assess(
     if evidence == "cases":
         if interval and interval[1] < 0:
             return finding("blocked", "interval")
-        return finding("undecided" if quiet else unsettled, "maybe noise")
+        return finding("undecided" if quiet else in_doubt, "maybe noise")
     p_value = stats.p_value(old, new)
     if quiet and (p_value <= look.alpha or settled_by_quiet(p_value, look)):
         return finding("blocked", "no noise", p_value)
@@ -87,7 +87,7 @@ def assess(
     # Among many small slices some always dip, and only one with a hint of evidence is followed up.
     if not rule_out and p_value > (_HINT_AT_LAST if look.last else _HINT):
         return finding("pass", "within", p_value)
-    return finding(unsettled, "maybe noise", p_value)
+    return finding(in_doubt, "maybe noise", p_value)
 
 
 def settled_by_quiet(p_value: float, look: Look) -> bool:

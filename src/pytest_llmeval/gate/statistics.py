@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 Trials = NDArray[np.float64]
 Counts = NDArray[np.int64]
-MAX_SPLITS = 3003  # all ways to deal one case's trials are counted up to here, then sampled
+MAX_SPLITS = 3003  # the permutations of one case's trials are counted up to here, then sampled
 _GRID = 1 << 18  # points on which the statistic's distribution is computed
 _NEGLIGIBLE = 1e-10
 
@@ -47,31 +47,31 @@ def fall_below_worst(old: Trials, new: Trials) -> float:
 
 
 def p_value(old: Trials, new: Trials) -> float:
-    """The chance that dealing each case's trials out at random gives so large a drop.
+    """The chance that shuffling each case's old and new scores gives so large a drop.
 
     The statistic sums each case's signed squared drop, which favours the shape of a real
     regression: a few cases that break outright. Its distribution is convolved on a grid that is
     exact for pass/miss scores. Below 1e-10 the result is an upper bound.
     """
-    groups = list(_deals(old, new))
+    groups = list(_permutations(old, new))
     if not groups:
         return 1.0
     cases = sum(int(counts.sum()) for _, counts, _, _ in groups)
-    widest = max(float(np.ptp(deals, axis=1).max()) for deals, *_ in groups)
+    widest = max(float(np.ptp(shuffled, axis=1).max()) for shuffled, *_ in groups)
     observed = sum(float(seen.sum()) for _, _, seen, _ in groups)
     # Hoeffding's inequality settles a large, clear drop without the convolution.
-    expected = sum(float(deals.mean(1) @ counts) for deals, counts, *_ in groups)
-    ranges = sum(float(np.ptp(deals, axis=1) ** 2 @ counts) for deals, counts, *_ in groups)
+    expected = sum(float(shuffled.mean(1) @ counts) for shuffled, counts, *_ in groups)
+    ranges = sum(float(np.ptp(shuffled, axis=1) ** 2 @ counts) for shuffled, counts, *_ in groups)
     if (bound := math.exp(-2 * max(observed - expected, 0) ** 2 / ranges)) < _NEGLIGIBLE:
         return bound
     scale = max(min(_GRID / cases, 20_000), 64) / widest
     unit = math.lcm(*(sizes for *_, sizes in groups)) ** 2  # of a pass/miss case's steps
-    if all(np.allclose(deals * unit, np.rint(deals * unit)) for deals, *_ in groups):
+    if all(np.allclose(shuffled * unit, np.rint(shuffled * unit)) for shuffled, *_ in groups):
         scale = unit if unit * widest * cases <= 32 * _GRID else scale
     shares, threshold = [], 0
     width = int(widest * scale) + 3
-    for deals, counts, seen, _ in groups:
-        steps = np.rint(deals * scale).astype(np.int64)
+    for shuffled, counts, seen, _ in groups:
+        steps = np.rint(shuffled * scale).astype(np.int64)
         lowest = steps.min(1)
         threshold += int(np.rint(seen * scale).sum()) - int(lowest @ counts)
         cells = steps - lowest[:, None] + width * np.arange(len(steps))[:, None]
@@ -81,10 +81,10 @@ def p_value(old: Trials, new: Trials) -> float:
     return min(max(chance, _NEGLIGIBLE), 1.0)
 
 
-def _deals(old: Trials, new: Trials) -> Iterator[tuple[Trials, Counts, Trials, int]]:
-    """For cases with the same numbers of trials: the statistic under each deal of each distinct
-    set of values, how many cases have that set, each case's observed statistic, and the least
-    common multiple of the two numbers."""
+def _permutations(old: Trials, new: Trials) -> Iterator[tuple[Trials, Counts, Trials, int]]:
+    """For cases with the same numbers of trials: the statistic under each permutation of each
+    distinct set of values, how many cases have that set, each case's observed statistic, and the
+    least common multiple of the two numbers."""
     old, new = np.sort(old, axis=1), np.sort(new, axis=1)  # NaN goes last
     sizes = (~np.isnan(old)).sum(1) * 1000 + (~np.isnan(new)).sum(1)
     for size in np.unique(sizes):
@@ -115,7 +115,7 @@ def _signed_square(drops: Trials) -> Trials:
 
 @cache
 def _splits(before: int, after: int) -> Trials:
-    """Weights that turn sorted pooled values into a drop: a column for each way to deal them."""
+    """Weights that turn sorted pooled values into a drop: a column for each permutation."""
     count = before + after
     if math.comb(count, after) <= MAX_SPLITS:
         picks = np.array(list(itertools.combinations(range(count), after)))

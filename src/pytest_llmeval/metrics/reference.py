@@ -12,24 +12,39 @@ from pytest_llmeval.metrics.registry import registry
 _HEAD = """\
 # Metrics
 
-`llmeval metrics` lists what is installed, and `llmeval metrics NAME` shows one metric.
-`llmeval metrics --markdown` writes this page.
-
-A value runs from 0 to 1, and by default higher is better. Import a metric's class from
-`pytest_llmeval`, or use its name in a YAML eval. "Reads" lists the columns that it takes from a
-case unless a setting or `score()` gives them.
+Import a metric's class from `pytest_llmeval`, or use its name in a YAML eval. Its value runs from
+0 to 1, and higher is better. `llmeval metrics` lists what is installed, with a line on each.
+"""
+_COMMON = """\
+Each entry says whether the metric needs a judge, which costs a model call, and which of the case's
+columns. A setting or `score()` can stand in for a column. These settings are not repeated below:
 
 | Setting | Of | Meaning |
 | --- | --- | --- |
 | `name` | all | What reports and the policy call it |
 | `threshold` | all | The lowest value that passes: 0.5, unless shown below |
-| `higher_is_better` | judged, and your own | [Evals](../guides/evals.md#where-lower-is-better) |
 | `needs` | all | The metrics that must pass before it runs |
+| `higher_is_better` | judged, and your own | [Evals](../guides/evals.md#where-lower-is-better) |
 | `model`, `jury`, `arbiter` | judged | Who judges: see [Judges](../guides/judges.md) |
 
-A package adds its own by naming their module under the entry point group `llmeval.metrics`. Each
-subclass of `Metric` in it joins the registry.
-"""
+A package adds its own subclasses of `Metric` by naming their module under the entry point group
+`llmeval.metrics`. `llmeval metrics --markdown` writes this page."""
+# The index of the page, by the last part of each metric's module.
+_TOPICS = {
+    "Text": ("text",),
+    "A number or a class": ("number", "math_answers", "labels"),
+    "Likeness to a reference": ("overlap",),
+    "JSON and other formats": ("json_checks", "syntax"),
+    "Lists": ("lists",),
+    "Quality, by a judge": ("rubric", "answers", "pairwise", "logic", "facts"),
+    "Retrieval and its use": ("retrieval", "rag", "quotes"),
+    "Agents and conversations": ("tools", "agents"),
+    "Safety": ("safety",),
+    "Code": ("checks",),
+    "Cost and time": ("usage",),
+    "Parts, or several things together": ("combine", "panel"),
+}
+_OTHER = "By a person or another tool"
 
 
 class Entry(msgspec.Struct):
@@ -79,16 +94,19 @@ def _shown(value: object) -> str:
     return as_text([value])[1:-1] if value and isinstance(value, str | tuple) else repr(value)
 
 
+def _topic(kind: type[Metric]) -> str:
+    module = kind.__module__.rpartition(".")[2]
+    return next((topic for topic, modules in _TOPICS.items() if module in modules), _OTHER)
+
+
 def page(listed: list[Entry]) -> str:
-    lines = [_HEAD, "| Metric | Judged | Reads | Measures |", "| --- | --- | --- | --- |"]
+    lines, kinds = [_HEAD, "| To check | Use |", "| --- | --- |"], registry()
+    for topic in (*_TOPICS, _OTHER):
+        if links := [f"[`{e.cls}`](#{e.name})" for e in listed if _topic(kinds[e.name]) == topic]:
+            lines.append(f"| {topic} | {', '.join(links)} |")
+    lines += ["", _COMMON]
     for entry in listed:
-        cells = [
-            f"[`{entry.name}`](#{entry.name})",
-            "yes" if entry.judged else "",
-            ", ".join(f"`{column}`" for column in entry.requires),
-            entry.summary.replace("|", "\\|"),
-        ]
-        lines.append(f"| {' | '.join(cells)} |")
-    for entry in listed:
-        lines += ["", f"## {entry.name}", "", f"`{entry.signature}`", "", entry.description]
+        needs = ["a judge"] * entry.judged + [f"`{column}`" for column in entry.requires]
+        head = f"`{entry.signature}`" + f" needs {' and '.join(needs)}." * bool(needs)
+        lines += ["", f"## {entry.name}", "", head, "", entry.description]
     return "\n".join(lines)

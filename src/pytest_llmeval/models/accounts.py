@@ -36,7 +36,7 @@ def add_unseen_calls(trial: Trial) -> None:
 
 
 def billed(trial: Trial) -> Billed:
-    """Empty unless it covers every call. A long one stays apart: it may be in a dearer tier."""
+    """Empty unless it covers every call. A long one stays apart: it may be in a higher tier."""
     found: Billed = {}
     if sum(u.calls - u.unmetered for _, u in trial.billed) == sum(
         u.calls + u.unseen for u in trial.usage

@@ -12,10 +12,10 @@ import pytest
 from pytest_llmeval.plugin.stale_report import LastReport
 from pytest_llmeval.plugin.state import (
     COLLECTED,
-    deals,
     note_inherited,
     root_of,
     run_id,
+    uses_load_scheduler,
     worker_input,
 )
 from pytest_llmeval.project import (
@@ -221,7 +221,9 @@ class _Watcher:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput.update(llmeval_run=run_id(self.config), llmeval_deals=deals(self.config))
+        node.workerinput.update(
+            llmeval_run=run_id(self.config), llmeval_load_scheduler=uses_load_scheduler(self.config)
+        )
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self) -> None:

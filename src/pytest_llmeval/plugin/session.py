@@ -40,7 +40,7 @@ from pytest_llmeval.plugin.report_header import describe
 from pytest_llmeval.plugin.results import Results
 from pytest_llmeval.plugin.runner import Runner
 from pytest_llmeval.plugin.stages import StageRunner
-from pytest_llmeval.plugin.state import deals, root_of, run_id, worker_input
+from pytest_llmeval.plugin.state import root_of, run_id, uses_load_scheduler, worker_input
 from pytest_llmeval.plugin.threads.hangs import FreezeGuard
 from pytest_llmeval.plugin.threads.overlap import Overlap
 from pytest_llmeval.project import REPORT
@@ -234,7 +234,7 @@ class EvalSession:
             raise pytest.UsageError(*dict.fromkeys(problems))
         self._open_results()
         self._serve()
-        if deals(self.config):
+        if uses_load_scheduler(self.config):
             scheduler = self.config.pluginmanager.getplugin("dsession").sched
             _compat.deal_first(scheduler, lambda: xdist.read_shares(self.log)[0])
 

@@ -34,7 +34,7 @@ def root_of(config: pytest.Config) -> Path:
     return (len(roots) == 1 and roots.pop()) or find_root(config.rootpath)
 
 
-def deals(config: pytest.Config) -> bool:
+def uses_load_scheduler(config: pytest.Config) -> bool:
     """Whether xdist uses its default scheduler, which can give each worker its evals at once."""
     schedulers = config.hook.pytest_xdist_make_scheduler.get_hookimpls()
     return config.getvalue("dist") == "load" and sum(not s.wrapper for s in schedulers) == 1

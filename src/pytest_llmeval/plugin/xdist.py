@@ -12,7 +12,7 @@ def claim_share(
 ) -> list[int]:
     """Every n-th of the places in `evals`. A worker that replaces a crashed one has no share."""
     index, count = int(worker["workerid"].removeprefix("gw")), worker["workercount"]
-    share = evals[index::count] if worker["llmeval_deals"] and index < count else []
+    share = evals[index::count] if worker["llmeval_load_scheduler"] and index < count else []
     write_atomic(log.folder / f"share-{log.writer}.json", json.dumps([share, problems]).encode())
     return share
 

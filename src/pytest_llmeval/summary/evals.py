@@ -1,4 +1,4 @@
-"""What every view shows of a verdict: each eval's rows, their standings, the cases that moved."""
+"""What every view shows of a verdict: each eval's rows, their outcomes, the cases that moved."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -50,7 +50,7 @@ def by_group(
 
 
 def standing_of(entry: Entry, verdict: Verdict) -> str:
-    """`pass`, `blocked`, `undecided` or `new`; or nothing, where a standing would mislead."""
+    """`pass`, `blocked`, `undecided` or `new`; or nothing, where that would mislead."""
     broken_run = verdict.verdict == "unjudged" and not verdict.wanted
     if broken_run or (isinstance(entry, Budget) and not entry.is_limited):
         return ""

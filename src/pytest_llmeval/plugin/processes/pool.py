@@ -1,4 +1,4 @@
-"""Hands cases to workers as they become free, and deals with the workers that hang or die."""
+"""Hands cases to workers as they become free, and replaces the workers that hang or die."""
 
 import selectors
 import sys
@@ -25,7 +25,7 @@ from pytest_llmeval.runtime.connections import CLOSED
 from pytest_llmeval.runtime.deadlines import GRACE
 from pytest_llmeval.runtime.exits import kill_descendants
 
-_TICK = 0.05  # seconds between looks at whether to add a worker or to end one
+_TICK = 0.05  # seconds between checks of whether to add a worker or to end one
 
 
 class Pool:
