@@ -77,6 +77,10 @@ class Dispatcher:
         problem = self._store.cache.problem if self._store else None
         return [*self.notes, problem] if problem else self.notes
 
+    def all_stored(self) -> bool:
+        """Whether the application's replies may be stored, and no request has had to be sent."""
+        return bool(self._storage.recordings or self.settings.cache == "all") and not self._limiters
+
     def find(self, slot: Slot, request: Asked | None) -> Any:
         self.check_running()
         return self.store.find(slot, request)

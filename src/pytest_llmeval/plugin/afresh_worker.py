@@ -37,8 +37,8 @@ class Afresh:
 
         self._unmute()  # for a breakpoint, and for live logs
         place = session_for(session.config).workplace(session)
-        worker = Worker(place, {item.nodeid: item for item in place.jobs}, self._start)
-        worker.serve()
+        worker = Worker(place)
+        worker.serve(self._start)
         self.abandons = worker.abandons
         _compat.mute_terminal(session.config)
         return True

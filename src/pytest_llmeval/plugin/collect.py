@@ -102,10 +102,14 @@ class Collector:
 
     def adopt(self, items: list[Any]) -> None:
         """Find the test and case of each eval item."""
+        firsts: dict[tuple[Any, str], Any] = {}
         for item in items:
-            found = self._functions.get((item.parent, getattr(item, "originalname", "")))
-            if found is None:
+            function = item.parent, getattr(item, "originalname", "")
+            if (found := self._functions.get(function)) is None:
                 continue
+            # pytest would look the function's file and line up again for each case.
+            file, line, title = (first := firsts.setdefault(function, item)).location
+            item.location = file, line, title.removesuffix(first.name) + item.name
             name, dataset, settings = found
             spec = item.callspec
             if others := _compat.parameter_ids(item)[:-1]:

@@ -29,12 +29,11 @@ _NOT_READ = (
 )
 
 
-def project_modules(root: Path) -> list[Path]:
+def project_modules(root: Path, known: Container[str] = ()) -> list[Path]:
     """The imported Python files that belong to the project, and not to an environment in it."""
     top, package = str(root), str(Path(__file__).parents[1])
-    names = (
-        getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
-    )
+    modules = (module for name, module in sys.modules.copy().items() if name not in known)
+    names = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
     return [
         Path(name)
         for name in names

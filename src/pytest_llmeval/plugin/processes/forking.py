@@ -53,7 +53,7 @@ def fork_launcher(place: Workplace, listener: Listener, folder: Path) -> int:
 class _Template:
     def __init__(self, place: Workplace, files: list[io.IOBase], channel: Any) -> None:
         self._place, self._files, self._channel = place, files, channel
-        self._items = {item.nodeid: item for item in place.jobs}
+        self._worker = Worker(place)
 
     def start(self, start: Start) -> Child:
         gc.freeze()  # or a worker's first collection would copy every page that it shares
@@ -82,8 +82,7 @@ class _Template:
         _capture_apart(config)
         if generator := sys.modules.get("numpy.random"):
             generator.seed()  # Python does this for `random`
-        worker = Worker(self._place, self._items, start)
-        worker.serve()
+        (worker := self._worker).serve(start)
         if not worker.abandons:  # as the interpreter would, which a forked process skips
             threading._shutdown()  # type: ignore[attr-defined]
             atexit._run_exitfuncs()
@@ -99,7 +98,8 @@ class _Template:
 @cache
 def _import_ahead() -> None:
     """Once, what each worker would import for its first call."""
-    for name in ("asyncio", "encodings.idna", "pytest_llmeval.models.own_calls"):
+    ours = (f"pytest_llmeval.models.{name}" for name in ("own_calls", "clients.exchange"))
+    for name in ("asyncio", "encodings.idna", *ours):
         importlib.import_module(name)
     if "openai" in sys.modules:
         with suppress(ImportError):

@@ -3,15 +3,16 @@
 import os
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pytest_llmeval.plugin.attempt import Attempt
+from pytest_llmeval.plugin.pace import Pace
 from pytest_llmeval.plugin.processes import memory
 from pytest_llmeval.runtime.connections import Channel
 
 _CORES = os.cpu_count() or 1
-_BRIEF = 0.005  # seconds: cases this short wait for nothing, and gain nothing from more workers
-_STALL = 0.1  # seconds without a finished case, after which brief ones get another worker
+_BRIEF_IF_STORED = 0.05  # seconds: each stored reply has to be fetched from pytest's process
 
 
 @dataclass(eq=False)
@@ -32,25 +33,24 @@ class Member:
 
 
 class Lane:
-    def __init__(self, width: int, notes: list[str]) -> None:
-        self.width, self._notes = width, notes
+    def __init__(self, width: int, notes: list[str], all_stored: Callable[[], bool]) -> None:
+        """`all_stored` says whether the cache or the recordings may be serving every reply."""
+        self.width, self._notes, self._all_stored = width, notes, all_stored
         self.queue: deque[Attempt] = deque()
         self.workers: list[Member] = []
         self.unreported = 0
         self._most: int | None = None  # that fit in memory, once the first has been measured
         self._size = 0  # bytes that one takes
-        self._recent: deque[float] = deque(maxlen=15)  # how long the last cases took
-        self._moved = 0.0  # when a case last ended, or a worker started
+        self._pace = Pace()
 
     def add_worker(self, name: str) -> Member:
         self.workers.append(worker := Member(name, self))
-        self._moved = time.monotonic()
+        self._pace.note()
         return worker
 
     def note_case(self, worker: Member, seconds: float) -> None:
-        if worker.warm:
-            self._recent.append(seconds)
-        worker.warm, self._moved = True, time.monotonic()
+        self._pace.note(seconds if worker.warm else None)
+        worker.warm = True
 
     def measure(self, worker: Member, pools: int) -> None:
         """The first worker runs alone until its fixtures show how much memory one takes."""
@@ -71,8 +71,10 @@ class Lane:
         return True
 
     def _keeps_up(self) -> bool:
-        brief = sum(seconds < _BRIEF for seconds in self._recent) > len(self._recent) / 2
-        return brief and len(self.workers) >= _CORES and time.monotonic() - self._moved < _STALL
+        return len(self.workers) >= _CORES and (
+            self._pace.keeps_up()
+            or (self._pace.keeps_up(_BRIEF_IF_STORED, presumed=True) and self._all_stored())
+        )
 
     def _fit(self, most: int) -> None:
         self._most = min(most, self.width)

@@ -56,7 +56,9 @@ class Pool:
         return self._launcher
 
     def add(self, attempt: Attempt, width: int) -> None:
-        lane = self._lanes.get(width) or self._lanes.setdefault(width, Lane(width, self._notes))
+        if width not in self._lanes:
+            self._lanes[width] = Lane(width, self._notes, self._place.gateway.dispatcher.all_stored)
+        lane = self._lanes[width]
         lane.queue.append(attempt)
         lane.unreported += 1
         self._cases[attempt] = lane, Reports()

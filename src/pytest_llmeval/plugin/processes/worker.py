@@ -44,23 +44,22 @@ class Workplace(NamedTuple):
 
 
 class Worker:
-    def __init__(self, place: Workplace, items: dict[str, pytest.Item], start: Start) -> None:
+    """The launcher makes one, and each of its forks serves as that."""
+
+    def __init__(self, place: Workplace) -> None:
         self._session, self._jobs, self._phases, recorder, self._gateway = place
-        self._config, self._items, self._start = place.session.config, items, start
-        self._channel = connect(start.address)
+        self._config = place.session.config
+        self._items = {item.nodeid: item for item in place.jobs}
         self._sending = threading.Lock()
         self._next: Assignment | None = None
         self._reports: list[dict[str, Any]] = []
         self._warnings: list[CaughtWarning] = []
-        self._modules, self._set_up = len(sys.modules), False
+        self._modules, self._set_up = set(sys.modules), False
         self._began = 0.0
         self._at_breakpoint = ExitStack()
         self.number = 0  # of the trial that all its cases belong to
         self.abandons = False  # whether what still runs in it is not to be waited for
-        recorder.sink, self._gateway.owner = self, os.getpid()
-        self._phases.fixtures.has_workers = True
-        watchdog.arm = messages.Lease(start.folder, start.name).renew
-        after_fork(self._channel.close)
+        recorder.sink, self._phases.fixtures.has_workers = self, True
         self._listen_alone()
 
     def _listen_alone(self) -> None:
@@ -83,7 +82,11 @@ class Worker:
                 ),
             )
 
-    def serve(self) -> None:
+    def serve(self, start: Start) -> None:
+        self._start, self._channel = start, connect(start.address)
+        self._gateway.owner = os.getpid()
+        watchdog.arm = messages.Lease(start.folder, start.name).renew
+        after_fork(self._channel.close)
         try:
             self._run_assigned()
         except BaseException as error:
@@ -124,17 +127,22 @@ class Worker:
             only=assignment.only,
         )
         self._phases.within_hooks(item, partial(self._phases.run, attempt, self._nextitem))
-        imported, self._modules = len(sys.modules) != self._modules, len(sys.modules)
         done = messages.Done(
             self._take(self._reports),
             self._take(self._warnings),
             attempt.seconds,
             attempt.cpu,
-            project_modules(self._gateway.root) if imported else [],
+            self._new_modules(),
             self._gateway.stopped,
             (self._session.shouldfail, self._session.shouldstop),
         )
         self._send(done)
+
+    def _new_modules(self) -> list[Path]:
+        if len(sys.modules) == len(known := self._modules):
+            return []
+        self._modules = set(sys.modules)
+        return project_modules(self._gateway.root, known)
 
     def _nextitem(self) -> pytest.Item | None:
         retiring = Deadline.any_missed or bool(self._gateway.stopped)
