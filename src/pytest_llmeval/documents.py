@@ -184,8 +184,9 @@ def too_deep(value: object) -> bool:
         groups = (
             v.values() if isinstance(v, dict) else v for v in level if isinstance(v, (dict, list))
         )
-        level = [item for group in groups for item in group]
-    return bool(level)
+        if not (level := [item for group in groups for item in group]):
+            return False
+    return True
 
 
 def parse_python(source: str) -> ast.Module:

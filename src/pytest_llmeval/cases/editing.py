@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,9 @@ def newest(name: str, root: Path) -> Path | None:
     return locate(name, root)[1] if versions(home / name) or single_files(home, name) else None
 
 
-def write_next(name: str, root: Path, content: bytes, suffix: str = ".jsonl") -> Path:
+def write_next(
+    name: str, root: Path, content: bytes | Iterable[bytes], suffix: str = ".jsonl"
+) -> Path:
     """Write the next version. A dataset that is one file becomes v1 first."""
     folder, current = root / DATASETS / name, newest(name, root)
     if current and current.parent != folder:
@@ -55,31 +58,57 @@ def as_jsonl(rows: Iterable[object]) -> bytes:
 
 
 def extend(
-    name: str, root: Path, rows: list[dict[str, Any]], columns: Columns, *, in_place: bool
+    name: str,
+    root: Path,
+    rows: Iterable[dict[str, Any]],
+    columns: Columns,
+    *,
+    in_place: bool,
+    like: list[dict[str, Any]] | None = None,
 ) -> Path:
     """Add rows, which have our column names, to the newest version or as the next one.
 
     Only JSONL is changed in place: rewriting another format would lose its comments and layout.
+    For rows that are too many to hold, `like` has one with each set of columns, to check instead.
     """
     current = newest(name, root)
-    old = [row for _, row in READERS[current.suffix.lower()](current)] if current else []
-    own = renamer_for(enumerate(old, 1), current, columns).own_names() if current and old else {}
-    rows = [{own.get(key, key): value for key, value in row.items()} for row in rows]
-    before = load(old, root, columns=columns).cases if old else []
-    after = load(old + rows, root, columns=columns).cases
-    if changed := difference(before, after[: len(before)]).changed:
-        column = next(iter(next(iter(changed.values()))))
-        problem = f"the new cases' columns would change the {column!r} of the old. Use --column."
-        raise InputError(problem, current)
+    if like is None:
+        rows = like = list(rows)
+    own = _own_names(current, root, like, columns)
+    added = (as_jsonl([_renamed(row, own)]) for row in rows)
     text = read_text(current) if current and current.suffix.lower() in _JSONL else None
     if current is None or text is None or not is_jsonl(text, current):
-        return write_next(name, root, as_jsonl(old + rows))
+        return write_next(name, root, chain([as_jsonl(_rows_in(current))], added))
     text = re.sub(r"\r(?!\n)", "\n", text)  # the reader takes either line end, but not both
-    content = (text + "\n" * (bool(text) and not text.endswith("\n"))).encode() + as_jsonl(rows)
+    content = chain([text.encode(), b"\n" * (bool(text) and not text.endswith("\n"))], added)
     if not in_place:
         return write_next(name, root, content)
     write_atomic(current, content)
     return current
+
+
+def _rows_in(path: Path | None) -> list[Any]:
+    return [row for _, row in READERS[path.suffix.lower()](path)] if path else []
+
+
+def _renamed(row: dict[str, Any], own: dict[str, str]) -> dict[str, Any]:
+    return {own.get(key, key): value for key, value in row.items()}
+
+
+def _own_names(
+    current: Path | None, root: Path, rows: list[dict[str, Any]], columns: Columns
+) -> dict[str, str]:
+    """The dataset's names for our columns, under which `rows` must change none of its cases."""
+    old = _rows_in(current)
+    own = renamer_for(enumerate(old, 1), current, columns).own_names() if current and old else {}
+    before = load(old, root, columns=columns).cases if old else []
+    after = load(old + [_renamed(row, own) for row in rows], root, columns=columns).cases
+    for was, now in zip(before, after, strict=False):
+        if was != now and (changed := difference([was], [now]).changed):
+            column = next(iter(changed[was.id]))
+            problem = f"the new cases' columns would change the {column!r} of the old."
+            raise InputError(f"{problem} Use --column.", current)
+    return own
 
 
 @dataclass

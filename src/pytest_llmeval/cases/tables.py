@@ -33,7 +33,7 @@ def read_table(path: Path) -> Iterator[tuple[int, dict[str, object]]]:
 
 
 def _rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, object]]]:
-    delimiter, start, cells = _header(text, path)
+    delimiter, start, cells = find_header(text, path)
     padded = any(cell.startswith(" ") for cell in cells[1:])  # typed as "a, b"
     records = _records(text, path, delimiter, padded, strict=True)
     header = next((cells for line, cells in records if line == start), [])
@@ -71,7 +71,7 @@ def row_of(names: list[str], cells: list[str]) -> dict[str, object]:
     }
 
 
-def _header(text: str, path: Path) -> tuple[str, int, list[str]]:
+def find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
     """The delimiter, and the header's line and cells. Titles may stand above it."""
     best: tuple[tuple[bool, bool, int], tuple[str, int, list[str]]] | None = None
     for delimiter in "\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|":

@@ -3,6 +3,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pytest_llmeval.cli._dataset_options import Column, Name, mapped_columns
+from pytest_llmeval.cli._importing import import_traces
 from pytest_llmeval.cli.output import print_json, print_lines, project_root
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.project import DATASETS, REPORT, relative
@@ -11,19 +13,8 @@ if TYPE_CHECKING:
     from pytest_llmeval.cases.datasets import Dataset
 
 app = typer.Typer(help="Check, compare and grow datasets.", no_args_is_help=True)
-Name = Annotated[str, typer.Argument(help=f"A dataset in {DATASETS}/, such as support.")]
-Column = Annotated[
-    list[str] | None,
-    typer.Option(metavar="FIELD=COLUMN", help="Map a column, as in input=body. Repeatable."),
-]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SHOWN = 20  # cases of each kind in a diff
-
-
-def _columns(pairs: list[str] | None) -> dict[str, str]:
-    for pair in (pair for pair in pairs or () if "=" not in pair):
-        raise InputError(f"--column {pair} must be FIELD=COLUMN, as in input=body.")
-    return dict(pair.split("=", 1) for pair in pairs or ())
 
 
 def _load(source: str, column: list[str] | None) -> "Dataset":
@@ -31,7 +22,7 @@ def _load(source: str, column: list[str] | None) -> "Dataset":
     from pytest_llmeval.cases.datasets import load
 
     try:
-        return load(source, project_root(), Path.cwd(), _columns(column))
+        return load(source, project_root(), Path.cwd(), mapped_columns(column))
     except UnmappedColumn as error:
         raise error.for_command from None
 
@@ -169,7 +160,7 @@ def freeze(
     from pytest_llmeval.runs.wording import count
 
     root, rows = project_root(), Query(database, query).rows(Path.cwd())
-    cases_of(enumerate(rows, 1), "the query's rows", _columns(column))
+    cases_of(enumerate(rows, 1), "the query's rows", mapped_columns(column))
     with one_at_a_time(root):
         path = write_next(name, root, as_jsonl(rows))
     typer.echo(f"Wrote {count(len(rows), 'case')} to {relative(path, root)}.")
@@ -210,7 +201,7 @@ def add(
             f"{name} already has {some(there)}. Edit it there, or name another dataset."
         )
     with one_at_a_time(root):
-        path = extend(name, root, rows, _columns(column), in_place=True)
+        path = extend(name, root, rows, mapped_columns(column), in_place=True)
     said = f"Added {count(len(rows), 'case')} to {relative(path, root)}: "
     typer.echo(said + some(row["id"] for row in rows) + ".")
     if there:
@@ -242,9 +233,12 @@ def draft(
     if not (rows := [found for found in drafts if isinstance(found, dict)]):
         raise InputError("the model wrote no usable case. Choose a stronger one with --model.")
     with one_at_a_time(root):
-        path = extend(name, root, rows, _columns(column), in_place=False)
+        path = extend(name, root, rows, mapped_columns(column), in_place=False)
     written = wording.count(len(rows), "model-written case")
     typer.echo(f"Added {written} to {relative(path, root)}. Read them before you rely on them.")
+
+
+app.command("import")(import_traces)
 
 
 def register(parent: typer.Typer) -> None:

@@ -50,7 +50,7 @@ def _is_random(found: Found) -> bool:
     return _is_no_placeholder(found) and any(map(str.isdigit, text)) and len(set(text)) >= 8
 
 
-_SECRETS: Kinds = {
+SECRETS: Kinds = {
     "api_key": (
         rf"(?<![\w-]){KEY_SHAPE}",
         lambda found: _is_no_placeholder(found) and bool(re.search(r"[\dA-Z]", found[0])),
@@ -122,4 +122,4 @@ class NoSecrets(_Leaks, frozen=True):
     credential (a random value after "password:" and the like). `allow` lists harmless values.
     """
 
-    _known = _SECRETS
+    _known = SECRETS

@@ -1,0 +1,1 @@
+"""Exported production traces, made into cases."""

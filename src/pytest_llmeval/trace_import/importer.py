@@ -1,0 +1,163 @@
+"""Adds the cases in exported traces to a dataset, and counts what it left out."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pytest_llmeval.cases.columns import Columns
+from pytest_llmeval.cases.datasets import load
+from pytest_llmeval.cases.editing import extend, newest, one_at_a_time
+from pytest_llmeval.cases.tables import is_chat
+from pytest_llmeval.errors import InputError, suggestion
+from pytest_llmeval.files import as_text, to_json
+from pytest_llmeval.trace_import.exports import files_in
+from pytest_llmeval.trace_import.filters import Filters
+from pytest_llmeval.trace_import.grouping import traces_in
+from pytest_llmeval.trace_import.redaction import Redactor
+from pytest_llmeval.trace_import.rows import NoCase, Row, case_id, row_of
+from pytest_llmeval.trace_import.traces import Trace
+
+# Of the traces with one input, the highest rank gives the case, and then the latest.
+_KEEP = """
+    INSERT INTO cases VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+    SET rank = excluded.rank, start = excluded.start, row = excluded.row, masked = excluded.masked
+    WHERE (excluded.rank, excluded.start) > (rank, start)
+"""
+
+
+@dataclass
+class Outcome:
+    files: int = 0
+    traces: int = 0
+    left_out: Counter[str] = field(default_factory=Counter)  # traces, by the reason
+    unusable: int = 0  # those of them that met the filters, and gave no case
+    added: int = 0
+    corrected: int = 0
+    masked: Counter[str] = field(default_factory=Counter)  # values in the added cases, by kind
+    stray_feedback: int = 0  # on traces that are not in the files
+    step_corrections: int = 0  # of a step that did not give the answer
+    late_corrections: list[str] = field(default_factory=list)  # cases that were there without one
+    path: Path | None = None
+
+
+@dataclass
+class Importer:
+    name: str
+    root: Path
+    filters: Filters
+    redactor: Redactor
+    sample: int | None = None
+    columns: Columns = None
+    dry_run: bool = False
+
+    def run(self, paths: list[Path]) -> Outcome:
+        newest(self.name, self.root)  # a wrong name should not wait for the reading
+        files = list(files_in(paths))
+        outcome = Outcome(files=len(files))
+        try:
+            # With no name, the database is a temporary file that nothing else can open.
+            with closing(sqlite3.connect("")) as scratch:
+                self._gather(traces_in(files, scratch), scratch, outcome)
+                chosen = self._sampled(scratch, outcome)
+                with one_at_a_time(self.root):
+                    self._add(chosen, scratch, outcome)
+        except sqlite3.OperationalError as error:
+            raise InputError(
+                f"the traces cannot be sorted on disk ({error}). Set TMPDIR to a folder with room "
+                "for twice the export."
+            ) from None
+        return outcome
+
+    def _gather(
+        self, traces: Iterator[Trace], scratch: sqlite3.Connection, outcome: Outcome
+    ) -> None:
+        scratch.execute("CREATE TABLE cases (id TEXT PRIMARY KEY, rank, start, row, masked)")
+        names: set[str] = set()
+        for trace in traces:
+            if not trace.steps:
+                outcome.stray_feedback += len(trace.feedback)
+                continue
+            outcome.traces += 1
+            names.update(feedback.name for feedback in trace.feedback if feedback.name)
+            if reason := self.filters.objection(trace):
+                outcome.left_out[reason] += 1
+                continue
+            try:
+                row, masked = row_of(trace, self.redactor, self.root)
+            except NoCase as no_case:
+                outcome.left_out[str(no_case)] += 1
+                outcome.unusable += 1
+                continue
+            outcome.step_corrections += trace.corrections()[1]
+            rank = 2 * ("expected" in row) + bool(trace.error or trace.feedback)
+            scratch.execute(
+                _KEEP, (row["id"], rank, trace.start or 0, to_json(row), to_json(+masked))
+            )
+        if not outcome.traces:
+            raise InputError("the files hold no trace. Give the export of the traces themselves.")
+        for name in (c.name for c in self.filters.feedback if c.name not in names):
+            raise InputError(f"no trace has feedback named {name!r}. {suggestion(name, names)}")
+
+    def _sampled(self, scratch: sqlite3.Connection, outcome: Outcome) -> set[str]:
+        """The dataset has no say in a sample, or a second import would pick other cases."""
+        ids = [name for (name,) in scratch.execute("SELECT id FROM cases ORDER BY id")]
+        outcome.left_out["with the same input as another"] = (
+            outcome.traces - outcome.left_out.total() - len(ids)
+        )
+        if self.sample is None:
+            return set(ids)
+        from pytest_llmeval.trace_import.variety import varied
+
+        rows = (
+            msgspec.json.decode(r) for (r,) in scratch.execute("SELECT row FROM cases ORDER BY id")
+        )
+        chosen = {ids[at] for at in varied((_last_said(row["input"]) for row in rows), self.sample)}
+        outcome.left_out["not in the sample"] = len(ids) - len(chosen)
+        return chosen
+
+    def _add(self, chosen: set[str], scratch: sqlite3.Connection, outcome: Outcome) -> None:
+        def stored() -> Iterator[tuple[Row, bytes]]:
+            for name, row, masked in scratch.execute(
+                "SELECT id, row, masked FROM cases ORDER BY start, id"
+            ):
+                if name in chosen:
+                    yield msgspec.json.decode(row), masked
+
+        held, examples = self._held(), {}
+        for row, masked in stored():
+            if there := held.get(row["id"]) or held.get(row["metadata"]["trace_id"]):
+                chosen.remove(row["id"])
+                outcome.left_out[f"already in {self.name}"] += 1
+                if "expected" in row and not there[1]:
+                    outcome.late_corrections.append(there[0])
+                continue
+            outcome.added += 1
+            outcome.corrected += "expected" in row
+            outcome.masked.update(msgspec.json.decode(masked))
+            examples[tuple(row)] = row
+        del held
+        if chosen and not self.dry_run:
+            rows = (row for row, _ in stored())
+            outcome.path = extend(
+                self.name, self.root, rows, self.columns, in_place=False, like=[*examples.values()]
+            )
+
+    def _held(self) -> dict[str, tuple[str, bool]]:
+        """Each case's id and whether it expects anything, by its id, its input and its trace."""
+        if not newest(self.name, self.root):
+            return {}
+        return {
+            key: (case.id, case.expected is not None)
+            for case in load(self.name, self.root, columns=self.columns).cases
+            for key in (case.id, case_id(case.input), str(case.metadata.get("trace_id", case.id)))
+        }
+
+
+def _last_said(question: Any) -> str:
+    return as_text(question[-1].get("content") if is_chat(question) else question)

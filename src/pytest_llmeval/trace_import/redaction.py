@@ -1,0 +1,89 @@
+"""Takes keys and personal data out of a case, by the rules of NoSecrets and NoPersonalData."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from pytest_llmeval.masking import MASK, Masker, names_a_secret
+from pytest_llmeval.metrics.rules.personal_data import PERSONAL
+from pytest_llmeval.metrics.rules.safety import SECRETS
+from pytest_llmeval.metrics.rules.wording import plain_typography
+from pytest_llmeval.outputs.attachments import is_encoded
+
+KEY = "key"
+# To find a private key its first line will do. To mask one, all of it must go.
+_PRIVATE_KEY = SECRETS["private_key"][0] + r"(?s:.*?)(?:-----END [A-Z ]+-----|\Z)"
+# Most texts have none of these, which spares the slower searches.
+_SIGNS = {
+    **dict.fromkeys(PERSONAL, r"\d(?:\D{0,3}\d){3}"),
+    **dict.fromkeys(("email", "url_password"), "@"),
+    "credential": "key|secret|token|passw|bearer",
+    "api_key": "[_-]|aiza|akia|asia",
+    "jwt": "eyj",
+}
+
+
+class Redactor:
+    def __init__(self, patterns: Iterable[str], *, personal: bool, allow: Iterable[str]) -> None:
+        self._masker = Masker(patterns)
+        self._allowed = {text.casefold() for text in allow}
+        kinds = {**SECRETS, "private_key": (_PRIVATE_KEY, bool), **(PERSONAL if personal else {})}
+        self._kinds = [
+            (kind, _SIGNS.get(kind, ""), re.compile(pattern, re.ASCII), is_real)
+            for kind, (pattern, is_real) in kinds.items()
+        ]
+        self._signs = {sign: re.compile(sign) for _, sign, *_ in self._kinds}
+
+    def row(self, row: dict[str, Any]) -> tuple[dict[str, Any], Counter[str]]:
+        """The masked row, and how many values of each kind were in it."""
+        found = Counter[str]()
+        return self._value(self._masker.value(row), "", found), found
+
+    def _value(self, value: Any, name: str, found: Counter[str]) -> Any:
+        if isinstance(value, dict):
+            return {self._text(k, "", found): self._value(v, k, found) for k, v in value.items()}
+        if isinstance(value, list):
+            return [self._value(item, name, found) for item in value]
+        if not isinstance(value, str | int) or is_encoded(text := str(value)):
+            return value
+        lead = "" if re.search("[a-zA-Z]", text) else f"{name}: "
+        masked = self._text(MASK if text is value and names_a_secret(name) else text, lead, found)
+        return value if masked == text else masked
+
+    def _text(self, text: str, lead: str, found: Counter[str]) -> str:
+        """`lead` is the name of a number's field, which may say that it is a phone's."""
+        searched = lead + (text if text.isascii() else "".join(map(_in_ascii, text)))
+        lower = searched.lower()
+        signs = {sign for sign, pattern in self._signs.items() if pattern.search(lower)}
+        places = []
+        for kind, sign, pattern, is_real in self._kinds:
+            for match in pattern.finditer(searched) if sign in signs else ():
+                start, end = (n - len(lead) for n in match.span(pattern.groupindex.get("found", 0)))
+                if (
+                    start >= 0
+                    and text[start:end].casefold() not in self._allowed
+                    and is_real(match)
+                ):
+                    places.append((start, -end, KEY if kind in SECRETS else kind))
+        pieces, done = [], 0
+        for start, end, kind in sorted(places):
+            if start >= done:
+                pieces += [text[done:start], MASK if kind == KEY else f"[{kind}]"]
+                found[kind] += kind != KEY
+            done = max(done, -end)
+        text = "".join([*pieces, text[done:]])
+        found[KEY] += text.count(MASK)
+        return text
+
+
+@cache
+def _in_ascii(character: str) -> str:
+    """The patterns know ASCII. One character stands for one, so that places stay as they are."""
+    if unicodedata.name(character, "").startswith("LATIN"):
+        bare = unicodedata.normalize("NFKD", character)[0]
+        return bare if bare.isascii() else "x"
+    plain = " " if character == "—" else plain_typography(character)
+    return plain if len(plain) == 1 else character
