@@ -300,6 +300,17 @@ def test_a_fork_replays_where_main_allows_it_but_not_its_own_recordings(hub, pro
     hub.pull_request("synchronize").ends("failure", "unjudged", "This fork changes recordings/")
 
 
+def test_a_services_recordings_do_not_judge_a_fork(hub, project):
+    line = '{"format":1,"request":{"provider":"service","path":"","body":{}}}'
+    project.write("recordings/service.jsonl", line)
+    change_main(
+        project, lambda: edit(project, "quality_gate.yaml", "paths:", "replay: unchanged, paths:")
+    )
+    hub.fork = True
+    push(project, "app.py", APP + "# changed")
+    hub.pull_request().ends("failure", "unjudged", "say nothing about a change to it")
+
+
 def test_unchanged_requests_are_replayed_on_a_pull_request_but_not_at_night(hub, project):
     def replayed(run):
         uploaded = hub.artifacts(run.ends("success", "pass")) / "llmeval-report/report.json"

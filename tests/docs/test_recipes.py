@@ -3,10 +3,11 @@
 import base64
 
 import pytest
-from support.docs import follow_page
+from support.docs import blocks, follow_page
 from support.endpoint import Http, verdict
 from support.judging import approving
 from support.providers import reply
+from support.services import served
 
 ANSWER = "Returns are free for 30 days."
 
@@ -76,3 +77,12 @@ def test_an_image_reaches_the_application_and_the_judge(project, endpoint):
     assert means(project) == {"number": 1, "rubric": 1}
     sent = [base64.b64encode(picture).decode() in str(request) for request in endpoint.requests]
     assert sent == [True] * 10
+
+
+def test_fastapi(project):
+    page = "docs/recipes/fastapi.md"
+    project.write("app.py", blocks(page, "python")[0])
+    with served(project.root, "app", project.env) as address:
+        update, _ = follow_page(project, page, replace=[("http://127.0.0.1:8000", address)])
+    update.says("Wrote baselines/", "Application: 5 calls")
+    assert means(project) == {"contains": 1}

@@ -13,6 +13,8 @@ from pytest_llmeval.config.policy import load_policy
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import write_atomic
 from pytest_llmeval.gate.reference import Reference, load_reference
+from pytest_llmeval.models.recordings import recorded_providers
+from pytest_llmeval.models.request import SERVICE
 from pytest_llmeval.project import POLICY, RECORDINGS, STATE
 
 KEPT = f"{STATE}/cache/ci"  # the Actions cache hands it on to the same pull request's next run
@@ -100,6 +102,11 @@ def _fork_refusal(root: Path, plan: Plan, replay: str) -> str | None:
         return (
             f"This fork changes {RECORDINGS}/, and nothing shows that a model wrote those "
             f"replies. The label {plan.label} vouches for them."
+        )
+    if plan.base and replay != "always" and SERVICE in recorded_providers(root):
+        return (
+            "A fork runs on recordings, and a service's recorded replies say nothing about a "
+            f"change to it. The label {plan.label} vouches for this one."
         )
     return None
 

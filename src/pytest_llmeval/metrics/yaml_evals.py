@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta
 
 from pytest_llmeval.config.models import IsolationMode, Section
+from pytest_llmeval.config.services import Http
 from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import LlmevalError, suggestion
 from pytest_llmeval.metrics.base import Metric
@@ -18,13 +19,14 @@ from pytest_llmeval.metrics.registry import registry
 
 
 class DeclaredEval(Section, frozen=True):
-    """NAME.eval.yaml. With neither `prompt` nor `call`, the dataset's `output` column is scored,
-    or else the input is sent to the model as it is."""
+    """NAME.eval.yaml. With no `prompt`, `call` or `http`, the dataset's `output` column is
+    scored, or else the input is sent to the model as it is."""
 
     dataset: str
     metrics: Annotated[list[str | dict[str, Any]], Meta(min_length=1)]
     prompt: str | Annotated[list[str], Meta(min_length=1)] | None = None  # a list gives variants
     call: str | None = None  # module:function, which is given the input
+    http: Http | None = None  # a service, which is sent each case
     description: str | None = None
     group: str | None = None
     models: list[str] | None = None
@@ -40,6 +42,11 @@ def read_declared(source: bytes | str, path: Path | str) -> tuple[DeclaredEval, 
     declared = document.convert(DeclaredEval)
     if declared.prompt and declared.call:
         raise document.error("an eval has a prompt or a call, not both. Remove one.", "call")
+    if "http" in document.data and not declared.http:
+        raise document.error("`http` is empty. Indent its `url` and `body` under it.", "http")
+    for other in ("prompt", "call", "models") if declared.http else ():
+        if getattr(declared, other):
+            raise document.error(f"an eval with `http` takes no `{other}`. Remove one.", other)
     metrics = []
     for index, entry in enumerate(declared.metrics):
         try:

@@ -1,7 +1,7 @@
 """The path of every model call, ours or the application's: look up, send, meter, trace, store.
 
-Only the sending differs: `own_calls` has the dispatcher do it, and `clients/` the application's
-own client. Both wait their turn at the same limiter.
+Only the sending differs: `own_calls` and `service_calls` have the dispatcher do it, and `clients/`
+the application's own client. All wait their turn at the same limiter.
 """
 
 from contextlib import ExitStack
@@ -12,7 +12,7 @@ from pytest_llmeval.models import bodies
 from pytest_llmeval.models.dispatcher import Ticket
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.models.providers import PROVIDERS
-from pytest_llmeval.models.request import Asked, Body, Entry, Route
+from pytest_llmeval.models.request import SERVICE, Asked, Body, Entry, Route
 from pytest_llmeval.outputs.store import referenced
 from pytest_llmeval.runs.records import Span, Usage
 from pytest_llmeval.runtime.context import current, current_deadline, is_judging, off_the_clock
@@ -51,7 +51,7 @@ class Call:
         """Meter a reply, and store it unless `usable` is None."""
         gateway, self.step.output = self.gateway, reply
         served, tokens = self.provider.usage(bodies.events(reply))
-        if self.trial and (served or self.route.provider != "openai"):
+        if self.trial and (served or self.route.provider not in ("openai", SERVICE)):
             self.trial.models[self.route.model] = served or self.route.model
         entry = None if usable is None else self.entry(reply, usable)
         with off_the_clock():

@@ -82,7 +82,7 @@ class Delivery:
             self._run.before_paying(post.route)
             self._waits(False)
             reply = await self._exchange()
-            endpoint.answered += 1
+            endpoint.answered, endpoint.given_up = endpoint.answered + 1, 0
             limiter.succeeded()
             return reply
         except Failure as failure:
@@ -149,7 +149,9 @@ class Delivery:
         endpoint, message = self._endpoint, str(failure)
         if failure.kind == "limited" and (failure.retry_after or 0) > MAX_WAIT:
             message += f", for another {failure.retry_after:.0f} s"
-        if failure.kind in ("fatal", "unreachable", "limited"):
+        endpoint.given_up += failure.kind == "passing"
+        down = endpoint.given_up >= endpoint.most_given_up
+        if down or failure.kind in ("fatal", "unreachable", "limited"):
             endpoint.dead[None if failure.kind == "unreachable" else self._model] = message
             # When a judge gives out midway, the other metrics are still worth having.
             if not self._post.judging or not endpoint.answered:

@@ -15,7 +15,17 @@ from pytest_llmeval.config.models import CallSettings
 from pytest_llmeval.errors import RunStopped
 from pytest_llmeval.files import to_json
 from pytest_llmeval.models.limiter import Limiter
-from pytest_llmeval.models.request import Asked, Entry, Post, Route, Sent, Slot, Storage, Tokens
+from pytest_llmeval.models.request import (
+    SERVICE,
+    Asked,
+    Entry,
+    Post,
+    Route,
+    Sent,
+    Slot,
+    Storage,
+    Tokens,
+)
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.records import Usage
 from pytest_llmeval.runtime.context import everyone
@@ -80,6 +90,10 @@ class Dispatcher:
     def all_stored(self) -> bool:
         """Whether the application's replies may be stored, and no request has had to be sent."""
         return bool(self._storage.recordings or self.settings.cache == "all") and not self._limiters
+
+    def note(self, remark: str) -> None:
+        with self._lock:
+            self.notes += [remark] * (remark not in self.notes)
 
     def find(self, slot: Slot, request: Asked | None) -> Any:
         self.check_running()
@@ -203,15 +217,17 @@ class Dispatcher:
         """One for each address and key. Each worker may have been given a token of its own."""
         from pytest_llmeval.models.endpoint import Endpoint
         from pytest_llmeval.models.providers import PROVIDERS
+        from pytest_llmeval.models.service_endpoint import ServiceEndpoint
 
         if (key := post.target._replace(credentials=())) not in self._endpoints:
+            kind = ServiceEndpoint if post.route.provider == SERVICE else Endpoint
             try:
                 with everyone:
-                    self._endpoints[key] = Endpoint(post.target, self.settings.timeout)
+                    self._endpoints[key] = kind(post.target, self.settings.timeout)
             except ValueError:  # its text could quote a password
-                variable = PROVIDERS[post.route.provider].address_name
+                setting = PROVIDERS[post.route.provider].address_setting
                 self.stop(
-                    f"the address for {post.route.model} is no URL. Check base_url or {variable}, "
+                    f"the address for {post.route.model} is no URL. Check {setting}, "
                     "and any proxy variable."
                 )
         return self._endpoints[key]

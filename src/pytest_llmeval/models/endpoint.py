@@ -1,6 +1,7 @@
 """One HTTP request of our own to a provider."""
 
 import asyncio
+import math
 from typing import Any
 
 from pytest_llmeval.files import excerpt, to_json
@@ -15,7 +16,9 @@ MAX_REPLY_BYTES = 32 << 20
 
 
 class Endpoint:
-    def __init__(self, target: Target, timeout: float) -> None:
+    most_given_up = math.inf  # calls in a row, after which it is taken to be down
+
+    def __init__(self, target: Target, timeout: float, **session: Any) -> None:
         """Make it on the model loop. Raises ValueError for an address that cannot be read."""
         from urllib.request import getproxies, proxy_bypass
 
@@ -25,7 +28,7 @@ class Endpoint:
         self._url = url = URL(target.url)
         self._provider = PROVIDERS[target.provider]
         self.name = str(url.with_user(None).with_query(None))
-        self.answered = 0
+        self.answered = self.given_up = 0
         self.dead: dict[str | None, str] = {}  # why a model, or (None) all, cannot be used
         self.supports: dict[tuple[str, str], bool] = {}  # by model and feature, once it is known
         self._stall = min(60, timeout / 4)  # seconds of silence in a reply that has begun
@@ -37,34 +40,44 @@ class Endpoint:
             # The limiter alone decides how many connections there are.
             connector=aiohttp.TCPConnector(limit=0, ssl=url.scheme != "https" or _trusted()),
             timeout=aiohttp.ClientTimeout(sock_connect=min(timeout, 5), sock_read=timeout),
+            **session,
         )
 
     async def post(self, target: Target, path: str, body: Body) -> Any:
         """The reply, as it is stored."""
-        import aiohttp
-
         url = self._url.joinpath(path.lstrip("/"), encoded=True).with_query(self._url.query)
-        data = to_json(body)
-        # A login in the address takes the key's place. aiohttp refuses to be given both.
-        headers = {k: v for k, v in target.headers if k != "authorization" or not url.user}
+        data, headers = to_json(body), self._headers(target)
         if target.credentials:
             headers |= self._provider.signed(target, str(url), data)
-        try:
-            async with self._http.post(
-                url, data=data, headers=headers, proxy=self._proxy, trace_request_ctx=OURS
-            ) as answer:
-                named = {name.lower(): value for name, value in answer.headers.items()}
-                response = Response(answer.status, named, await self._read(answer))
-        except (aiohttp.ClientError, OSError) as cause:
-            raise self._broken(cause) from None
+        response = await self._send("POST", url, data, headers)
         reply = bodies.stored(response)
         if is_filtered(bodies.payload(reply)):
             return reply
         if error := response if response.status >= 300 else error_within(bodies.events(reply)):
             remedy = f"Check {target.key_name}." if target.key_name else "Set api_key_env."
             remedy = "Sign in again." if target.credentials else remedy
-            raise failure_of(error._replace(headers=named), self.name, remedy, bool(self.answered))
+            error = error._replace(headers=response.headers)
+            raise failure_of(error, self.name, remedy, bool(self.answered))
         return reply
+
+    def _headers(self, target: Target) -> dict[str, str]:
+        # A login in the address takes the key's place. aiohttp refuses to be given both.
+        return {k: v for k, v in target.headers if k != "authorization" or not self._url.user}
+
+    async def _send(
+        self, method: str, url: Any, data: bytes | None, headers: dict[str, str], **options: Any
+    ) -> Response:
+        import aiohttp
+
+        options |= {"proxy": self._proxy, "trace_request_ctx": OURS}
+        try:
+            async with self._http.request(
+                method, url, data=data, headers=headers, **options
+            ) as answer:
+                named = {name.lower(): value for name, value in answer.headers.items()}
+                return Response(answer.status, named, await self._read(answer))
+        except (aiohttp.ClientError, OSError) as cause:
+            raise self._broken(cause) from None
 
     async def _read(self, response: Any) -> bytes:
         data = bytearray()
@@ -97,7 +110,7 @@ class Endpoint:
             aiohttp.NonHttpUrlClientError,
         )
         if isinstance(cause, never_connected):
-            remedy = f"Check that the server is up, and base_url or {self._provider.address_name}."
+            remedy = f"Check that the server is up, and {self._provider.address_setting}."
             return Failure("unreachable", f"cannot reach {self.name} ({detail}). {remedy}")
         return Failure("passing", f"the connection to {self.name} broke ({detail})")
 

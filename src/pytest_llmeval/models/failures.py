@@ -45,7 +45,7 @@ def failure_of(response: Response, endpoint: str, key_remedy: str, answered: boo
         response.headers,
         response.content[:100_000].decode(errors="replace"),
     )
-    said = f"HTTP {status}: {_message(text)}".removesuffix(": ")
+    said = status_line(status, text)
     if status == 402 or (status in (400, 403, 429) and _NO_CREDIT.search(text)):
         return Failure("fatal", f"{endpoint} is out of quota ({said}). Add credit.")
     if status == 401 or (status in (400, 403) and _BAD_KEY.search(text)):
@@ -58,9 +58,11 @@ def failure_of(response: Response, endpoint: str, key_remedy: str, answered: boo
         remedy = "Check the model's name, the key's rights, and the address (OpenAI's ends in /v1)."
         return Failure("fatal", f"{endpoint} does not serve this model ({said}). {remedy}")
     if status == 429 and not _TOO_LARGE.search(text):
-        return Failure("limited", f"rate limited by {endpoint} ({said})", _wait(headers, text))
+        return Failure(
+            "limited", f"rate limited by {endpoint} ({said})", retry_after(headers, text)
+        )
     if (status in (408, 409, 424) or status >= 500) and headers.get("x-should-retry") != "false":
-        return Failure("passing", f"{endpoint} failed ({said})", _wait(headers, text))
+        return Failure("passing", f"{endpoint} failed ({said})", retry_after(headers, text))
     return Failure("rejected", f"{endpoint} rejected the request ({said})")
 
 
@@ -73,6 +75,10 @@ def error_within(events: list[Body]) -> Response | None:
             status = code if isinstance(code, int) and code >= 400 else 502
             return Response(status, {}, json.dumps(event).encode())
     return None
+
+
+def status_line(status: int, text: str) -> str:
+    return f"HTTP {status}: {_message(text)}".removesuffix(": ")
 
 
 def _message(text: str) -> str:
@@ -89,7 +95,7 @@ def _message(text: str) -> str:
     return excerpt(text, 300)
 
 
-def _wait(headers: Mapping[str, str], text: str) -> float | None:
+def retry_after(headers: Mapping[str, str], text: str) -> float | None:
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d+(\.\d*)?", value := headers.get(name, "").strip()):
             return float(value) * unit

@@ -1,5 +1,6 @@
 """Replies kept as JSONL: a run's journal, and the recordings that are committed."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from pytest_llmeval.project import RECORDINGS
 from pytest_llmeval.runs.log import JOURNALS, read_lines
 
 FORMAT = 1
+_PROVIDER = re.compile(rb'"request":{"provider":"(\w+)"')
 SCORES = "scores-"  # how the key begins of a line that holds the scores of masked replies
 
 
@@ -47,6 +49,11 @@ def recording_path(root: Path, test: str) -> Path:
 
 def recording_files(root: Path) -> dict[Path | str, bytes]:
     return {path: read_bytes(path) for path in sorted((root / RECORDINGS).glob("*.jsonl"))}
+
+
+def recorded_providers(root: Path) -> set[str]:
+    files = (path.read_bytes() for path in (root / RECORDINGS).glob("*.jsonl"))
+    return {name.decode() for data in files for name in _PROVIDER.findall(data)}
 
 
 def read_recordings(files: dict[Path | str, bytes]) -> Iterator[Recorded]:

@@ -8,6 +8,7 @@ import msgspec
 
 Body = dict[str, Any]
 Operation = Literal["chat", "embeddings"]
+SERVICE = "service"  # in the place of a provider: the application itself, behind HTTP
 OURS = {"llmeval": True}  # marks a request of our own, which the hook on aiohttp lets pass
 
 
@@ -44,7 +45,8 @@ class Target(NamedTuple):
     url: str
     key_name: str | None
     headers: tuple[tuple[str, str], ...]
-    credentials: tuple[str, ...] = ()  # from the provider's chain, where no key is among `headers`
+    # From the provider's chain, where no key is among `headers`. For a service, its secrets.
+    credentials: tuple[str, ...] = ()
 
 
 class Fallback(NamedTuple):

@@ -5,7 +5,7 @@ import threading
 from pytest_llmeval.config.models import CallSettings
 from pytest_llmeval.models.prices import Model, PriceTable, load_ahead, seller_at
 from pytest_llmeval.models.providers import PROVIDERS
-from pytest_llmeval.models.request import Route, Tokens
+from pytest_llmeval.models.request import SERVICE, Route, Tokens
 from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.records import Usage
 
@@ -18,6 +18,8 @@ class Spending:
 
     def objection(self, route: Route) -> str | None:
         """Why this call must not be made."""
+        if route.provider == SERVICE:  # what it spends is not ours to see, or to cap
+            return None
         if self._cap is None:
             if not self._table.has_own(route.model):
                 load_ahead()
@@ -48,6 +50,7 @@ class Spending:
         """
         model, table = self._model(route, served), self._table
         usage, problem = Usage(calls=1, unmetered=1, cost=None, spend=None), None
+        capped = self._cap is not None and route.provider != SERVICE
         if tokens:
             listed = table.dollars(model, Tokens(*tokens[:2])) if cost is None else cost
             paid = table.dollars(model, tokens) if cost is None else cost
@@ -63,7 +66,7 @@ class Spending:
         elif usage.spend is not None:
             with self._lock:
                 self._spent += usage.spend
-        elif self._cap is not None and (price := table.dollars(model, Tokens(1, 1))) != 0:
+        elif capped and (price := table.dollars(model, Tokens(1, 1))) != 0:
             silent = f"max_spend cannot be kept: {route.model} reports no usage. Remove max_spend."
             problem = _unpriced(route.model) if price is None else silent
         return usage, model, problem

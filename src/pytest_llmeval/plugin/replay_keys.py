@@ -1,11 +1,10 @@
 """An SDK refuses to work without a key, though a replay needs none. So it is given a stand-in."""
 
 import os
-import re
 from pathlib import Path
 
 from pytest_llmeval.models.providers import PROVIDERS
-from pytest_llmeval.project import RECORDINGS
+from pytest_llmeval.models.recordings import recorded_providers
 
 _AWS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _AWS_ROLES = ("AWS_PROFILE", "AWS_ROLE_ARN", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI")
@@ -13,12 +12,10 @@ _AWS_ROLES = ("AWS_PROFILE", "AWS_ROLE_ARN", "AWS_CONTAINER_CREDENTIALS_RELATIVE
 
 def stand_ins(root: Path) -> dict[str, str]:
     """Only for the providers that were recorded: an application may go by which key is set."""
-    recorded = set()
-    for path in (root / RECORDINGS).glob("*.jsonl"):
-        recorded.update(re.findall(rb'"request":{"provider":"(\w+)"', path.read_bytes()))
+    recorded = recorded_providers(root) or {"openai"}
     wanted: list[str] = []
     for name, provider in PROVIDERS.items():
-        if name.encode() not in (recorded or [b"openai"]) or _any_set(*provider.key_names):
+        if name not in recorded or _any_set(*provider.key_names):
             continue
         if name != "bedrock":
             wanted += provider.key_names[:1]

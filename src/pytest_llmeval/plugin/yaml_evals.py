@@ -10,6 +10,8 @@ import msgspec
 import pytest
 
 from pytest_llmeval.cases.case import Case
+from pytest_llmeval.config.services import Http
+from pytest_llmeval.documents import Yaml
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import read_bytes, to_json
 from pytest_llmeval.metrics.base import Metric
@@ -21,7 +23,7 @@ from pytest_llmeval.plugin.session import EvalSession
 from pytest_llmeval.project import PROMPTS
 from pytest_llmeval.runtime.loops import user_loop
 
-_NOT_FOR_THE_MARKER = ("metrics", "prompt", "call")
+_NOT_FOR_THE_MARKER = ("metrics", "prompt", "call", "http")
 
 
 class DeclaredFile(_compat.MadeModule):
@@ -34,11 +36,14 @@ class DeclaredFile(_compat.MadeModule):
         # As for a test module, the file's own folder can be imported from; so can the project.
         sys.path += [str(p) for p in (self.path.parent, run.root) if str(p) not in sys.path]
         try:
-            declared, metrics = read_declared(read_bytes(self.path), self.path)
+            declared, metrics = read_declared(source := read_bytes(self.path), self.path)
             variants = declared.prompt if isinstance(declared.prompt, list) else None
             for prompt in variants or filter(None, [declared.prompt]):
                 Prompts(run.root / PROMPTS).get(str(prompt))
-            test = _test(declared, metrics)
+            if declared.http:
+                test = _test_of_service(declared.http, Yaml(source, self.path), metrics)
+            else:
+                test = _test(declared, metrics)
         except (InputError, ValueError) as error:
             placed = error if isinstance(error, InputError) else InputError(str(error), self.path)
             run.collector.problems.append(str(placed))
@@ -71,6 +76,23 @@ def _test(declared: DeclaredEval, metrics: list[Metric]) -> Callable[..., None]:
         score(llm.prompt(variant, **case.variables()), *metrics)
 
     return test_of_prompts if isinstance(declared.prompt, list) else test
+
+
+def _test_of_service(http: Http, document: Yaml, metrics: list[Metric]) -> Callable[..., None]:
+    from pytest_llmeval.services.answers import ServiceFailed
+    from pytest_llmeval.services.service import Service
+
+    service = Service(http, document)
+
+    def test(case: Case, score: Callable[..., None]) -> None:
+        __tracebackhide__ = True
+        try:
+            answer = service.answer(case)
+        except ServiceFailed as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        score(answer, *metrics)
+
+    return test
 
 
 def _output(declared: DeclaredEval, function: Any, case: Case, llm: LLM) -> Any:

@@ -51,6 +51,11 @@ class Provider:
         """The request, changed so that its stream states its usage, where it would not."""
         return None
 
+    @property
+    def address_setting(self) -> str:
+        """Where the user gives the address, for a message."""
+        return f"base_url or {self.address_name}"
+
     def address(self, model: ModelSettings) -> str:
         chosen = model.base_url or os.environ.get(self.address_name) or self.default_address
         return chosen.strip().rstrip("/")
