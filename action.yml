@@ -35,7 +35,7 @@ inputs:
     description: Whether to comment on the pull request.
     default: "true"
   github-token:
-    description: For the comment and the label. The evals do not get it.
+    description: For reading the pull request, the comment and the label. The evals do not get it.
     default: ${{ github.token }}
 
 outputs:

@@ -9,20 +9,19 @@ on: # zizmor: ignore[dangerous-triggers]
 
 permissions: {}
 
-concurrency:
-  group: llmeval-fork-${{ github.event.workflow_run.head_sha }}
-
+# No `concurrency`: it would let a run that has nothing to say take the place of one that waits.
 jobs:
   comment:
     name: Comment
     if: >-
       github.event.workflow_run.event == 'pull_request'
       && github.event.workflow_run.conclusion != 'cancelled'
+      && github.event.workflow_run.conclusion != 'skipped'
       && github.event.workflow_run.head_repository.full_name != github.repository
     runs-on: ubuntu-latest
     timeout-minutes: 10
     permissions:
-      actions: read # the fork's report
+      actions: read # the fork's report, and whether a later run has ended
       contents: read
       pull-requests: write # the comment
     steps:

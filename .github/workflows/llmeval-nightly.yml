@@ -33,7 +33,8 @@ jobs:
           shards: ${{ strategy.job-total }}
           install: uv pip install -r requirements.lock
           python-version: "3.11"
-        env:
+        # What the evals can read. `llmeval init --secret NAME` adds one to each workflow.
+        env: &environment
           OPENAI_BASE_URL: ${{ vars.OPENAI_BASE_URL }}
 
   gate:
@@ -54,8 +55,7 @@ jobs:
           needs: ${{ toJSON(needs) }}
           install: uv pip install -r requirements.lock
           python-version: "3.11"
-        env:
-          OPENAI_BASE_URL: ${{ vars.OPENAI_BASE_URL }}
+        env: *environment
 
       - name: Recall the count of failures
         if: always()

@@ -11,23 +11,35 @@ on:
 permissions: {}
 
 concurrency:
-  group: llmeval-${{ github.event.pull_request.number || github.sha }}
+  # A new run takes the place of one that waits, which a re-run of an old one must not do.
+  group: >-
+    llmeval-${{ github.run_attempt == 1 && github.event.pull_request.state != 'closed'
+    && github.event.pull_request.number || format('run-{0}', github.run_id) }}
   # A label or an edit waits for the run under way, and reuses its results.
   cancel-in-progress: ${{ github.event.action == 'synchronize' }}
 
 jobs:
   evals:
     name: Evals
+    if: github.event.pull_request.state != 'closed'
     runs-on: ubuntu-latest
     timeout-minutes: 30
     permissions:
       contents: read
-      pull-requests: read # a merge queue's event does not carry the labels
+      pull-requests: read # the labels, as they are now
     strategy:
       fail-fast: false
       matrix:
         shard: [1] # [1, 2, 3] splits the cases over three machines
+    outputs:
+      other-branch: ${{ steps.base.outputs.other }}
     steps:
+      - name: Tell `Main` from `main`, as an expression cannot
+        id: base
+        env:
+          BASE: ${{ github.event.merge_group.base_ref || format('refs/heads/{0}', github.base_ref) }}
+          DEFAULT: refs/heads/${{ github.event.repository.default_branch }}
+        run: test "$BASE" = "$DEFAULT" || echo other=true >> "$GITHUB_OUTPUT"
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
@@ -40,19 +52,23 @@ jobs:
           shards: ${{ strategy.job-total }}
           install: uv pip install -r requirements.lock
           python-version: "3.11"
-        env:
+        # What the evals can read. `llmeval init --secret NAME` adds one to each workflow.
+        env: &environment
           OPENAI_BASE_URL: ${{ vars.OPENAI_BASE_URL }}
 
-  # The one check to require. It runs always, because GitHub counts a skipped job as passed.
+  # The one check to require. GitHub counts a skipped job as passed, so it always runs.
   gate:
-    # A check belongs to the commit, so a pass for another branch must go by another name.
+    # A check belongs to the commit. So a pass for another branch goes by another name, as does
+    # the job that is skipped on a closed pull request.
     name: >-
-      Quality gate${{ github.base_ref != github.event.repository.default_branch
-      && github.event.merge_group.base_ref != format('refs/heads/{0}', github.event.repository.default_branch)
+      Quality gate${{ github.event.pull_request.state == 'closed' && ' (closed)'
+      || (needs.evals.outputs.other-branch
+      || github.base_ref != github.event.repository.default_branch
+      && github.event.merge_group.base_ref != format('refs/heads/{0}', github.event.repository.default_branch))
       && format(' for {0}', github.event.merge_group.base_ref || format('refs/heads/{0}', github.base_ref))
       || '' }}
     needs: [evals]
-    if: always()
+    if: always() && github.event.pull_request.state != 'closed'
     runs-on: ubuntu-latest
     timeout-minutes: 60
     permissions:
@@ -70,5 +86,4 @@ jobs:
           needs: ${{ toJSON(needs) }}
           install: uv pip install -r requirements.lock
           python-version: "3.11"
-        env:
-          OPENAI_BASE_URL: ${{ vars.OPENAI_BASE_URL }}
+        env: *environment

@@ -4,10 +4,13 @@ import base64
 import email
 import email.policy
 import hmac
+import json
+import re
 import socket
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+import requests
 from aiosmtpd.controller import Controller
 from support.endpoint import Http
 from support.github import Server
@@ -15,6 +18,7 @@ from support.runs import TEST, report_of
 
 from pytest_llmeval.alerts import delivery
 from pytest_llmeval.alerts.events import alert
+from pytest_llmeval.alerts.message import Message
 from pytest_llmeval.config.ci import AlertSettings
 from pytest_llmeval.project import new_run_id
 from pytest_llmeval.runs.records import Usage
@@ -180,7 +184,8 @@ def test_drift_is_told_once_though_the_gate_passes(webhook, tmp_path):
     for notes in nights:
         report = run("pass")
         for note in notes:
-            report.gate.note_drift("model" if "served" in note else "calibration", note)
+            kind, subject = ("model", note) if "served" in note else ("calibration", "rubric")
+            report.gate.note_drift(kind, subject, note)
         send([report], tmp_path, to=[webhook.url])
     assert webhook.headlines() == [
         "a calibration is out of date",
@@ -194,7 +199,7 @@ def test_dingtalk_is_signed_and_its_refusal_under_status_200_is_a_failure(webhoo
     monkeypatch.setattr(NotifyDingTalk, "notify_url", f"http://{webhook.address}/?token={{token}}")
     urls = ["dingtalk://SECabc@abc123", "https://oapi.dingtalk.com/robot/send?access_token=def456"]
     signed, plain = delivery.targets(AlertSettings(to=urls))
-    message = delivery.Message("title", ["line"])
+    message = Message("title", ["line"])
     webhook.reply = Http(200, {"errcode": 0, "errmsg": "ok"})
     assert signed.send(message) is None
     assert webhook.received[0]["text"] == {"content": "title\nline"}
@@ -204,3 +209,54 @@ def test_dingtalk_is_signed_and_its_refusal_under_status_200_is_a_failure(webhoo
     webhook.reply = Http(200, {"errcode": 310000, "errmsg": "keywords not in content"})
     assert "keywords not in content" in plain.send(message)
     assert webhook.paths[1] == "/?token=def456"
+
+
+def characters(text):
+    return len(text.encode("utf-16-le")) // 2
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("word", ["word ", "<&> _*. ", "字", "😀"])
+@pytest.mark.parametrize(
+    ("url", "size", "limit"),
+    [
+        (f"discord://{'1' * 18}/{'t' * 64}", lambda sent: characters(sent["content"]), 2000),
+        ("tgram://123456789:abcdefg_hijklmnop/100", lambda sent: characters(sent["text"]), 4096),
+        ("gchat://space/key/token", lambda sent: characters(sent["text"]), 4000),
+        ("wecombot://key", lambda sent: len(sent["text"]["content"].encode()), 2048),
+        (
+            "slack://T1/B2/C3?blocks=yes",
+            lambda sent: characters(sent["attachments"][0]["blocks"][-2]["text"]["text"]),
+            3000,
+        ),
+        ("dingtalk://abc123", lambda sent: len(json.dumps(sent)), 20_000),
+    ],
+)
+def test_a_message_fits_each_service_and_keeps_its_link(monkeypatch, url, size, limit, word):
+    requests_made = []
+
+    def send(session, request, **_):  # so nothing leaves this process
+        requests_made.append(json.loads(request.body))
+        response = requests.Response()
+        response.status_code = 200
+        response._content = b"ok" if "slack" in url else b'{"ok": true, "errcode": 0}'
+        return response
+
+    monkeypatch.setattr(requests.Session, "send", send)
+    (target,) = delivery.targets(AlertSettings(to=[url]))
+    lines = [f"line{n} {word * 400}"[:200] for n in range(limit // 200 + 1)]
+    assert (
+        target.send(Message("acme/shop main: blocked", lines, "https://x.example/runs/42")) is None
+    )
+    (sent,) = requests_made
+    assert limit * 0.4 < size(sent) <= limit
+    assert re.search(r"line0.*more.+left.+out.*runs/42", json.dumps(sent))
+
+
+def test_a_url_can_ask_for_a_long_message_in_parts(webhook, monkeypatch):
+    from apprise.plugins.discord import NotifyDiscord
+
+    monkeypatch.setattr(NotifyDiscord, "notify_url", f"http://{webhook.address}")
+    (target,) = delivery.targets(AlertSettings(to=[f"discord://{'1' * 18}/token?overflow=split"]))
+    assert target.send(Message("title", [f"line{n} " + "word " * 70 for n in range(8)])) is None
+    assert len(webhook.received) == 2 and "line7" in webhook.received[1]["content"]

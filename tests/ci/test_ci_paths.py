@@ -102,6 +102,14 @@ def test_narrowing_needs_accepting(planned, before, after, reason):
     assert reason in " ".join(weakened) and len(weakened) == bool(reason)
 
 
+def test_a_pull_requests_event_that_names_none_is_no_pass(tmp_path, monkeypatch):
+    (path := tmp_path / "event.json").write_text("{}")
+    monkeypatch.setenv("GITHUB_EVENT_PATH", str(path))
+    monkeypatch.setenv("GITHUB_EVENT_NAME", "pull_request")
+    with pytest.raises(InputError, match="names no pull request"):
+        read_event()
+
+
 def test_an_event_of_another_shape_is_refused_by_its_field(tmp_path, monkeypatch):
     (path := tmp_path / "event.json").write_text('{"pull_request": {"number": 7}}')
     monkeypatch.setenv("GITHUB_EVENT_PATH", str(path))

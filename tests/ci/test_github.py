@@ -1,103 +1,14 @@
 """The workflows that init writes, step by step, in a real repository and against a stand-in API."""
 
 import json
-import shutil
 import textwrap
 import time
 
-import pytest
-from support.actions import Actions
 from support.docs import blocks
-from support.endpoint import Endpoint, Http, completion, last_message
-from support.github import BOT, FORBIDDEN, Api, Server
-from support.project import Project, numbered
-
-LABEL = "llmeval-accept"
-MARKER = "<!-- quality gate: llmeval -->"
-HOSTILE = "@octocat ![x](http://127.0.0.1/x.png) <img src=x>\n::error::forged\n##[error]forged"
-# The application is a stand-in that needs no model. Its prompt names the cases that it gets wrong.
-APP = f"""
-import os, pathlib
-
-def answer(case):
-    assert "LLMEVAL_GITHUB_TOKEN" not in os.environ
-    with open(os.environ["CALLS"], "a") as calls:
-        calls.write(case.id + "\\n")
-    wrong = pathlib.Path("prompts/app.md").read_text().split() + os.getenv("DRIFT", "").split()
-    if "crash" in wrong:
-        raise RuntimeError({HOSTILE!r})
-    return {HOSTILE!r} if case.id in wrong else case.input
-"""
-EVAL = """
-from app import answer
-
-@pytest.mark.llmeval("cases")
-def test_it(case, score):
-    score(answer(case), Equals())
-"""
-POLICY = "gate: {metrics: {equals: {floor: 0.1}}}\nci: {paths: []}"
-MANY = " ".join(f"c{n}" for n in range(12))
-
-
-@pytest.fixture(scope="module")
-def seed(tmp_path_factory):
-    """A gated project on main, made once."""
-    endpoint = Endpoint()
-    project = Project(tmp_path_factory.mktemp("seed"), endpoint)
-    project.env["CALLS"] = "/dev/null"
-    project.policy(POLICY)
-    project.write("app.py", APP)
-    project.write("prompts/app.md", "Be right.")
-    project.dataset(numbered(20))
-    project.evals(EVAL, "evals/test_app.py")
-    project.commit()
-    project.llmeval("init", "--source=git+https://git.example/llmeval@v1").exits(0)
-    project.update("evals")
-    project.commit()
-    endpoint.close()
-    return project.root
-
-
-@pytest.fixture
-def api():
-    server = Api()
-    yield server
-    server.close()
-
-
-@pytest.fixture
-def hub(seed, project, api, tmp_path):
-    shutil.copytree(seed, project.root, dirs_exist_ok=True)
-    project.git("checkout", "-q", "-b", "topic")
-    hub = Actions(project, api, tmp_path / "actions")
-    hub.env["CALLS"] = project.env["CALLS"] = str(tmp_path / "calls")
-    return hub
-
-
-def calls(hub):
-    """How often the application has been called since this was last asked."""
-    path = hub.folder.parent / "calls"
-    number = len(path.read_text().split()) if path.exists() else 0
-    path.unlink(missing_ok=True)
-    return number
-
-
-def push(project, name, content):
-    project.write(name, content)
-    project.commit()
-
-
-def edit(project, name, old, new):
-    text = (project.root / name).read_text()
-    assert old in text
-    push(project, name, text.replace(old, new))
-
-
-def change_main(project, change):
-    project.git("checkout", "-q", "main")
-    change()
-    project.commit()
-    project.git("checkout", "-q", "-B", "topic")
+from support.endpoint import Http, completion, last_message
+from support.gated import APP, EVAL, LABEL, MANY, MARKER, POLICY, calls, change_main, edit, push
+from support.github import BOT, FORBIDDEN, Server
+from support.project import numbered
 
 
 def test_a_block_then_a_pass_in_one_comment_on_page_three(hub, project, api):
@@ -274,7 +185,7 @@ def test_a_fork_is_not_judged_and_gets_its_comment_afterwards(hub, project, api)
     hub.fork = True
     edit(project, "quality_gate.yaml", "paths:", "replay: forks, paths:")  # not the fork's to say
     run = hub.pull_request().ends("failure", "unjudged", "comes from a fork")
-    assert (calls(hub), api.calls) == (0, [])
+    assert (calls(hub), api.calls) == (0, [("GET", "pulls/7", None)] * 2)
     assert hub.after(run).results == {"comment": "success"}
     assert [comment["body"] for comment in api.comments] == [f"{MARKER}\n{run.summary}"]
 
@@ -284,8 +195,17 @@ def test_a_fork_is_not_judged_and_gets_its_comment_afterwards(hub, project, api)
     (comment,) = api.comments
     assert "could not be judged" in comment["body"] and "its report says pass" in comment["body"]
 
-    hub.fork = False
-    api.pull["head"]["repo"]["full_name"] = "acme/shop"
+    # A label's run for the same commit has ended since, and the first one's end is told again.
+    api.runs.append(api.runs[0] | {"id": 99, "updated_at": api.now()})
+    comment["body"] = newer = f"{MARKER}\nfrom the later run"
+    assert "A later run has ended" in hub.after(run).log and comment["body"] == newer
+    api.runs[1]["conclusion"] = "cancelled"  # as a run that was dropped ends
+    assert "Updated the comment" in hub.after(run).log
+
+    for conclusion in ("cancelled", "skipped"):
+        api.runs[0]["conclusion"] = conclusion
+        assert hub.after(run).results == {"comment": "skipped"}
+    api.runs[0] |= {"conclusion": "failure", "head_repository": {"full_name": "acme/shop"}}
     assert hub.after(run).results == {"comment": "skipped"}
 
 
@@ -325,7 +245,7 @@ def test_unchanged_requests_are_replayed_on_a_pull_request_but_not_at_night(hub,
 
 
 def test_a_broken_base_can_be_mended_in_a_job_of_one_step(hub, project):
-    job = textwrap.indent(blocks("docs/guides/github.md", "yaml")[-1], "    ")
+    job = textwrap.indent(blocks("docs/reference/action.md", "yaml")[-1], "    ")
     workflow = "on: {pull_request: , pull_request_target: }\njobs:\n  gate:\n" + job
     project.write(".github/workflows/llmeval.yml", workflow)
     project.commit()
@@ -391,3 +311,49 @@ def test_evals_with_a_baseline_run_wherever_they_are(hub, project):
     change_main(project, move)
     push(project, "prompts/app.md", "Be right, please.")
     hub.pull_request().ends("success", "pass", "20/20")
+
+
+def test_the_applications_own_key_is_named_once_and_reaches_every_job(hub, project):
+    def add_key():
+        edit(project, ".github/workflows/llmeval.yml", "[1]", "[1, 2]")
+        project.write("app.py", f"{APP}assert os.environ['ANTHROPIC_API_KEY'] == 'its-own'")
+        project.llmeval("init", "--secret=ANTHROPIC_API_KEY", "--source=https://git.example/x")
+
+    change_main(project, add_key)
+    hub.secrets["ANTHROPIC_API_KEY"] = "its-own"
+    project.env.pop("ANTHROPIC_API_KEY", None)
+    push(project, "prompts/app.md", "c1 c2")  # which the last job has to run again
+    hub.pull_request().ends("failure", "blocked", "2 of 20 cases had to run again")
+    hub.nightly().ends("success", "pass", "20/20")
+
+
+def test_a_long_nightly_alert_is_shortened_for_discord(hub, project, tmp_path):
+    received = []
+
+    def discord(method, path, body, headers):
+        received.append(body["content"])
+        return Http(200, {}) if len(body["content"]) <= 2000 else Http(400, {"code": 50035})
+
+    server = Server(discord)
+    # apprise has no setting for Discord's address, so the Alert step's Python is given another.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os\nif 'LLMEVAL_ALERT_URLS' in os.environ:\n"
+        "    from apprise.plugins.discord import NotifyDiscord\n"
+        f"    NotifyDiscord.notify_url = 'http://{server.address}'\n"
+    )
+    hub.env |= {"PYTHONPATH": str(tmp_path), "HTTPS_PROXY": f"http://{server.address}"}
+    hub.secrets["LLMEVAL_ALERT_URLS"] = f"discord://{'1' * 18}/{'t' * 64}"
+    names = [f"Equals(name='{letter * 200}')" for letter in "abcdefgh"]
+    floors = ", ".join(f"{letter * 200}: {{floor: 0.9}}" for letter in "abcdefgh")
+
+    def add_metrics():
+        project.evals(EVAL.replace("Equals()", ", ".join(names)), "evals/test_app.py")
+        project.policy(f"gate: {{trials: 1, metrics: {{{floors}}}}}")
+
+    change_main(project, add_metrics)
+    hub.env["DRIFT"] = MANY
+    run = hub.nightly().ends("failure", "blocked")
+    server.close()
+    (content,) = received
+    assert "Told target 1 (Discord)" in run.log and 1500 < len(content) <= 2000
+    assert content.endswith(f" left out)\nhttps://github.example/acme/shop/actions/runs/{run.id}")

@@ -1,4 +1,4 @@
-"""The examples of the pages on other CI systems, alerts and the planner."""
+"""The examples of the pages on a monorepo, other CI systems, alerts and the planner."""
 
 import json
 import os
@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import yaml
-from support.docs import blocks, commands, follow
+from support.actions import Actions
+from support.docs import blocks, commands, follow, follow_page
 from support.endpoint import Http
-from support.github import Server
+from support.github import Api, Server
 from support.project import REPOSITORY, numbered
 
 
@@ -42,6 +43,31 @@ def test_another_ci_gates_a_branch_that_is_behind_main(project):
     (comment,) = re.findall(r"`(llmeval gate .*comment\.md)`", (REPOSITORY / page).read_text())
     shell(project, comment, base="topic").exits(1)
     assert "Broke: 6 cases" in (project.root / "comment.md").read_text(encoding="utf-8")
+
+
+def test_a_member_of_a_workspace_is_gated_on_its_own_paths(project, endpoint, tmp_path):
+    (project.root / "quality_gate.yaml").unlink()
+    project.write("pyproject.toml", "[tool.uv.workspace]\nmembers = ['apps/*']")
+    project.write("apps/bot/pyproject.toml", "[project]\nname = 'bot'")
+    for name in ("uv.lock", "libs/shared.py", "apps/site/main.py"):
+        project.write(name, "")
+    project.commit()
+    top, endpoint.app = project.root, lambda request: "30 5 75 3 Monday 49"
+    follow_page(project, "docs/recipes/monorepo.md")
+    project.root = top
+    project.commit("topic")
+
+    hub = Actions(project, api := Api(), tmp_path / "actions")
+    hub.name = "llmeval-apps-bot"
+    project.write("apps/site/main.py", "# another project's change")
+    project.commit()
+    run = hub.pull_request().ends("success", "pass", "The evals did not run")
+    assert run.names["gate"] == "Quality gate (apps-bot)"
+    assert "sync --frozen" in (hub.folder / "uv.log").read_text()
+    project.write("uv.lock", "# an upgrade")
+    project.commit()
+    hub.pull_request("synchronize").ends("success", "pass", "6/6")
+    api.close()
 
 
 def test_the_test_alert_arrives(project):

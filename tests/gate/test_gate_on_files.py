@@ -271,5 +271,8 @@ def test_a_report_of_the_first_release_gains_the_facts_that_it_had_only_as_sente
         write_report(report, tmp_path / "report.json")
         report = read_report(tmp_path / "report.json")
         assert (report.gate.partial, report.gate.base_ref) == (True, "4f2a")
-        assert report.gate.drift == {"model": [model], "calibration": [old]}
+        assert [(d.kind, d.subject, d.note) for d in report.gate.drift] == [
+            ("model", "test_it m-1 → m-2", model),
+            ("calibration", "test_it::rubric", old),
+        ]
         assert report.refused == {"rihgt": report.stopped}

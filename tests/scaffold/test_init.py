@@ -17,7 +17,7 @@ from support.providers import point_at_loopback, reply
 from pytest_llmeval.config.models import ModelSettings
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.scaffold import install_source
-from pytest_llmeval.scaffold.project import scaffold
+from pytest_llmeval.scaffold.project import Wanted, scaffold
 from pytest_llmeval.scaffold.starters import STARTERS
 
 URL = "git+https://git.example/team/llmeval"
@@ -127,6 +127,116 @@ def test_the_runner_installs_the_application_as_the_project_does(empty, name, co
     empty.write(name, content)
     list(scaffold(empty.root, ModelSettings("our-own-model"), URL))
     assert defaults(empty.root)["install"].endswith(command)
+
+
+def init(root, **wanted):
+    return "\n".join(scaffold(root, ModelSettings("our-own-model"), URL, Wanted(**wanted)))
+
+
+PACKAGE = "[project]\nname = 'bot'\nversion = '1'\n"
+SYNC = "uv sync --frozen --inexact --active --no-install-package pytest-llmeval-gate"
+
+
+@pytest.mark.parametrize(
+    ("top", "own", "command", "watched"),
+    [
+        ("members = ['apps/*']", PACKAGE, SYNC, "../../uv.lock"),
+        ("members = ['.', './apps/bot/']", PACKAGE, SYNC, "../../uv.lock"),
+        ("members = ['**']", PACKAGE, SYNC, "../../uv.lock"),
+        ("members = ['libs/*']", PACKAGE, "uv pip install -r pyproject.toml", "pyproject.toml"),
+        (
+            "members = ['apps/*']\nexclude = ['apps/b*']",
+            PACKAGE,
+            "uv pip install -r pyproject.toml",
+            "pyproject.toml",
+        ),
+        (
+            "members = ['libs/*']",
+            "[tool.ruff]",
+            f"cd ../.. && {SYNC} --all-packages",
+            "../../uv.lock",
+        ),
+    ],
+)
+def test_a_workspaces_lock_is_used_by_its_members(empty, top, own, command, watched):
+    empty.write("pyproject.toml", f"[tool.uv.workspace]\n{top}")
+    empty.write("uv.lock", "")
+    bot = empty.write("apps/bot/pyproject.toml", own).parent
+    init(bot)
+    assert defaults(empty.root, "llmeval-apps-bot")["install"] == command
+    assert f"# paths: [src, {watched}]" in (bot / "quality_gate.yaml").read_text()
+
+
+def test_uv_itself_installs_what_the_workspace_has_locked(empty):
+    def publish(version):
+        info = f"tiny-{version}.dist-info"
+        with zipfile.ZipFile(empty.write(f"wheels/tiny-{version}-py3-none-any.whl", ""), "w") as z:
+            z.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tiny\nVersion: {version}")
+            z.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+            z.writestr(f"{info}/RECORD", "")
+
+    def shell(script):
+        env = {"UV_OFFLINE": 1, "UV_NO_CACHE": 1, "UV_PYTHON": sys.executable, "UV_NO_SYNC": None}
+        return empty.run("bash", "-ec", script, VIRTUAL_ENV=bot / ".venv", **env).exits(0)
+
+    if not shutil.which("uv"):
+        pytest.skip("no uv")
+    settings = "no-index = true\nfind-links = ['wheels']\nworkspace.members = ['apps/*']"
+    empty.write("pyproject.toml", f"[tool.uv]\n{settings}")
+    bot = empty.write("apps/bot/pyproject.toml", PACKAGE + "dependencies = ['tiny']").parent
+    publish(1)
+    shell("uv lock")
+    publish(2)
+    init(bot)
+    install = defaults(empty.root, "llmeval-apps-bot")["install"]
+    shell(f"cd apps/bot; uv venv .venv; {install}")
+    assert [path.name for path in bot.glob(".venv/**/tiny-*")] == ["tiny-1.dist-info"]
+
+
+def test_a_secret_is_named_once_at_first_or_later_and_edits_stay(empty):
+    empty.write("app.py", "keys = os.environ['SEARCH_API_KEY'], os.environ['ANTHROPIC_API_KEY']")
+    empty.git("add", "app.py")
+    said = init(empty.root, secrets=["ANTHROPIC_API_KEY"], nightly=False, forks=False)
+    assert "gh secret set ANTHROPIC_API_KEY" in said and "ALERT" not in said
+    assert said.endswith("llmeval init --secret SEARCH_API_KEY")
+    (workflow,) = (empty.root / ".github/workflows").iterdir()
+    assert workflow.read_text().count("secrets.ANTHROPIC_API_KEY") == 1
+
+    # As 0.1.0 wrote it, with each step's own list, and then edited on Windows.
+    old = (REPOSITORY / "tests/ci/released/llmeval.yml").read_bytes().replace(b"\n", b"\r\n")
+    workflow.write_bytes(old + b"      - {run: deploy, env: {KEY: '${{ secrets.KEY }}'}}\r\n")
+    before = contents(empty.root)
+    said = init(empty.root, secrets=["SEARCH_API_KEY", "OPENAI_API_KEY"])
+    assert "to .github/workflows/llmeval.yml" in said and "CODEOWNERS" not in said
+    line = b"          SEARCH_API_KEY: ${{ secrets.SEARCH_API_KEY }}\r\n"
+    assert workflow.read_bytes().count(line) == 2
+    assert {name: text.replace(line, b"") for name, text in contents(empty.root).items()} == before
+    assert "added" not in init(empty.root, secrets=["SEARCH_API_KEY"])
+
+    init(empty.root, nightly=True)
+    nightly = workflow.with_name("llmeval-nightly.yml").read_text()
+    assert "secrets.SEARCH_API_KEY" in nightly and "secrets.KEY" not in nightly
+
+    workflow.write_text("jobs: {gate: {steps: [{uses: ./.github/actions/llmeval}]}}")
+    before = contents(empty.root)
+    with pytest.raises(InputError, match=r"llmeval\.yml: --secret needs an `env:` block"):
+        init(empty.root, secrets=["OTHER"])
+    assert contents(empty.root) == before
+
+
+@pytest.mark.parametrize("name", ["KEY=hunter2", "sk-hunter2", "GITHUB_TOKEN", "1KEY", "", "A\nB"])
+def test_a_secrets_value_in_place_of_its_name_is_refused_and_not_repeated(empty, name):
+    with pytest.raises(InputError, match="takes a variable's name") as raised:
+        init(empty.root, secrets=[name])
+    assert contents(empty.root) == {} and "hunter2" not in str(raised.value)
+
+
+def test_another_ci_system_gets_no_workflows(empty):
+    empty.llmeval("init", "--no-github", "--nightly").exits(2, "are for GitHub")
+    done = empty.llmeval("init", "--no-github", "--secret=SEARCH_API_KEY")
+    done.exits(0, "export SEARCH_API_KEY", "pytest evals --llmeval-base")
+    assert "gh " not in done.out and not (empty.root / ".github").exists()
+    empty.pytest("evals", "--collect-only").exits(0, "6 tests collected")
 
 
 def test_a_project_in_a_subfolder_gets_workflows_at_the_top(empty):

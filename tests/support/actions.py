@@ -5,6 +5,7 @@ conditions, the matrix and composite actions are evaluated. The published action
 setup-uv, cache, artifacts) are imitated with folders, and `uv` only notes its arguments.
 """
 
+import copy
 import fnmatch
 import itertools
 import json
@@ -27,6 +28,18 @@ def as_string(value):
     return json.dumps(value) if isinstance(value, bool) else "" if value is None else str(value)
 
 
+class _Text(str):
+    """GitHub ignores case when it compares strings, and takes "1" for 1."""
+
+    def __eq__(self, other):
+        return self.casefold() == as_string(other).casefold()
+
+    def __ne__(self, other):
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
 def evaluate(expression, context):
     """GitHub's `&&` and `||` return an operand, as Python's `and` and `or` do."""
 
@@ -35,11 +48,11 @@ def evaluate(expression, context):
         value = context[top]
         for key in rest:
             value = (value or {}).get(key)
-        return "" if value is None else value
+        return _Text(value or "") if isinstance(value, str | None) else value
 
     def translate(token):
         if token.startswith("'"):
-            return repr(token[1:-1].replace("''", "'"))
+            return "Text({!r})".format(token[1:-1].replace("''", "'"))
         if token[0].isalpha() and not token.endswith("("):
             return f"look_up({token!r})"
         return {"&&": "and", "||": "or", "!": "not"}.get(token, token)
@@ -47,6 +60,7 @@ def evaluate(expression, context):
     assert not _TOKEN.sub("", expression).strip(), f"cannot read {expression}"
     functions = {
         "look_up": look_up,
+        "Text": _Text,
         "always": lambda: True,
         "toJSON": lambda value: json.dumps(value, indent=2),
         "fromJSON": json.loads,
@@ -75,10 +89,21 @@ def holds(condition, context, succeeded):
 
 
 @dataclass
+class Event:
+    """What GitHub keeps of an event, and uses again however late a run starts."""
+
+    name: str
+    payload: dict
+    sha: str
+    ref: str = "refs/heads/main"
+
+
+@dataclass
 class Run:
     id: int
     results: dict = field(default_factory=dict)  # of each job
     names: dict = field(default_factory=dict)  # of each job's check
+    job_outputs: dict = field(default_factory=dict)
     outputs: dict = field(default_factory=dict)  # of the last action that had any
     log: str = ""
     summary: str = ""
@@ -115,7 +140,9 @@ class Actions:
         self.env = {}  # more for every step
         self.before_job = lambda name, matrix, run: None  # may return a result in its place
         self.left_out = {"Make the report's page"}  # steps that are slow and decide nothing
+        self.name = "llmeval"  # with which the workflows' files start
         self.labels, self.fork, self.target = [], False, "main"
+        self.state = "open"  # or "closed" or "merged"
         self.stale_merge = None  # a merge commit that GitHub has not made anew
         api.compare = self._compare
         self._caches, self._numbers = [], itertools.count(1)
@@ -140,65 +167,106 @@ class Actions:
         parents = ("-p", self.target, "-p", "HEAD", "-m", f"merge {next(self._numbers)}")
         return self.project.git("commit-tree", tree, *parents).strip()
 
-    def pull_request(self, action="opened", label=None, base=None, event="pull_request"):
+    def pull_request(self, *arguments, **more):
+        return self.deliver(self.happen(*arguments, **more))
+
+    def happen(self, action="opened", label=None, base=None, event="pull_request"):
+        """Change the pull request, and return the event without starting its run."""
+        api, sha = self.api, self.sha("HEAD")
+        if not api.pull or api.pull["head"]["sha"] != sha:
+            api.pushes.append({"after": sha, "timestamp": api.now()})
+        if api.pull and api.pull["base"]["ref"] != self.target:
+            api.note("base_ref_changed")
         if label:
-            self.labels.append({"name": label}) if action == "labeled" else self.labels.remove(
-                {"name": label}
-            )
+            (self.labels.append if action == "labeled" else self.labels.remove)({"name": label})
+            api.note(action, label)
         owner = "stranger" if self.fork else "acme"
         repository = {"full_name": f"{owner}/shop", "owner": {"login": owner}}
-        head = {"sha": self.sha("HEAD"), "ref": "topic", "label": f"{owner}:topic"}
-        self.api.pull = {
+        api.pull = {
             "number": 7,
+            "state": "open" if self.state == "open" else "closed",
+            "merged": self.state == "merged",
             "labels": self.labels,
-            "head": head | {"repo": repository},
+            "head": {"sha": sha, "ref": "topic", "label": f"{owner}:topic", "repo": repository},
             "base": {"sha": self.sha(base or self.target), "ref": self.target},
         }
-        payload = {"action": action, "number": 7, "pull_request": self.api.pull}
+        payload = {"action": action, "number": 7, "pull_request": copy.deepcopy(api.pull)}
         payload |= {"label": {"name": label}} if label else {}
-        merged = self.stale_merge or self.merge()
-        return self.run("llmeval.yml", event, payload, merged, "refs/pull/7/merge")
+        if self.state == "merged":
+            return Event(event, payload, self.sha(self.target), f"refs/heads/{self.target}")
+        return Event(event, payload, self.stale_merge or self.merge(), "refs/pull/7/merge")
+
+    def deliver(self, event, attempt=1):
+        """Start the pull request workflow's run. A later `attempt` is a re-run."""
+        run = self.run(f"{self.name}.yml", event, attempt)
+        if head := event.payload.get("pull_request", {}).get("head"):
+            results = set(run.results.values())
+            self.api.runs.append(
+                {
+                    "id": run.id,
+                    "workflow_id": 1,
+                    "event": event.name,
+                    "conclusion": results.pop() if len(results) == 1 else "failure",
+                    "updated_at": self.api.now(),
+                    "head_sha": head["sha"],
+                    "head_branch": head["ref"],
+                    "head_repository": head["repo"],
+                    "pull_requests": [],  # as for a fork
+                }
+            )
+        return run
+
+    def displaces(self, event, earlier, attempt=1):
+        """Whether this event's run takes the place of the earlier one's, if that is waiting."""
+        groups = set()
+        for each, number in ((event, attempt), (earlier, 1)):
+            group = self._workflow(f"{self.name}.yml", each)["concurrency"]["group"]
+            groups.add(expand(group, {"github": self._github(each, next(self._numbers), number)}))
+        return len(groups) == 1
 
     def merge_group(self):
-        base, head = self.sha("main"), self.merge()
-        ref = f"refs/heads/gh-readonly-queue/main/pr-7-{base}"
-        group = {"base_sha": base, "head_sha": head, "head_ref": ref, "base_ref": "refs/heads/main"}
+        base, head = self.sha(self.target), self.merge()
+        ref = f"refs/heads/gh-readonly-queue/{self.target}/pr-7-{base}"
+        group = {"base_sha": base, "head_sha": head, "head_ref": ref}
+        group["base_ref"] = f"refs/heads/{self.target}"
         payload = {"action": "checks_requested", "merge_group": group}
-        return self.run("llmeval.yml", "merge_group", payload, head, ref)
+        return self.deliver(Event("merge_group", payload, head, ref))
 
     def nightly(self):
-        return self.run("llmeval-nightly.yml", "schedule", {}, self.sha("main"))
+        return self.run(f"{self.name}-nightly.yml", Event("schedule", {}, self.sha("main")))
 
     def after(self, run):
-        """The workflow_run that follows a pull request's run. For a fork it names no pull."""
-        head = self.api.pull["head"]
-        earlier = {
-            "id": run.id,
-            "event": "pull_request",
-            "conclusion": "success" if set(run.results.values()) == {"success"} else "failure",
-            "head_sha": head["sha"],
-            "head_branch": head["ref"],
-            "head_repository": head["repo"],
-            "pull_requests": [],
-        }
+        """The workflow_run that follows a pull request's run."""
+        (earlier,) = (entry for entry in self.api.runs if entry["id"] == run.id)
         payload = {"action": "completed", "workflow_run": earlier}
-        return self.run("llmeval-fork-comment.yml", "workflow_run", payload, self.sha("main"))
+        event = Event("workflow_run", payload, self.sha("main"))
+        return self.run(f"{self.name}-fork-comment.yml", event)
 
-    def run(self, file, event, payload, sha, ref="refs/heads/main"):
-        workflow = yaml.safe_load(self.project.git("show", f"{sha}:.github/workflows/{file}"))
-        trigger = workflow[True][event]  # YAML 1.1 reads `on` as true
+    def _workflow(self, file, event):
+        return yaml.safe_load(self.project.git("show", f"{event.sha}:.github/workflows/{file}"))
+
+    def _github(self, event, run, attempt):
+        payload = event.payload | {"repository": {"default_branch": "main"}}
+        github = {"event_name": event.name, "event": payload, "sha": event.sha, "ref": event.ref}
+        github |= {"repository": REPOSITORY, "run_id": run, "run_attempt": str(attempt)}
+        pull = payload.get("pull_request")
+        return github | {"base_ref": pull["base"]["ref"] if pull else ""}
+
+    def run(self, file, event, attempt=1):
+        workflow = self._workflow(file, event)
+        trigger = workflow[True][event.name]  # YAML 1.1 reads `on` as true
         if isinstance(trigger, dict):
-            assert payload["action"] in trigger["types"] and "paths" not in trigger
-        run, payload = Run(next(self._numbers)), json.loads(json.dumps(payload))
+            assert event.payload["action"] in trigger["types"] and "paths" not in trigger
+        run = Run(next(self._numbers))
         self.artifacts(run).mkdir()
-        self.project.git("update-ref", "refs/run", sha)
-        forked = self.fork and event == "pull_request"
-        payload["repository"] = {"default_branch": "main"}
-        github = {"event_name": event, "event": payload, "sha": sha, "ref": ref}
-        github |= {"repository": REPOSITORY, "run_id": run.id, "run_attempt": 1}
-        github["base_ref"] = self.target if "pull_request" in payload else ""
+        self.project.git("update-ref", "refs/run", event.sha)
+        forked = self.fork and event.name == "pull_request"
+        github = self._github(event, run.id, attempt)
         for name, job in workflow["jobs"].items():
-            needs = {n: {"result": run.results[n], "outputs": {}} for n in job.get("needs", ())}
+            needs = {
+                other: {"result": run.results[other], "outputs": run.job_outputs.get(other, {})}
+                for other in job.get("needs", ())
+            }
             writes = job["permissions"].get("pull-requests") == "write" and not forked
             context = {
                 "github": github | {"job": name, "token": "write" if writes else "read"},
@@ -212,7 +280,7 @@ class Actions:
             context["strategy"] = {"job-total": len(shards)}
             results = {
                 self.before_job(name, shard, run)
-                or _Job(self, run, context | {"matrix": {"shard": shard}}).run(job["steps"])
+                or _Job(self, run, context | {"matrix": {"shard": shard}}).run(name, job)
                 for shard in (shards if holds(job.get("if", ""), context, ready) else ())
             }
             order = ("failure", "cancelled", "success")
@@ -247,8 +315,11 @@ class _Job:
             "PATH": "/usr/bin:/bin",
         }
 
-    def run(self, steps):
-        return "success" if self._steps(steps, self.context | {"steps": {}}, {}) else "failure"
+    def run(self, name, job):
+        context = self.context | {"steps": {}}
+        succeeded = self._steps(job["steps"], context, {})
+        self.record.job_outputs[name] = expand(job.get("outputs", {}), context)
+        return "success" if succeeded else "failure"
 
     def _steps(self, steps, context, inherited):
         succeeded = True

@@ -1,8 +1,10 @@
 """A stand-in for GitHub's REST API on loopback, which pages and refuses as its docs say."""
 
+import itertools
 import json
 import re
 import threading
+from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
@@ -53,12 +55,22 @@ class Api(Server):
         super().__init__(self._answer)
         self.url = f"http://{self.address}"
         self.pull, self.comments, self.calls = {}, [], []
+        self.events, self.pushes, self.runs = [], [], []  # each with the oldest first
         self.interfere = lambda method, path: None  # may return an Http to answer with instead
+        self._seconds = itertools.count()
         self.compare = None  # gives the status of a comparison of two refs
 
     def add_comment(self, body, user=BOT):
         self.comments.append({"id": 1000 + len(self.comments), "body": body, "user": user})
         return self.comments[-1]
+
+    def now(self):
+        return f"{datetime(2027, 1, 1) + timedelta(seconds=next(self._seconds)):%Y-%m-%dT%H:%M:%SZ}"
+
+    def note(self, event, label=None):
+        """An entry in the pull request's history."""
+        entry = {"event": event, "created_at": self.now()}
+        self.events.append(entry | ({"label": {"name": label}} if label else {}))
 
     def _answer(self, method, address, body, headers):
         url = urlsplit(address)
@@ -75,6 +87,14 @@ class Api(Server):
             return FORBIDDEN
         if body and len(body["body"]) > 65536:
             return Http(422, {"message": "Body is too long (maximum is 65536 characters)"})
+        if url.path.endswith("/activity"):  # of the repository that holds the branch
+            head = self.pull["head"]
+            asked = url.path, query["ref"]
+            if asked == (
+                f"/repos/{head['repo']['full_name']}/activity",
+                f"refs/heads/{head['ref']}",
+            ):
+                return self._page(self.pushes[::-1], url.path, query)
         match method, *path.split("/"):
             case "GET", "pulls", "7":
                 return Http(200, self.pull)
@@ -84,6 +104,11 @@ class Api(Server):
             case "GET", "pulls":
                 found = [self.pull] if self.pull["head"]["label"] == query["head"] else []
                 return self._page(found, url.path, query)
+            case "GET", "issues", "7", "events":
+                return self._page(self.events, url.path, query)
+            case "GET", "actions", "workflows", "1", "runs":
+                found = [run for run in self.runs[::-1] if run["head_sha"] == query["head_sha"]]
+                return Http(200, {"total_count": len(found), "workflow_runs": found})
             case "GET", "issues", "7", "comments":
                 return self._page(self.comments, url.path, query)
             case "POST", "issues", "7", "comments":
@@ -95,6 +120,7 @@ class Api(Server):
             case "DELETE", "issues", "7", "labels", name:
                 if (label := {"name": unquote(name)}) in self.pull["labels"]:
                     self.pull["labels"].remove(label)
+                    self.note("unlabeled", label["name"])
                     return Http(200, self.pull["labels"])
         return NOT_FOUND
 

@@ -1,5 +1,6 @@
 """Sending an alert through apprise. An address is a secret, so no message repeats one."""
 
+import json
 import os
 import re
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from string import Template
 from typing import Any
 from urllib.parse import quote, unquote
 
+from pytest_llmeval.alerts.message import Message
 from pytest_llmeval.config.ci import AlertSettings
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import excerpt
@@ -15,14 +17,8 @@ from pytest_llmeval.views.markdown import quiet
 
 URLS = "LLMEVAL_ALERT_URLS"
 _DINGTALK = re.compile(r"https://oapi\.dingtalk\.com/robot/send\?access_token=(\w+)")
-
-
-@dataclass(frozen=True)
-class Message:
-    title: str
-    lines: list[str]
-    link: str | None = None
-    good: bool = False
+_TITLE_MARKUP = 16  # characters that apprise may put around a title
+_DINGTALK_BYTES = 19_000  # of text as JSON writes it: the whole request may have 20,000
 
 
 @dataclass(frozen=True)
@@ -37,9 +33,10 @@ class Target:
             return self.problem
         apprise = _apprise()
         title = quiet(message.title)
-        body = "\n".join(filter(None, [*map(quiet, message.lines), message.link]))
         if isinstance(self.service, apprise.plugins.N_MGR["dingtalk"]):
+            body = message.body(lambda text: len(json.dumps(title + text)) <= _DINGTALK_BYTES)
             return _send_to_dingtalk(self.service, f"{title}\n{body}")
+        body = message.body(lambda text: _fits(self.service, title, text))
         kind = apprise.NotifyType.SUCCESS if message.good else apprise.NotifyType.FAILURE
         result = apprise.Apprise(self.service).notify(
             body, title, kind, body_format=apprise.NotifyFormat.TEXT, timeout=60
@@ -49,6 +46,26 @@ class Target:
         # apprise's warnings can quote the address, so only an HTTP status is taken from them.
         status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
         return f"the service answered {status[1]}." if status else "it refused or was not reached."
+
+
+def _fits(service: Any, title: str, body: str) -> bool:
+    """By the limits that apprise knows for the service, and in the markup that it is sent."""
+    apprise = _apprise()
+    if service.overflow_mode != apprise.OverflowMode.TRUNCATE:  # the URL asks for all of it
+        return True
+    if service.overflow_amalgamate_title or service.title_maxlen <= 0:
+        body = f"{title}\n{body}"
+    if 0 < service.body_max_line_count <= body.count("\n"):
+        return False
+    plain = apprise.NotifyFormat.TEXT
+    markup = service.resolve_format(plain)
+    converted = apprise.conversion.convert_between(plain, markup, body)
+    # apprise cuts before it writes the service's own dialect, and after. An emoji may count as two.
+    size = max(
+        len(text.encode()) if service.maxlen_in_bytes else len(text.encode("utf-16-le")) // 2
+        for text in (converted, service.dialect_convert(converted, markup))
+    )
+    return bool(size + _TITLE_MARKUP <= service.body_maxlen)
 
 
 def targets(settings: AlertSettings) -> list[Target]:
@@ -76,9 +93,12 @@ def _filled(entry: str, variables: dict[str, str]) -> str:
 def _target(name: str, url: str) -> Target:
     if webhook := _DINGTALK.fullmatch(url):
         url = f"dingtalk://{webhook[1]}"
-    if (service := _apprise().Apprise.instantiate(url)) is None:
+    apprise = _apprise()
+    if (service := apprise.Apprise.instantiate(url)) is None:
         problem = "it is no apprise URL. A plain webhook is written jsons://host/path."
         return Target(name, problem=problem)
+    if service.overflow_mode == apprise.OverflowMode.UPSTREAM:  # which sends it to be refused
+        service.overflow_mode = apprise.OverflowMode.TRUNCATE
     return Target(f"{name} ({service.service_name})", service)
 
 

@@ -1,15 +1,15 @@
 """Which alerts a run calls for. Each target hears of a problem once, and once of its end."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_llmeval.alerts.delivery import Message, Target
+from pytest_llmeval.alerts.delivery import Target
+from pytest_llmeval.alerts.message import Message
 from pytest_llmeval.ci.event import run_url
-from pytest_llmeval.ci.workflow_commands import annotate, drift, log
+from pytest_llmeval.ci.workflow_commands import DRIFT, annotate, log
 from pytest_llmeval.config.ci import AlertEvent, AlertSettings
 from pytest_llmeval.documents import NewerFormat, read_stored
 from pytest_llmeval.errors import InputError
@@ -102,9 +102,8 @@ def _problems(report: Report, settings: AlertSettings, state: State) -> Iterator
         yield Problem("failures_in_a_row", "", f"{count(state.failures, 'failure')} in a row")
     for subject, detail in _red_lines(report, settings):
         yield Problem("red_line", subject, "red line crossed", detail)
-    for title, notes in drift(verdict).items():
-        for note in notes:  # a calibration's age grows each night, and is no news
-            yield Problem("drift", digest(re.sub(r"[\d,]+ days? old", "", note)), title, note)
+    for drift in verdict.drift:
+        yield Problem("drift", digest(drift.subject), DRIFT[drift.kind], drift.note)
 
 
 def _red_lines(report: Report, settings: AlertSettings) -> Iterator[tuple[str, str]]:

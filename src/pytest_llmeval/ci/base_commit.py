@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pytest_llmeval.ci.changed_files import git_text
 from pytest_llmeval.ci.event import Event, Pull
+from pytest_llmeval.ci.github import GitHubError, comparison
 from pytest_llmeval.errors import InputError
 
 _OUTDATED = "GitHub's merge commit for this pull request is out of date: {}. Push a commit."
@@ -44,8 +45,6 @@ def _merged_into(root: Path, pull: Pull) -> str:
 
 
 def _is_on(branch: str, commit: str) -> bool:
-    from pytest_llmeval.ci.github import GitHubError, comparison
-
     try:
         return comparison(branch, commit) in ("identical", "behind")
     except GitHubError as error:

@@ -53,10 +53,8 @@ def check(root: Path, event: Event, folder: Path, needs: str, name: str, comment
     )
     workflow_commands.add_summary(comment_text(report, event.pull.head.sha if event.pull else None))
     if comment and event.pull and not event.from_fork:
-        pushed = event.action == "synchronize" and event.first_attempt
-        tell_pull(
-            event.pull, report, name, plan.label if plan and plan.stale_label and pushed else None
-        )
+        stale = plan.label if plan and plan.label_state == "stale" else None
+        tell_pull(event.pull, report, name, stale)
     return report
 
 
@@ -127,10 +125,16 @@ def _amend(verdict: Verdict, plan: Plan, event: Event, failed: list[str]) -> Non
     if failed and verdict.verdict != "blocked":  # a block is reason enough for a job to fail
         verdict.verdict = "unjudged"
         verdict.reasons += failed
-    if plan.stale_label and verdict.verdict != "pass":
+        if plan.label_state == "accepted" and event.pull and not event.pull.has_label(plan.label):
+            verdict.next_steps.append(
+                f"The label {plan.label} came after this run's event. If no new run follows, "
+                "choose Re-run all jobs."
+            )
+    if plan.label_state in ("stale", "unconfirmed") and verdict.verdict != "pass":
+        doubt = ", as far as this run can tell" if plan.label_state == "unconfirmed" else ""
         verdict.next_steps.append(
-            f"The label {plan.label} was not given to this commit. To accept it, take the label "
-            "off if it is still there, and add it again."
+            f"The label {plan.label} was not given to this commit{doubt}. To accept it, take the "
+            "label off if it is still there, and add it again."
         )
     if verdict.base and event.pull:
         verdict.base_ref = verdict.base

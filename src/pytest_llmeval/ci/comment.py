@@ -7,7 +7,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from pytest_llmeval.ci.event import Event, Pull, run_url
+from pytest_llmeval.ci.acceptance import from_history
+from pytest_llmeval.ci.event import Event, Pull, WorkflowRun, run_url
 from pytest_llmeval.ci.github import GitHub, GitHubError, User, patiently, pull_request
 from pytest_llmeval.ci.workflow_commands import annotate, log
 from pytest_llmeval.errors import InputError, LlmevalError
@@ -21,6 +22,10 @@ class Comment(msgspec.Struct):
     id: int
     user: User | None  # null once the account has been deleted
     body: str | None = None
+
+
+class _Runs(msgspec.Struct):
+    workflow_runs: list[WorkflowRun]
 
 
 @contextlib.contextmanager
@@ -40,9 +45,12 @@ def tell_pull(pull: Pull, report: Report, name: str, stale_label: str | None) ->
     """For a branch of this repository. A fork's token cannot write."""
     number, head = pull.number, pull.head.sha
     with only_warning("The comment was not posted"):
-        if pull_request(number).head.sha != head:
-            return log("The pull request has a newer commit, whose run will comment.")
-        if stale_label:
+        if not (now := pull_request(number)).is_same_change(pull):
+            return log("The pull request has another commit or base now, whose run will comment.")
+        if "closed" in (now.state, pull.state):
+            return log("The pull request was closed, so its comment stays as it is.")
+        # It may have been given anew while the evals ran.
+        if stale_label and from_history(now, stale_label) != "accepted":
             with only_warning(f"The label {stale_label} was not removed"):
                 patiently(lambda github: _remove_label(github, number, stale_label))
         patiently(lambda github: _put(github, number, name, report, comment_text(report, head)))
@@ -65,9 +73,27 @@ def tell_fork(event: Event, path: Path, name: str) -> None:
         numbers = [pull.number for pull in pulls if pull.head.sha == head]
         if len(numbers) != 1:
             return log(f"{len(numbers)} open pull requests end in {head}, so none gets a comment.")
+        if _is_overtaken(run):
+            return log("A later run has ended for this commit, and that one gets the comment.")
         text = comment_text(report, head, run.id)
         patiently(lambda github: _put(github, numbers[0], name, report, text))
     return None
+
+
+def _is_overtaken(run: WorkflowRun) -> bool:
+    """A label starts another run for the same commit, and their ends are told in any order."""
+    path = f"actions/workflows/{run.workflow_id}/runs"
+    query = {"head_sha": run.head_sha, "event": "pull_request", "per_page": "100"}
+    try:
+        others = patiently(lambda github: github.get(path, _Runs, **query)).workflow_runs
+    except GitHubError:  # a comment that may be old is better than none
+        return False
+    return any(
+        other.updated_at > run.updated_at
+        and other.conclusion in ("success", "failure")
+        and (other.head_repository, other.head_branch) == (run.head_repository, run.head_branch)
+        for other in others
+    )
 
 
 def _untrusted_report(path: Path, conclusion: str | None) -> Report:
@@ -85,8 +111,10 @@ def _untrusted_report(path: Path, conclusion: str | None) -> Report:
 def _put(github: GitHub, number: int, name: str, report: Report, text: str) -> None:
     marker = f"<!-- quality gate: {quote(name)} -->\n"
     comments = github.items(f"issues/{number}/comments", list[Comment])
-    if ours := next((c for c in comments if _is_ours(github, c, marker)), None):
-        github.change("PATCH", f"issues/comments/{ours.id}", body=marker + text)
+    # Two runs at once can each have posted one, and neither may be left with an old verdict.
+    if ours := [comment for comment in comments if _is_ours(github, comment, marker)]:
+        for comment in ours:
+            github.change("PATCH", f"issues/comments/{comment.id}", body=marker + text)
         log("Updated the comment.")
     elif report.tests or report.gate.verdict != "pass":  # else there is nothing to say
         github.change("POST", f"issues/{number}/comments", body=marker + text)

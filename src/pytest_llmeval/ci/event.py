@@ -23,12 +23,23 @@ class Branch(msgspec.Struct):
 class Label(msgspec.Struct):
     name: str
 
+    def is_named(self, name: str) -> bool:
+        return self.name.casefold() == name.casefold()
+
 
 class Pull(msgspec.Struct):
     number: int
     head: Branch
     base: Branch
     labels: list[Label]
+    state: str = "open"
+    merged: bool | None = None
+
+    def has_label(self, name: str) -> bool:
+        return any(label.is_named(name) for label in self.labels)
+
+    def is_same_change(self, other: "Pull") -> bool:
+        return (self.head.sha, self.base.ref) == (other.head.sha, other.base.ref)
 
 
 class MergeGroup(msgspec.Struct):
@@ -43,6 +54,8 @@ class WorkflowRun(msgspec.Struct):
     head_sha: str
     head_branch: str | None
     head_repository: Repository | None
+    workflow_id: int = 0
+    updated_at: str = ""  # in UTC, so the order of the texts is that of the times
 
 
 class Event(msgspec.Struct):
@@ -83,6 +96,8 @@ def read_event() -> Event:
     event.name = variable("GITHUB_EVENT_NAME")
     if event.name != "pull_request":  # others, such as pull_request_target, name one too
         event.pull = None
+    elif event.pull is None:  # it would be held against its own baseline
+        raise InputError("names no pull request. Push a commit to start another run.", path)
     return event
 
 

@@ -1,6 +1,7 @@
-"""GitHub's REST API, for one repository."""
+"""GitHub's REST API, for one repository: by default, the workflow's own."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -38,19 +39,19 @@ class _Comparison(msgspec.Struct):
 
 
 class GitHub:
-    def __init__(self) -> None:
+    def __init__(self, repository: str | None = None) -> None:
         if not (token := os.environ.get(TOKEN, "").strip()):
             raise GitHubError("there is no token. Give the action its github-token input.")
         self.api = variable("GITHUB_API_URL").rstrip("/")
-        self.repository = f"{self.api}/repos/{variable('GITHUB_REPOSITORY')}"
+        self.repository = f"{self.api}/repos/{repository or variable('GITHUB_REPOSITORY')}"
         self._token, self._session = token, requests.Session()
         self._session.headers.update(
             {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         )
 
-    def get(self, path: str, kind: type[T]) -> T:
+    def get(self, path: str, kind: type[T], **query: str) -> T:
         """Here and below, `path` starts at the repository."""
-        return _read(self._send("GET", f"{self.repository}/{path}"), kind)
+        return _read(self._send("GET", f"{self.repository}/{path}", params=query), kind)
 
     def change(self, method: str, path: str, **body: str) -> None:
         self._send(method, f"{self.repository}/{path}", json=body or None)
@@ -104,10 +105,14 @@ def _refusal(response: requests.Response) -> GitHubError:
     if status in (403, 429) and (wait := _rate_limit(response)) is not None:
         return GitHubError(f"GitHub's rate limit lasts another {wait:.0f} s.", status, wait)
     said = f": {excerpt(response.text, 200)}" if "json" in headers.get("content-type", "") else "."
-    right = "contents: read" if "/compare/" in response.url else "pull-requests: write"
-    remedy = f" Give the job `{right}`." if status == 403 else ""
+    remedy = f" Give the job `{_permission(response)}`." if status == 403 else ""
     wait = 1 if status >= 500 else None
     return GitHubError(f"GitHub answered {status}{said}{remedy}", status, wait)
+
+
+def _permission(response: requests.Response) -> str:
+    area = "pull-requests" if re.search(r"/(pulls|issues)\b", response.url) else "contents"
+    return f"{area}: {'read' if response.request.method == 'GET' else 'write'}"
 
 
 def _rate_limit(response: requests.Response) -> float | None:
@@ -121,9 +126,9 @@ def _rate_limit(response: requests.Response) -> float | None:
     return 60 if response.status_code == 429 or "rate limit" in response.text.lower() else None
 
 
-def patiently(task: Callable[[GitHub], T]) -> T:
+def patiently(task: Callable[[GitHub], T], repository: str | None = None) -> T:
     """Try a whole task again, not one request: a POST that failed may still have been done."""
-    github, left = GitHub(), float(MAX_WAIT)
+    github, left = GitHub(repository), float(MAX_WAIT)
     for attempt in range(1, ATTEMPTS):
         try:
             return task(github)

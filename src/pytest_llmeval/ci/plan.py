@@ -1,17 +1,16 @@
 """From the event to what this run has to do. Every job of a run works it out alike."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pytest_llmeval.ci import changed_files
+from pytest_llmeval.ci import acceptance, changed_files
 from pytest_llmeval.ci.base_commit import base_commit
-from pytest_llmeval.ci.event import Event, Label, MergeGroup
+from pytest_llmeval.ci.event import Event, Pull
+from pytest_llmeval.ci.github import GitHubError, pull_request
+from pytest_llmeval.ci.workflow_commands import log
 from pytest_llmeval.config.ci import CiSettings
 from pytest_llmeval.config.policy import load_policy
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import write_atomic
 from pytest_llmeval.gate.reference import Reference, load_reference
 from pytest_llmeval.models.recordings import recorded_providers
 from pytest_llmeval.models.request import SERVICE
@@ -20,7 +19,6 @@ from pytest_llmeval.project import POLICY, RECORDINGS, STATE
 KEPT = f"{STATE}/cache/ci"  # the Actions cache hands it on to the same pull request's next run
 _NIGHTLY = ("schedule", "workflow_dispatch")
 _EVENTS = ("pull_request", "merge_group", "push", *_NIGHTLY)
-_NO_PUSH = ("labeled", "unlabeled", "reopened", "edited")
 
 
 @dataclass
@@ -31,8 +29,7 @@ class Plan:
     base: str | None = None  # None where the branch's own baseline and policy count
     relevant: bool = True
     refusal: str | None = None  # why the evals cannot be run
-    stale_label: bool = False  # the label is there, but was given to another commit
-    reuse: bool = False  # whether an earlier run's results for the same files may stand
+    label_state: acceptance.LabelState = "absent"
     weakened: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -41,6 +38,7 @@ def make_plan(root: Path, event: Event) -> Plan:
     if event.name not in _EVENTS:
         # On pull_request_target, say, the checkout is the base branch, which always passes.
         raise InputError(f"the gate cannot judge a {event.name} event. Use {', '.join(_EVENTS)}.")
+    now = _as_it_is_now(event.pull) if event.pull else None
     base = base_commit(root, event)
     reference, unreadable = _reference(root, base)
     own = reference.own.policy.ci
@@ -53,7 +51,8 @@ def make_plan(root: Path, event: Event) -> Plan:
         plan.relevant = bool(
             changed_files.watched(root, changed_files.difference(base), reference, own)
         )
-        if _accepted(root, event, plan):
+        plan.label_state = _label_state(root, event, now, plan)
+        if plan.label_state == "accepted":
             plan.base = None
             plan.notes.append(
                 f"Accepted by the label {plan.label}: this branch's own baseline and policy were "
@@ -72,8 +71,20 @@ def make_plan(root: Path, event: Event) -> Plan:
         plan.arguments.append("--llmeval-replay-unchanged")
     if event.from_fork:
         plan.refusal = _fork_refusal(root, plan, replay)
-    plan.reuse = event.action in _NO_PUSH and event.first_attempt
     return plan
+
+
+def _as_it_is_now(pull: Pull) -> Pull | None:
+    """An event can be late, and a run that is started again gets the same payload as before."""
+    try:
+        now = pull_request(pull.number)
+    except GitHubError as error:
+        log(f"The pull request could not be read, so it is taken as the event found it: {error}")
+        return None
+    if not now.is_same_change(pull):
+        was, new = (f"{p.head.sha[:7]} into {p.base.ref}" for p in (pull, now))
+        raise InputError(f"this run is for {was}, but the pull request is now {new}. See its run.")
+    return now
 
 
 def _evals(root: Path, reference: Reference) -> list[str]:
@@ -111,35 +122,12 @@ def _fork_refusal(root: Path, plan: Plan, replay: str) -> str | None:
     return None
 
 
-def _accepted(root: Path, event: Event, plan: Plan) -> bool:
-    """The label accepts the commit that it was put on, for the base branch of that time. Its mere
-    presence proves nothing, since it outlasts a push wherever the token cannot remove it."""
-    if event.pull is None:
-        return plan.relevant and _accepted_in_queue(event.merge_group, plan)
-    change = f"{event.pull.head.sha} into {event.pull.base.ref}".encode()
-    record = root / KEPT / "accepted"
-    labelled = _among(plan.label, event.pull.labels)
-    just_now = event.action == "labeled" and _among(plan.label, [event.label])
-    earlier = event.action != "synchronize" and record.is_file() and record.read_bytes() == change
-    accepted = labelled and (just_now or earlier)
-    write_atomic(record, change if accepted else b"none")
-    plan.stale_label = labelled and not accepted
-    return accepted
-
-
-def _accepted_in_queue(group: MergeGroup | None, plan: Plan) -> bool:
-    """A pull request is queued only once this check has passed on its last commit."""
-    from pytest_llmeval.ci.github import GitHubError, pull_request
-
-    # Only the ref's name tells which pull request the group adds to the queue.
-    if not (number := group and re.search(r"/pr-(\d+)-\w+$", group.head_ref)):
-        return False
-    try:
-        return _among(plan.label, pull_request(int(number[1])).labels)
-    except GitHubError as error:
-        plan.notes.append(f"The pull request's labels could not be read: {error}")
-        return False
-
-
-def _among(name: str, labels: Iterable[Label | None]) -> bool:
-    return any(label and label.name.casefold() == name.casefold() for label in labels)
+def _label_state(root: Path, event: Event, now: Pull | None, plan: Plan) -> acceptance.LabelState:
+    if event.pull:
+        return acceptance.on_pull(event, event.pull, now, plan.label, root / KEPT / "accepted")
+    if event.merge_group and plan.relevant:
+        try:
+            return acceptance.in_queue(event.merge_group, plan.label)
+        except GitHubError as error:
+            plan.notes.append(f"The pull request's labels could not be read: {error}")
+    return "absent"

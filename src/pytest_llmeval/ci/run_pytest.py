@@ -32,10 +32,11 @@ def run_pytest(
     root: Path, event: Event, plan: Plan, report: Path, *more: str, resume: tuple[Path, ...] = ()
 ) -> int:
     arguments = [*plan.arguments, *more]
-    # A label or a title changes no file, so it neither pays for the same answers nor draws anew.
-    files = digest([git_text(root, "rev-parse", "HEAD^{tree}"), arguments])
+    # A label, a new title or an event that comes twice neither pays again nor draws anew.
+    head = event.pull.head.sha if event.pull else None
+    files = digest([head, git_text(root, "rev-parse", "HEAD^{tree}"), arguments])
     kept = root / KEPT / f"{report.stem}-{files}.json"
-    if plan.reuse and _can_resume(kept, root):
+    if head and event.first_attempt and _can_resume(kept, root):
         log("These files have been run before. Those results stand.")
         resume += (kept,)
     arguments += [f"--llmeval-resume={path}" for path in resume]

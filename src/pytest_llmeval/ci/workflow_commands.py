@@ -11,12 +11,11 @@ from typing import Literal
 from pytest_llmeval.files import excerpt, unwritable
 from pytest_llmeval.project import relative
 from pytest_llmeval.runs.report import Report
-from pytest_llmeval.runs.verdict import Verdict
 from pytest_llmeval.views import verdict_rows
 from pytest_llmeval.views.terminal import inert
 
 MAX_ANNOTATIONS = 10  # of each level, in one step
-_DRIFT = {"model": "the served model has changed", "calibration": "a calibration is out of date"}
+DRIFT = {"model": "the served model has changed", "calibration": "a calibration is out of date"}
 Level = Literal["error", "warning", "notice"]
 
 
@@ -56,11 +55,6 @@ def commands_stopped() -> Iterator[None]:
         _write(f"\n::{token}::")
 
 
-def drift(verdict: Verdict) -> dict[str, list[str]]:
-    """The notes on what has moved under the project with no change of its own, by headline."""
-    return {_DRIFT[kind]: notes for kind, notes in verdict.drift.items()}
-
-
 def annotate_verdict(report: Report, root: Path) -> None:
     """The verdict, then the worst cases, each on its line of the dataset."""
     verdict = report.gate
@@ -68,9 +62,10 @@ def annotate_verdict(report: Report, root: Path) -> None:
         reasons = "\n".join(excerpt(reason, 400) for reason in verdict.reasons[:5])
         annotate("error", reasons, title=f"Quality gate {verdict_rows.HEADLINES[verdict.verdict]}")
     # A passing nightly run has no other way to catch the eye.
-    drifts = drift(verdict)
-    for title, notes in drifts.items():
-        annotate("warning", "\n".join(notes[:5]), title=title.capitalize())
+    drifts = dict.fromkeys(drift.kind for drift in verdict.drift)
+    for kind in drifts:
+        notes = [drift.note for drift in verdict.drift if drift.kind == kind]
+        annotate("warning", "\n".join(notes[:5]), title=DRIFT[kind].capitalize())
     workspace = Path(os.environ.get("GITHUB_WORKSPACE") or root).resolve()
     for changes in verdict_rows.by_case(verdict.broke)[: MAX_ANNOTATIONS - max(len(drifts), 1)]:
         first, info = changes[0], report.tests.get(changes[0].test)

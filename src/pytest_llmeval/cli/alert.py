@@ -20,6 +20,7 @@ def alert(
 ) -> None:
     """Send the alerts that a run calls for. Exits 1 if one was not delivered."""
     from pytest_llmeval.alerts import delivery, events
+    from pytest_llmeval.alerts.message import Message
     from pytest_llmeval.ci.workflow_commands import annotate, log
     from pytest_llmeval.config.ci import AlertSettings
     from pytest_llmeval.config.policy import load_policy
@@ -41,7 +42,7 @@ def alert(
     if not test:
         path = state or state_folder(root) / "alerts.json"
         raise typer.Exit(int(not events.alert(run, settings, targets, path)))
-    message = delivery.Message("llmeval: a test", ["Alerts will arrive here."], good=True)
+    message = Message("llmeval: a test", ["Alerts will arrive here."], good=True)
     failures = [target.send(message) for target in targets]
     for target, failure in zip(targets, failures, strict=True):
         log(f"{target.name}: {failure or 'delivered.'}")

@@ -36,6 +36,7 @@ def check_calibrations(
             if age > (days := reference.gate.calibration_days):
                 verdict.note_drift(
                     "calibration",
+                    name,
                     f"The calibration of {name} is {count(age, 'day')} old (calibration_days: "
                     f"{days}). Renew it with {command}.",
                 )

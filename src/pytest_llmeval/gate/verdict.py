@@ -156,7 +156,8 @@ def _add_context(verdict: Verdict, table: Table, info: Eval, policy: Policy) -> 
     for asked, served in sorted(info.models.items()):
         if baseline.models.get(asked, served) != served:
             change = f"{baseline.models[asked]} → {served}"
-            verdict.note_drift("model", f"{name}: the served model has changed: {change}.")
+            said = f"{name}: the served model has changed: {change}."
+            verdict.note_drift("model", f"{name} {change}", said)
     if (
         "judge" not in policy.models
         and info.models.keys() - baseline.models.keys()

@@ -11,7 +11,7 @@ import msgspec
 from pytest_llmeval.documents import read_stored
 from pytest_llmeval.files import read_bytes, to_json, write_atomic
 from pytest_llmeval.runs.records import Record, Result
-from pytest_llmeval.runs.verdict import Verdict
+from pytest_llmeval.runs.verdict import Drift, Verdict
 
 FORMAT = 2  # it differs from 1 only in that a trace may be compact
 Encoder = Callable[[Any], bytes]
@@ -117,14 +117,14 @@ def upgraded(report: Report) -> Report:
     gate = report.gate
     if gate.partial is not None:
         return report
-    gate.drift = {}
+    gate.drift = []
     for note in gate.notes:
         if note.startswith("This was a partial run"):
             gate.partial = True
-        elif note.startswith("The calibration of"):
-            gate.drift.setdefault("calibration", []).append(note)
-        elif ": the served model has changed: " in note:
-            gate.drift.setdefault("model", []).append(note)
+        elif old := re.match(r"The calibration of (.+?) is \d", note):
+            gate.drift.append(Drift("calibration", old[1], note))
+        elif moved := re.fullmatch(r"(.+?): the served model has changed: (.+)\.", note):
+            gate.drift.append(Drift("model", f"{moved[1]} {moved[2]}", note))
     if named := re.fullmatch(r".* \((.+)\)", gate.base or ""):
         gate.base_ref = named[1]
     if refused := re.search(r"quality_gate.yaml:\d+: [^']*'(.+?)'", report.stopped or ""):

@@ -6,7 +6,15 @@ from pytest_llmeval.runs.records import Record, Usage, oriented
 
 # `open` means that more trials could still decide it, `undecided` that none are left.
 Standing = Literal["pass", "blocked", "open", "undecided", "new"]
-Drift = Literal["model", "calibration"]
+DriftKind = Literal["model", "calibration"]
+
+
+class Drift(Record):
+    """Something that has moved with no change to the project."""
+
+    kind: DriftKind
+    subject: str  # the same on each run until something else moves, as the note is not
+    note: str
 
 
 class Comparison(Record):
@@ -109,10 +117,10 @@ class Verdict(Record):
     base: str | None = None  # the git ref that the baseline and policy came from, or a name for it
     base_ref: str | None = None  # the ref itself, where `base` is only a name for it
     partial: bool | None = None  # whether it allowed for evals that were not asked to run
-    drift: dict[Drift, list[str]] = {}  # the notes on what moved with no change to the project
+    drift: list[Drift] = []
     usage: Usage | None = None
     judge_usage: Usage | None = None
 
-    def note_drift(self, kind: Drift, note: str) -> None:
+    def note_drift(self, kind: DriftKind, subject: str, note: str) -> None:
         self.notes.append(note)
-        self.drift.setdefault(kind, []).append(note)
+        self.drift.append(Drift(kind, subject, note))

@@ -1,11 +1,10 @@
-"""What `llmeval init` writes, and what it leaves for the user to do."""
+"""What `llmeval init` writes."""
 
 import os
 import re
-import shlex
 import sys
-import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
@@ -14,25 +13,15 @@ from msgspec import UNSET
 from pytest_llmeval.ci.changed_files import git_text
 from pytest_llmeval.config.models import ModelSettings
 from pytest_llmeval.config.policy import Policy, load_policy
-from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import read_bytes, read_text, unwritable, write_atomic
+from pytest_llmeval.files import read_bytes, unwritable, write_atomic
 from pytest_llmeval.models.prices import Model, PriceTable
 from pytest_llmeval.models.providers import PROVIDERS
 from pytest_llmeval.models.request import Tokens
-from pytest_llmeval.project import (
-    BASELINES,
-    DATASETS,
-    POLICY,
-    PROMPTS,
-    RECORDINGS,
-    STATE,
-    find_root,
-    relative,
-)
-from pytest_llmeval.runs.calibrations import CALIBRATIONS
-from pytest_llmeval.runs.labels import LABELS
+from pytest_llmeval.project import BASELINES, DATASETS, POLICY, PROMPTS, STATE, find_root, relative
 from pytest_llmeval.runs.wording import some
-from pytest_llmeval.scaffold.install_source import DISTRIBUTION, find_source
+from pytest_llmeval.scaffold import next_steps, secrets
+from pytest_llmeval.scaffold.dependencies import find_dependencies
+from pytest_llmeval.scaffold.install_source import find_source
 from pytest_llmeval.scaffold.starters import STARTERS
 from pytest_llmeval.scaffold.workflows import Setup, render
 
@@ -43,28 +32,80 @@ _EXAMPLE = {
 }
 
 
-def scaffold(root: Path, model: ModelSettings, source: str | None) -> Iterator[str]:
+@dataclass(frozen=True)
+class Wanted:
+    """What CI is to get. A workflow with None is written only along with the required check's."""
+
+    github: bool = True
+    nightly: bool | None = None
+    forks: bool | None = None
+    secrets: Sequence[str] = ()
+
+
+def scaffold(
+    root: Path, model: ModelSettings, source: str | None, wanted: Wanted | None = None
+) -> Iterator[str]:
     """Write what is not there yet, and yield the lines to print. Bad input writes nothing."""
+    wanted = wanted or Wanted()
     top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    policy = load_policy(root).policy
+    policy, named = load_policy(root).policy, secrets.checked(wanted.secrets)
     setup = _setup(root, top, policy, model)
-    found = find_source(source, root, top, top / setup.action)
-    setup.source = found.location
-    files = _project_files(root, policy, model)
-    files |= {top / name: content for name, content in setup.files().items()}
-    if found.wheel and not (top / setup.action / "action.yml").exists():
-        files[(root / found.location).resolve()] = found.wheel
-    for path, content in files.items():
-        if not (kept := os.path.lexists(path)):
+    # Workflows that are there already, and run the evals. A new one gets the same secrets.
+    present = [top / name for name in setup.running_evals if (top / name).is_file()]
+    passed = (secrets.passed_by(path, setup.action) for path in present)
+    setup.keys = sorted({*setup.keys, *named}.union(*passed))
+    setup.nightly = not present if wanted.nightly is None else wanted.nightly
+    setup.forks = not present if wanted.forks is None else wanted.forks
+    dependencies = find_dependencies(root, top)
+    setup.install = dependencies.command if dependencies else ""
+    paths = ["src", *([relative(dependencies.file, root)] if dependencies else [])]
+    files = _project_files(root, policy, model, wanted.github, paths)
+    files |= _github_files(root, top, setup, source) if wanted.github else {}
+    edits = {path: secrets.with_secrets(path, setup.action, named) for path in present if named}
+    only_secrets = bool(edits) and all(map(os.path.lexists, files))
+    yield from _write(root, files, edits, named)
+
+    ignored = git_text(root, "check-ignore", "--", *(relative(p, root) for p in files)).splitlines()
+    if only_secrets:
+        steps = [next_steps.for_secrets(top, named)]
+    elif wanted.github:
+        steps = [*next_steps.for_github(root, top, setup, policy, ignored)]
+    else:
+        steps = [*next_steps.for_another_ci(setup, policy, ignored)]
+    yield "\nNext:"
+    for number, step in enumerate(steps, 1):
+        yield f"{number}. " + step.replace("\n", "\n     ")
+    if wanted.github and (others := sorted(secrets.mentioned(root).difference(setup.keys))):
+        yield (
+            f"\nYour code also names {some(others)}. To hand a key to the evals in CI:\n"
+            f"     llmeval init --secret {others[0]}"
+        )
+
+
+def _write(
+    root: Path, files: dict[Path, bytes], edits: dict[Path, bytes], named: list[str]
+) -> Iterator[str]:
+    for path, content in (files | edits).items():
+        name = relative(path, root)
+        if not os.path.lexists(path):
             write_atomic(path, content)
-        yield f"{'kept ' if kept else 'wrote'} {relative(path, root)}"
+            yield f"wrote {name}"
+        elif path in edits and content != read_bytes(path):
+            write_atomic(path, content)
+            yield f"added {' and '.join(named)} to {name}"
+        else:
+            yield f"kept  {name}"
     if added := _ignore(root / ".gitignore"):
         yield f"added {' and '.join(added)} to .gitignore"
-    names = [relative(path, root) for path in files]
-    hidden = git_text(root, "check-ignore", "--", *names).splitlines()
-    yield "\nNext:"
-    for number, step in enumerate(_steps(root, top, setup, policy, hidden), 1):
-        yield f"{number}. " + step.replace("\n", "\n     ")
+
+
+def _github_files(root: Path, top: Path, setup: Setup, source: str | None) -> dict[Path, bytes]:
+    found = find_source(source, root, top, top / setup.action)
+    setup.source = found.location
+    files = {top / name: content for name, content in setup.files().items()}
+    if found.wheel and not (top / setup.action / "action.yml").exists():
+        files[(root / found.location).resolve()] = found.wheel
+    return files
 
 
 def _setup(root: Path, top: Path, policy: Policy, default: ModelSettings) -> Setup:
@@ -73,7 +114,6 @@ def _setup(root: Path, top: Path, policy: Policy, default: ModelSettings) -> Set
     name = f"llmeval-{slug}" if slug else "llmeval"
     setup = Setup(f"./.github/actions/{name}", name, f" ({slug})" if slug else "", directory)
     setup.python = "{}.{}".format(*sys.version_info)
-    setup.install = _install_command(root)
     keys: set[str] = set()
     models = [*filter(None, (policy.model("app", name) for name in policy.models))] or [default]
     starters = [STARTERS[name] for name in sorted({model.provider for model in models})]
@@ -93,24 +133,9 @@ def _setup(root: Path, top: Path, policy: Policy, default: ModelSettings) -> Set
     return setup
 
 
-def _install_command(root: Path) -> str:
-    """How a runner gets the application's own dependencies."""
-    if (root / "uv.lock").is_file():
-        # A lock can name llmeval by a path that only this machine has.
-        return f"uv sync --frozen --inexact --active --no-install-package {DISTRIBUTION}"
-    if (root / "requirements.txt").is_file():
-        return "uv pip install -r requirements.txt"
-    project = root / "pyproject.toml"
-    try:
-        tables = tomllib.loads(read_text(project)) if project.is_file() else {}
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"is not valid TOML: {error}. Correct it.", project) from None
-    if "build-system" in tables or (root / "setup.py").is_file():
-        return "uv pip install -e ."
-    return "uv pip install -r pyproject.toml" if "project" in tables else ""
-
-
-def _project_files(root: Path, policy: Policy, model: ModelSettings) -> dict[Path, bytes]:
+def _project_files(
+    root: Path, policy: Policy, model: ModelSettings, github: bool, paths: list[str]
+) -> dict[Path, bytes]:
     """A project that already has a gate gets no example: it would change the verdict."""
     gated = (root / BASELINES).exists() or (
         (root / POLICY).exists() and any((root / path).exists() for path in policy.ci.evals)
@@ -126,7 +151,13 @@ def _project_files(root: Path, policy: Policy, model: ModelSettings) -> dict[Pat
     )
     names = ", ".join([*provider.variables, *provider.secrets])
     files[root / POLICY] = render(
-        "policy.yaml", model=model, names=names, priced=known, example=example
+        "policy.yaml",
+        model=model,
+        names=names,
+        priced=known,
+        example=example,
+        github=github,
+        paths=paths,
     )
     if find_root(root) != root:  # or pytest would take a folder above for the project
         files[root / "pytest.ini"] = b"[pytest]\n"
@@ -145,40 +176,3 @@ def _ignore(path: Path) -> list[str]:
         except OSError as error:
             raise unwritable(path, error) from None
     return wanted
-
-
-def _steps(root: Path, top: Path, setup: Setup, policy: Policy, hidden: list[str]) -> Iterator[str]:
-    evals = " ".join(policy.ci.evals)
-    needed = [name for name, hint in setup.variables.items() if not hint]
-    exports = "".join(f"export {key}=...\n" for key in (*needed, *setup.keys))
-    yield (
-        f"Choose the models in {POLICY}, then run the evals and record their baseline:\n"
-        f"{exports}pytest {evals}\nllmeval baseline update {evals}"
-    )
-    dependabot = any((top / ".github").glob("dependabot.y*ml"))
-    yield "\n".join(
-        [
-            "Add the secrets:",
-            *(f"gh secret set {key}" for key in setup.keys),
-            *(f"gh secret set {key} --app dependabot" for key in setup.keys if dependabot),
-            *(f"gh secret set {key}    # if you want nightly alerts" for key in setup.alert_keys),
-            *(
-                f"gh variable set {name}{hint and f'     # {hint}'}"
-                for name, hint in setup.variables.items()
-            ),
-        ]
-    )
-    guarded = (POLICY, BASELINES, CALIBRATIONS, LABELS, DATASETS, RECORDINGS, *policy.ci.evals)
-    owned = [".github", *(relative(root / name, top) for name in guarded)]
-    lines = [f"/{name}".replace(" ", "\\ ") for name in owned]
-    yield "\n".join(
-        ["Add these lines to .github/CODEOWNERS, with your team's name:"]
-        + [f"{line:<{max(map(len, lines))}} @OWNER/TEAM" for line in lines]
-    )
-    forced = f" Git ignores {some(hidden)}: use `git add -f`." if hidden else ""
-    yield (
-        f'Commit and push.{forced} Then make the label and require the check "{setup.check}":\n'
-        f"gh label create {shlex.quote(policy.ci.accept_label)}\n"
-        "gh api --method POST 'repos/{owner}/{repo}/rulesets' "
-        f"--input {relative(top / setup.ruleset, root)}"
-    )

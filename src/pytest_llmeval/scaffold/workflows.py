@@ -36,6 +36,8 @@ class Setup:
     variables: dict[str, str] = field(default_factory=lambda: STARTERS["openai"].variables)
     extras: list[str] = field(default_factory=lambda: ["alerts"])
     alert_keys: list[str] = field(default_factory=lambda: ["LLMEVAL_ALERT_URLS"])
+    nightly: bool = True
+    forks: bool = True
     inputs: dict[str, str] = field(default_factory=dict)  # more for the workflows to pass
     other_checks: list[str] = field(default_factory=list)  # more for the ruleset to require
 
@@ -47,14 +49,22 @@ class Setup:
     def ruleset(self) -> str:
         return f".github/rulesets/{self.name}.json"
 
+    @property
+    def running_evals(self) -> tuple[str, str]:
+        """The pull request's workflow and the nightly one."""
+        return f".github/workflows/{self.name}.yml", f".github/workflows/{self.name}-nightly.yml"
+
     def files(self) -> dict[str, bytes]:
+        pull_request, nightly = self.running_evals
         templates = {
             f"{self.action.rstrip('/')}/action.yml".removeprefix("./"): "action.yml",
-            f".github/workflows/{self.name}.yml": "pull_request.yml",
-            f".github/workflows/{self.name}-nightly.yml": "nightly.yml",
-            f".github/workflows/{self.name}-fork-comment.yml": "fork.yml",
-            self.ruleset: "ruleset.json",
+            pull_request: "pull_request.yml",
         }
+        if self.nightly:
+            templates[nightly] = "nightly.yml"
+        if self.forks:
+            templates[f".github/workflows/{self.name}-fork-comment.yml"] = "fork.yml"
+        templates[self.ruleset] = "ruleset.json"
         values = asdict(self) | {"check": self.check, "pins": PINS}
         return {path: render(template, **values) for path, template in templates.items()}
 
