@@ -89,6 +89,7 @@ def _test_of_service(http: Http, document: Yaml, metrics: list[Metric]) -> Calla
         try:
             answer = service.answer(case)
         except ServiceFailed as error:
+            __tracebackhide__ = False  # or pytest would remark that every frame is hidden
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         score(answer, *metrics)
 
