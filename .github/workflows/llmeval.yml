@@ -56,7 +56,7 @@ jobs:
         env: &environment
           OPENAI_BASE_URL: ${{ vars.OPENAI_BASE_URL }}
 
-  # The one check to require. GitHub counts a skipped job as passed, so it always runs.
+  # The one check to require. GitHub counts a skipped job as passed, so it runs after a failure too.
   gate:
     # A check belongs to the commit. So a pass for another branch goes by another name, as does
     # the job that is skipped on a closed pull request.

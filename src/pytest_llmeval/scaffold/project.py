@@ -34,7 +34,7 @@ _EXAMPLE = {
 
 @dataclass(frozen=True)
 class Wanted:
-    """What CI is to get. A workflow with None is written only along with the required check's."""
+    """What CI is to get. None means yes at first, and no later, so what was left out stays out."""
 
     github: bool = True
     nightly: bool | None = None
