@@ -15,4 +15,5 @@ def test_it_passes_on_its_recordings_and_blocks_the_worse_prompt_as_the_readme_s
     done = project.pytest("evals", "--llmeval-replay", PROMPT="triage_short").exits(1)
     shown = re.search(r"```text\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.S)[1]
     done.says(*shown.split("[…]"))
+    done.says("22 of 22 broken cases send a changed prompt", "+ You triage support tickets")
     assert project.endpoint.requests == []

@@ -49,8 +49,11 @@ def test_a_copy_replays_with_no_key_and_reports_every_eval(tmp_path, endpoint):
     assert {c["metric"] for c in gate["comparisons"]} == {*QUALITY, "useful"}
     system = {b["name"] for b in gate["budgets"] if b["test"].endswith("::pipeline")}
     assert system >= {"tokens", "cost", "latency", "latency:monthly", "retry_rate"}
-    assert project.pytest("--llmeval-replay", VERSION="v2", OPENAI_API_KEY=None).code in (0, 1)
-    assert project.report()["gate"]["verdict"] != "unjudged"
+    project.pytest("--llmeval-replay", VERSION="v2", OPENAI_API_KEY=None).exits(
+        1, "It sends a changed prompt in `monthly`. - You analyse", "+ Summarise the themes"
+    )
+    (stage,) = project.report()["gate"]["diagnoses"]
+    assert len(stage["differences"]) == 1
     assert endpoint.requests == []
 
 

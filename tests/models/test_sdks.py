@@ -9,6 +9,9 @@ from support.endpoint import Http
 from support.project import numbered, shared_rows
 from support.providers import NO_KEYS, as_stream, error, python_with, reply
 
+from pytest_llmeval.gate.diagnosis.traces import Reading
+from pytest_llmeval.runs.report import read_report
+
 NO_AWS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
 CALLER = '''
 """Sends a recorded request through its provider's SDK, and returns all that the SDK gives."""
@@ -265,6 +268,12 @@ provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(out=open("sp
 """
 
 
+def facts_in(path, case):
+    """What a baseline would hold of how it was answered."""
+    (result,) = (result for result in read_report(path).results if result.case == case)
+    return Reading(result.spans(), result.input).facts
+
+
 @pytest.mark.parametrize("framework", AGENTS)
 def test_an_agents_calls_and_tools_appear_once_under_their_case_and_replay(
     project, endpoint, framework
@@ -290,6 +299,7 @@ def test_an_agents_calls_and_tools_appear_once_under_their_case_and_replay(
         "case, score",
         before=EXPORTER + TOOL + AGENTS[framework],
     )
+    made = []
     for isolation, option, env in (
         ("process", "--llmeval-record", {}),
         ("thread", "--llmeval-replay", NO_KEYS),
@@ -306,6 +316,11 @@ def test_an_agents_calls_and_tools_appear_once_under_their_case_and_replay(
                 for span in steps
             )
             assert {span["parent"] for span in steps} <= {None, *(s["id"] for s in result["trace"])}
+        made.append(facts_in(project.root / ".llmeval/report.json", "c0"))
         endpoint.close()
+    live, replayed = made
+    assert live == replayed
+    assert {("tool", "look_up"), ("step", "tool"), ("model", "")} <= {fact[1:3] for fact in live}
+    assert ("look_up", "arguments", "", '{"order": "q0"}') in live
     if framework not in ("litellm", "pydantic_ai"):  # which were given no exporter
         assert (project.root / "spans.txt").read_text().count("\n") >= 2 * 16 * 3

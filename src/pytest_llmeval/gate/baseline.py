@@ -19,6 +19,7 @@ T = TypeVar("T")
 P = TypeVar("P", bound=Path | str)
 FORMAT = 1
 PerTrial = list[int | float | None]
+Listed = dict[str, dict[str, str | list[str]]]  # values by step, then by aspect and name
 _REMEDY = "Restore it from git, or write it anew with `llmeval baseline update`."
 
 
@@ -54,6 +55,8 @@ class BaselineCase(Record):
     pace: Pace | None = None
     unsampled: bool = False  # outside `sample=`, so that only a full run has it
     repeats: list[int] = []  # the trials whose results have `repeats_draw`
+    # How it was answered, left encoded: only a blocked run reads it. See diagnosis/stored.py.
+    steps: msgspec.Raw | msgspec.UnsetType = msgspec.UNSET
 
     def qualities(self, metric: str, higher_is_better: bool) -> PerTrial:
         """Its scores on a scale where 1 is the best."""
@@ -84,6 +87,7 @@ class Baseline(Record, kw_only=True):
     models: dict[str, str] = {}
     slipped: dict[str, float] = {}  # how far each metric lies under its last accepted level
     skipped: dict[str, str] = {}  # the fingerprints of the cases that had no score
+    shared_steps: dict[str, Listed] = {}  # what several cases have in their `steps`, by its hash
     cases: list[BaselineCase]
 
     @property
@@ -129,6 +133,7 @@ def joined(first: Baseline, more: Baseline) -> Baseline:
         lower_is_better=sorted({*first.lower_is_better, *more.lower_is_better}),
         models=more.models | first.models,
         skipped=first.skipped | more.skipped,
+        shared_steps=first.shared_steps | more.shared_steps,
         cases=sorted(first.cases + cases, key=lambda case: case.id),
     )
 
@@ -139,6 +144,8 @@ def parse_baseline(data: bytes, path: Path | str) -> Baseline:
     for case in baseline.cases:
         problem = "appears twice" if case.id in seen else None
         seen.add(case.id)
+        if case.steps:
+            case.steps = case.steps.copy()  # or it would keep the whole file in memory
         for name, values in case.scores.items():
             if len(values) != trials or name not in baseline.metrics:
                 problem = f"has scores for {name} that do not fit the file's trials and metrics"

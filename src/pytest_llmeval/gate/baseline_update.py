@@ -25,6 +25,7 @@ from pytest_llmeval.gate.dataset_changes import only
 from pytest_llmeval.gate.moves import moved_tests
 from pytest_llmeval.gate.weakening import removed_tests
 from pytest_llmeval.project import relative
+from pytest_llmeval.runs.records import SpansOf
 from pytest_llmeval.runs.report import Report, short_name
 from pytest_llmeval.runs.wording import count, label, percent, some
 
@@ -83,8 +84,10 @@ def obstacles(report: Report) -> list[str]:
     return reasons
 
 
-def update_baselines(root: Path, report: Report, gate: Gate) -> list[str]:
+def update_baselines(root: Path, report: Report, gate: Gate, spans_of: SpansOf) -> list[str]:
     """Returns a line about each file."""
+    from pytest_llmeval.gate.diagnosis.stored import add_steps
+
     old, files = readable_baselines(root)
     lines: list[str] = []
     gone, ran = removed_tests(report, old, root), by_test_and_case(report)
@@ -98,13 +101,18 @@ def update_baselines(root: Path, report: Report, gate: Gate) -> list[str]:
             continue
         parts = {path: part for path, part in files.items() if part.test == test}
         new = build_baseline(test, info, ran.get(test, {}))
+        before = old.get(formerly.get(test, test))
+        in_part = info.shared and partial and test in old
+        add_steps(
+            new, ran.get(test, {}), spans_of, before, amending=in_part or test in report.amended
+        )
         if test in report.amended:
             lines += _amend(root, parts, new, dataset_changes.removed(old[test], info))
-        elif info.shared and partial and test in old:
+        elif in_part:
             if report.amended and new.trials == old[test].trials:
                 lines += _amend(root, parts, only(new, new.ids - old[test].ids), set())
         elif new.cases:
-            lines += _replace(root, parts, old.get(formerly.get(test, test)), new, gate)
+            lines += _replace(root, parts, before, new, gate)
         elif test in old:
             gone.append(test)
     for path, part in files.items():

@@ -16,7 +16,7 @@ from pytest_llmeval.gate.moves import following_moves
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.repricing import repriced
 from pytest_llmeval.project import POLICY
-from pytest_llmeval.runs.records import oriented, total
+from pytest_llmeval.runs.records import Result, SpansOf, oriented, total
 from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import Rerun, Verdict
 from pytest_llmeval.runs.wording import count, sentences, some
@@ -32,6 +32,7 @@ def decide(
     *,
     running: bool = False,
     picked: bool = False,
+    spans_of: SpansOf = Result.spans,
 ) -> Verdict:
     """`running` is for pytest, which can add trials and may have been asked for only some cases.
 
@@ -112,6 +113,10 @@ def decide(
     verdict.fixed.sort(key=lambda change: -change.gain)
     amends = any(t.baseline and (None in t.pairs or t.known.keys() - t.ids) for t in tables)
     _conclude(verdict, reference, unjudged, blocked, reruns, running=running, amends=amends)
+    if verdict.verdict == "blocked" and reference.baselines:
+        from pytest_llmeval.gate.diagnosis.diagnose import diagnoses
+
+        verdict.diagnoses = diagnoses(tables, report, verdict, spans_of)
     if unguarded and not unjudged and not can_be_accepted(verdict):
         verdict.next_steps.append(f"To gate on changes, {_UPDATE}.")
     return verdict

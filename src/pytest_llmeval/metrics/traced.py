@@ -111,12 +111,15 @@ def retrieved(spans: Sequence[Span]) -> list[Any] | None:
         return None
     found: list[Any] = []
     for span in searches:
-        given = span.output
-        if isinstance(given, dict):
-            given = given.get("documents", given)
-        if given is None:
+        if (given := documents(span.output)) is None:
             raise LlmevalError(
                 f"the trace does not show what {span.name} retrieved. Pass it to score()."
             )
-        found += [d for d in (given if isinstance(given, list) else [given]) if d not in found]
+        found += [d for d in given if d not in found]
     return found
+
+
+def documents(output: Any) -> list[Any] | None:
+    """Those in a retrieval span's output, or None where it does not show them."""
+    given = output.get("documents", output) if isinstance(output, dict) else output
+    return given if given is None or isinstance(given, list) else [given]

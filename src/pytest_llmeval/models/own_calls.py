@@ -122,6 +122,8 @@ class _Asking(Generic[T]):
             )
             sent = await gateway.dispatcher.send(post, queue.waits)
         call.step.input = deduplicated(sent.body) or call.body
+        if sent.body and not call.judging:  # a stored reply's span has the request in this form
+            call.step.attributes["given"] = {k: v for k, v in call.body.items() if k != "messages"}
         self._add(Usage(retries=sent.retries))
         self._note_retries(sent.retried)
         if sent.error:

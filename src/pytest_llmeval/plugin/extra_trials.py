@@ -102,7 +102,14 @@ def verdict_now(run: EvalSession) -> Verdict:
     if reference.updating and report.tests:  # with no test left, the baselines are to be deleted
         reference = replace(reference, baselines={})
     try:
-        return decide(report, reference, run.root, running=True, picked=_picked(run.config))
+        return decide(
+            report,
+            reference,
+            run.root,
+            running=True,
+            picked=_picked(run.config),
+            spans_of=run.spans,
+        )
     except InputError as error:
         return Verdict("unjudged", [str(error)])
 

@@ -3,12 +3,10 @@
 import contextlib
 import time
 from collections.abc import Generator
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_llmeval.config.policy import Gate
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate import baseline_update
 from pytest_llmeval.gate.dataset_changes import NEEDS_ALL
@@ -19,7 +17,7 @@ from pytest_llmeval.plugin.threads.hangs import exit_despite_threads
 from pytest_llmeval.project import POLICY, RECORDINGS, relative, run_id_in
 from pytest_llmeval.runs.merge import share
 from pytest_llmeval.runs.pruning import prune
-from pytest_llmeval.runs.report import Report, read_report, short_name, write_report
+from pytest_llmeval.runs.report import read_report, short_name, write_report
 from pytest_llmeval.runs.sources import note_written
 from pytest_llmeval.runs.verdict import Verdict
 from pytest_llmeval.runs.wording import sentences, some
@@ -142,7 +140,7 @@ class Finish:
             self._needs_all, self._red = True, False
             closing.append((inert(f"Every case has to run, for what is new: {some(new)}."), ""))
         elif run.option.llmeval_update:
-            self._red, closing = _update_baselines(run.root, report, run.reference.gate)
+            self._red, closing = _update_baselines(run)
             report.wrote_baseline = not self._red
         elif report.shard_count and report.shard_count > 1 and report.complete:
             self._red = conclude = False
@@ -260,16 +258,15 @@ class Finish:
             pytest_outputs.add_to_json_report(json_report, self.report)
 
 
-def _update_baselines(root: Path, report: Report, gate: Gate) -> tuple[bool, list[Line]]:
+def _update_baselines(run: EvalSession) -> tuple[bool, list[Line]]:
     """Whether the update was refused, and what to say."""
-    verdict = report.gate
+    report, verdict = run.report, run.report.gate
     unjudged = verdict.verdict == "unjudged"
     if reasons := verdict.reasons if unjudged else baseline_update.obstacles(report):
         lines: list[Line] = [(inert(f"  - {reason}"), "red") for reason in reasons]
         return True, [("No baseline was written.", "red"), *lines]
-    lines = [
-        (inert(line), "green") for line in baseline_update.update_baselines(root, report, gate)
-    ]
+    written = baseline_update.update_baselines(run.root, report, run.reference.gate, run.spans)
+    lines = [(inert(line), "green") for line in written]
     lines += [
         (inert(f"The gate will still block: {sentence}"), "yellow")
         for sentence in sentences(verdict, "blocked")

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from pytest_llmeval.plugin.progress import Progress, tally
 from pytest_llmeval.runs.labels import Labels, with_labels
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import share
-from pytest_llmeval.runs.records import Result
+from pytest_llmeval.runs.records import Result, Span
 from pytest_llmeval.runs.report import Eval, Report, format_for, write_report
 
 Key = tuple[str, str, int]
@@ -119,9 +120,20 @@ class Results:
             return line_at(*place) if place else to_json(result)
 
         self._report.format = max(self._format, format_for(self._report.results))
+        with self._reader() as line_at:
+            write_report(self._report, path, encode)
+
+    def spans(self, result: Result) -> list[Span]:
+        if place := self._logged.get(result.key):
+            with self._reader() as line_at:
+                result = _decode(line_at(*place))
+        return result.spans()
+
+    @contextmanager
+    def _reader(self) -> Iterator[Callable[[int, int], bytes]]:
         try:
             with self._log.reader() as line_at:
-                write_report(self._report, path, encode)
+                yield line_at
         except OSError as error:
             raise InputError(
                 f"the run's log is gone ({error.strerror}). Run again.", self._log.folder

@@ -47,6 +47,7 @@ from pytest_llmeval.project import REPORT
 from pytest_llmeval.runs.labels import read_labels
 from pytest_llmeval.runs.log import RunLog
 from pytest_llmeval.runs.merge import absorb, case_key, shard_of
+from pytest_llmeval.runs.records import Result, Span
 from pytest_llmeval.runs.report import Report, unjudged_report, write_report
 from pytest_llmeval.runs.resume import inherit, read_resumed, take_over
 from pytest_llmeval.runs.sources import commit_and_branch, edits_since
@@ -270,6 +271,9 @@ class EvalSession:
         cleanup.callback(providers.pop)
         cleanup.enter_context(observing())
         return Workplace(session, self.collector.jobs, phases, recorder, gateway)
+
+    def spans(self, result: Result) -> list[Span]:
+        return self.results.spans(result) if self.results else result.spans()
 
     def open_runner(self, session: pytest.Session) -> Runner:
         """No test has run in this process yet, so this is the moment to fork."""

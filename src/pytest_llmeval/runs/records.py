@@ -1,6 +1,6 @@
 """The records of one trial of one case. They are stored: add fields, never change them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
@@ -187,3 +187,6 @@ class Result(Record):
                 trace = msgspec.Raw(msgspec.json.encode(self.spans()))
                 return msgspec.structs.replace(self, trace=trace)
         return self
+
+
+SpansOf = Callable[[Result], list[Span]]  # during a run, a result's trace is only in the log

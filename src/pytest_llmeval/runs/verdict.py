@@ -7,6 +7,23 @@ from pytest_llmeval.runs.records import Record, Usage, oriented
 # `open` means that more trials could still decide it, `undecided` that none are left.
 Standing = Literal["pass", "blocked", "open", "undecided", "new"]
 DriftKind = Literal["model", "calibration"]
+# What is compared of a step, in the order in which one may bring about the next.
+Aspect = Literal[
+    "step",  # that it ran
+    "model",
+    "served",  # the model that the provider says it used
+    "tool",  # one that is offered
+    "prompt",  # the template's lines
+    "parameter",
+    "text",  # the whole prompt, less the case's input and what earlier steps gave
+    "sequence",  # of tool calls
+    "arguments",
+    "result",  # of a tool
+    "passages",
+    "ranking",
+    "output",  # of a function
+]
+Change = Literal["removed", "added", "changed"]
 
 
 class Drift(Record):
@@ -94,6 +111,37 @@ class CaseChange(Record):
         return oriented(self.after, self.higher_is_better) - before
 
 
+class Difference(Record):
+    """One way in which cases are not answered as they were in the baseline."""
+
+    step: str  # a traced step's name; empty for a model call outside any
+    aspect: Aspect
+    name: str  # of the parameter, the tool offered or the model asked for; or a step's kind
+    change: Change
+    broken: int = 0  # the cases that differ so, among those that broke
+    others: int = 0  # and among the rest
+    first: int = 0  # the broken cases in which nothing differs earlier
+    cases: list[str] = []  # some of those
+    removed: list[str] = []  # values, lines or passages
+    added: list[str] = []
+    unlisted: int = 0  # how many more there are of those two
+    example: str | None = None  # the case that has them, where cases do not agree
+
+
+class Diagnosis(Record):
+    """How one test's steps differ from the baseline's, beyond the noise between its trials."""
+
+    test: str
+    stage: bool = False  # it is a @per_trial function
+    broken: int = 0  # cases whose steps were compared
+    others: int = 0
+    differences: list[Difference] = []  # by how many broken cases have them first
+    unlisted: int = 0  # further differences
+    unexplained: int = 0  # broken cases with no difference
+    unrecorded: int = 0  # broken cases, or runs of a stage, of which the baseline has no steps
+    trials: int = 0  # of the baseline
+
+
 class Rerun(Record):
     """The further trials that one test needs."""
 
@@ -111,6 +159,7 @@ class Verdict(Record):
     budgets: list[Budget] = []
     broke: list[CaseChange] = []
     fixed: list[CaseChange] = []
+    diagnoses: list[Diagnosis] = []  # what changed, where it is blocked
     weakened: list[str] = []  # the reasons that accepting would lift
     wanted: dict[str, int] = {}  # trials that each test needs before the gate can decide
     reruns: dict[str, Rerun] = {}  # which of its cases and metrics do

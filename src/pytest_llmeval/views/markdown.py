@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.runs.report import Report
-from pytest_llmeval.runs.verdict import CaseChange
+from pytest_llmeval.runs.verdict import CaseChange, Verdict
 from pytest_llmeval.summary.evals import Entry, by_group, standing_of, test_names
-from pytest_llmeval.views import verdict_rows
+from pytest_llmeval.views import diagnosis, verdict_rows
 from pytest_llmeval.views.breakdowns import breakdowns
 from pytest_llmeval.views.tables import without_empty_columns
 from pytest_llmeval.views.terminal import inert
@@ -17,6 +17,7 @@ _MARKS = {"pass": "✅", "blocked": "❌", "unjudged": "⚠️"}
 _JOINER = "\u2060"  # invisible, and enough to stop GitHub from linking or notifying
 _ARROW = "&nbsp;→&nbsp;"  # keeps a narrow column from breaking a movement
 _MAX_BREAKDOWNS = 10
+_MAX_LINES = 12  # removed from a prompt, and as many added
 _MAX_CASES = 1000  # more than can fit
 
 
@@ -51,6 +52,7 @@ def verdict_markdown(report: Report, link: str | None = None, commit: str | None
     page.add_rows("", _bullets(verdict.reasons), "reasons", share=0.3)
     steps = [f"**Next:** {sentence(step)}\n" for step in verdict.next_steps]
     page.add_rows("", steps, "steps", share=0.2)
+    page.add_rows("", list(_diagnoses(verdict)), "findings", share=0.25)
     page.add_rows(*_table(("test", *verdict_rows.COLUMNS), list(_rows(report))), "rows", share=0.5)
     page.add_rows(
         "", _bullets([verdict_rows.spending(verdict), *verdict.notes]), "notes", share=0.2
@@ -130,6 +132,22 @@ def _table(titles: Iterable[str], rows: list[list[str]]) -> tuple[str, list[str]
 
 def table_row(cells: Iterable[str]) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def _diagnoses(verdict: Verdict) -> Iterator[str]:
+    """Blocks that each stand alone, so that none is cut inside its fence."""
+    for section in diagnosis.sections(verdict, _MAX_LINES):
+        blocks = []
+        for found in section.findings:
+            block = "- " + "Then: " * (not found.leads) + sentence(found.sentence)
+            block += "".join(f" {text(excerpt(detail, 500))}" for detail in found.details)
+            if found.lines:  # after its sign, no line can close the fence
+                lines = ["```diff", *(f"{sign} {quiet(line)}" for sign, line in found.lines), "```"]
+                block += "".join(f"\n  {line}" for line in lines)
+            blocks.append(block)
+        blocks += _bullets(section.remarks)
+        yield f"\n{_bold(f'{diagnosis.TITLE} in {text(excerpt(section.title))}')}\n\n{blocks[0]}"
+        yield from blocks[1:]
 
 
 def _rows(report: Report) -> Iterator[list[str]]:

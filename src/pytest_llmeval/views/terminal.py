@@ -17,6 +17,7 @@ from pytest_llmeval.views.tables import aligned, without_empty_columns
 Colour = Literal["", "red", "green", "yellow", "bold"]
 Line = tuple[str, Colour]
 SHOWN_CASES = 10
+_SHOWN_TESTS, _SHOWN_LINES = 3, 8  # of what changed; the lines are for each sign
 _CRITERION = 48  # characters
 _VERDICTS: dict[str, Colour] = {"pass": "green", "blocked": "red", "unjudged": "yellow"}
 _STANDINGS: dict[str, Colour] = {"blocked": "red", "undecided": "yellow"}
@@ -40,6 +41,7 @@ def verdict_lines(
     for note in filter(None, [verdict_rows.spending(report.gate), *report.gate.notes]):
         lines += wrapped(note, width)
     if conclude:
+        lines += _diagnoses(report.gate, width, whole=most is None)
         lines += conclusion(report.gate, width)
         lines += (line for s in report.gate.next_steps for line in wrapped(f"Next: {s}", width))
     return [(inert(text), colour) for text, colour in lines]
@@ -91,6 +93,27 @@ def _cases(report: Report, width: int, most: int | None) -> Iterator[Line]:
         yield "", ""
     if fixed := [changes[0].case for changes in verdict_rows.by_case(verdict.fixed)]:
         yield from wrapped(f"{fixed_heading}: {some(fixed, 10)}", width)
+
+
+def _diagnoses(verdict: Verdict, width: int, *, whole: bool) -> Iterator[Line]:
+    if not verdict.diagnoses:
+        return
+    from pytest_llmeval.views import diagnosis
+
+    sections = diagnosis.sections(verdict, None if whole else _SHOWN_LINES)
+    for section in sections if whole else sections[:_SHOWN_TESTS]:
+        yield from (("", ""), (f"{diagnosis.TITLE} in {section.title}", "bold"))
+        for found in section.findings:
+            yield from wrapped(("" if found.leads else "Then: ") + found.sentence, width, "  ")
+            for sign, line in found.lines:
+                colour: Colour = "red" if sign == "-" else "green"
+                yield from ((text, colour) for text, _ in wrapped(f"{sign} {line}", width, "    "))
+            yield from wrapped(" ".join(found.details), width, "    ")
+        for remark in section.remarks:
+            yield from wrapped(remark, width, "  ")
+    if rest := [] if whole else [section.title for section in sections[_SHOWN_TESTS:]]:
+        yield from wrapped(f"-v shows what changed in {some(rest)}.", width)
+    yield "", ""
 
 
 def conclusion(verdict: Verdict, width: int) -> Iterator[Line]:

@@ -12,7 +12,7 @@ from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.runs import wording
 from pytest_llmeval.runs.report import short_name
 from pytest_llmeval.summary.evals import standing_of
-from pytest_llmeval.views import verdict_rows
+from pytest_llmeval.views import diagnosis, verdict_rows
 from pytest_llmeval.views.values import as_json
 
 STATIC = Path(__file__).with_name("static")
@@ -91,6 +91,7 @@ def environment() -> jinja2.Environment:
         "HEADLINES": verdict_rows.HEADLINES,
         "STATES": STATE_NAMES,
         "USAGE": verdict_rows.USAGE,
+        "diagnosis_sections": diagnosis.sections,
         "limit_name": wording.limit_name,
         "standing_of": standing_of,
         "spending": verdict_rows.spending,

@@ -1,0 +1,1 @@
+"""What differs from the baseline in how the answers were made."""
