@@ -9,12 +9,23 @@ class LlmevalError(Exception):
 
 
 class InputError(LlmevalError):
-    """A file or setting of the user's is wrong. The message ends with the remedy."""
+    """A file or setting of the user's is wrong. The message ends with the remedy.
 
-    def __init__(self, message: str, path: Path | str | None = None, line: int | None = None):
+    `subject` is a name of the user's with which the message begins.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        path: Path | str | None = None,
+        line: int | None = None,
+        *,
+        subject: str | None = None,
+    ):
         if isinstance(path, Path) and path.is_relative_to(Path.cwd()):
             path = path.relative_to(Path.cwd())
-        self.path = path
+        self.path, self.subject = path, subject
+        message = f"{subject} {message}" if subject else message
         place = f"{path}:{line}" if line else path
         super().__init__(f"{place}: {message}" if path else message)
 

@@ -234,7 +234,7 @@ def test_an_archived_trace_opens_and_another_project_can_be_tidied(page, server,
 
     with page.expect_navigation():
         page.get_by_label("Project").select_option("ci ü")
-    page.goto(f"{server.pages}/runs/{blocked}")
+    page.get_by_role("link", name=blocked[-8:]).click()
     page.get_by_role("button", name="Delete").click()
     page.get_by_role("dialog").get_by_role("button", name="Delete").click()
     expect(page.locator(".empty")).to_contain_text("No runs yet")

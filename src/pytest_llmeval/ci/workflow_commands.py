@@ -70,7 +70,7 @@ def annotate_verdict(report: Report, root: Path) -> None:
     for changes in verdict_rows.by_case(verdict.broke)[: MAX_ANNOTATIONS - max(len(drifts), 1)]:
         first, info = changes[0], report.tests.get(changes[0].test)
         if info and info.path and first.line:
-            lines = [f"{c.metric} {verdict_rows.movement(c)}: {c.reason}" for c in changes[:5]]
+            lines = [f"{verdict_rows.movement(c)}: {c.reason}" for c in changes[:5]]
             annotate(
                 "error" if verdict.verdict == "blocked" else "warning",
                 "\n".join([*lines, f"Output: {first.output_after}"]),

@@ -118,7 +118,8 @@ def compare(variants: list[Variant], gate: Gate, most: int | None = None) -> Run
     if not pairs:
         listed = some(other.name for other in others)
         raise InputError(
-            f"{first.name} shares no eval and metric with {listed}. Compare runs of one suite."
+            f"shares no eval and metric with {listed}. Compare runs of one suite.",
+            subject=first.name,
         )
     budgets = sum(
         gate.limits(test, name).max_rise is not None

@@ -17,6 +17,7 @@ from pytest_llmeval.dashboard.bad_requests import explained
 from pytest_llmeval.dashboard.guard import Guard
 from pytest_llmeval.dashboard.pages import compare, history, judges, runs
 from pytest_llmeval.dashboard.pages.frame import render
+from pytest_llmeval.dashboard.project_path import ProjectPath
 from pytest_llmeval.dashboard.site import Site, sentence
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.history.database import Unavailable
@@ -44,6 +45,7 @@ def create_app(site: Site, token: str) -> FastAPI:
         lifespan=lifespan,
     )
     app.state.site = site
+    app.add_middleware(ProjectPath)
     app.add_middleware(Guard, token=token)
     for part in (api, api_labels, api_versions):
         app.include_router(part.router)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import unquote
 
 from fastapi import Depends, Query, Request
 
@@ -23,7 +22,6 @@ from pytest_llmeval.runs.labels import LABELS, Labels, read_labels
 
 TREND_RUNS = 200
 MAX_RATED_CASES = 5000  # past this, corrected rates are left to `llmeval calibrate`
-PROJECT_COOKIE = "llmeval-project"
 
 
 @dataclass(frozen=True)
@@ -45,10 +43,8 @@ def _history(request: Request, project: str = "") -> History:
         site.importer.finish()  # a script must not take an older run for the latest
     else:
         request.state.importing = site.importer.start()
-    chosen = unquote(request.cookies.get(PROJECT_COOKIE, ""))
-    if not project and chosen and chosen in site.history.projects():
-        project = chosen
-    return History(site.history.database, site.history.root, project or site.history.project)
+    project = project or request.state.project or site.history.project
+    return History(site.history.database, site.history.root, project)
 
 
 TheSite = Annotated[Site, Depends(_site)]
@@ -105,5 +101,4 @@ def _recorded(history: History, stamp: object, run: str | None) -> list[Calibrat
 def sentence(error: InputError) -> str:
     """An error's message follows `error:` in a terminal, and stands alone here."""
     text = str(error)
-    first = text.partition(" ")[0]
-    return text[0].upper() + text[1:] if first in ("a", "no", "the", "give") else text
+    return text if error.path or error.subject else text[:1].upper() + text[1:]

@@ -13,6 +13,7 @@ from pytest_llmeval.config.policy import MACRO_F1
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.baseline import Baseline, BaselineCase, PerTrial, reuses_answer
 from pytest_llmeval.outputs.reading import answer_of
+from pytest_llmeval.runs.causes import cause_of
 from pytest_llmeval.runs.records import (
     MetricScore,
     Result,
@@ -99,13 +100,19 @@ class Table:
                     if (mark := marks.get(score.metric)) != score.fingerprint and mark and old:
                         later = _is_later_revision(score.fingerprint, mark)
                         (column.revised if later else column.changed).add(row)
-        # A case that crashed must worsen the mean, not leave it.
+        # A case that crashed must worsen the mean, not leave it, nor give one to a metric
+        # that was skipped or unrated on all the rest.
         lower = self.baseline.lower_is_better if self.baseline else []
+        meanless = {
+            name
+            for name, column in (columns.items() if broken else ())
+            if SKIP in column.cells and max(column.cells) < ERROR
+        }
         for row, cell in broken:
             old = self.pairs[row]
             for name in old.scores if old else list(columns):
                 column = columns.get(name) or self._add(name, name not in lower)
-                if column.cells[cell] == ABSENT:
+                if column.cells[cell] == ABSENT and name not in meanless:
                     column.cells[cell] = ERROR
         for row, results in enumerate(self.every):
             for name, column in columns.items() if len(results) > 1 else ():
@@ -271,7 +278,7 @@ def case_change(
         for score in result.scores
         if score.metric == metric and score.value is not None
     )
-    old, cause = table.pairs[row], (score.details or {}).get("cause")
+    old = table.pairs[row]
     return CaseChange(
         table.test,
         result.case,
@@ -283,6 +290,27 @@ def case_change(
         old.excerpt if old else "",
         excerpt(answer_of(result.output), 200),
         result.line,
-        cause if isinstance(cause, str) else None,  # a user's details may hold anything
+        cause_of(score),
         score.higher_is_better,
     )
+
+
+def new_failures(table: Table) -> list[CaseChange]:
+    """The baseline's cases on which the test fails. It did not when the baseline was written."""
+    failed = (r for r in reversed(table.unfinished) if r.status == "failed")
+    return [
+        CaseChange(
+            table.test,
+            case,
+            metric="",
+            before=1,
+            after=0,
+            reason=excerpt(result.error or "", 400),
+            input=excerpt(result.input, 200),
+            output_before=old.excerpt,
+            output_after="" if result.output is None else excerpt(answer_of(result.output), 200),
+            line=result.line,
+        )
+        for case, result in sorted({result.case: result for result in failed}.items())
+        if (old := table.known.get(case)) and old.fingerprint == result.fingerprint
+    ]

@@ -9,7 +9,7 @@ import msgspec
 
 from pytest_llmeval.documents import read_stored
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import excerpt, file_stem, read_bytes
+from pytest_llmeval.files import digest, excerpt, file_stem, read_bytes
 from pytest_llmeval.outputs.reading import answer_of
 from pytest_llmeval.project import BASELINES
 from pytest_llmeval.runs.records import Billed, Record, Result, Usage, labels_of, oriented, total
@@ -93,6 +93,12 @@ class Baseline(Record, kw_only=True):
     @property
     def ids(self) -> set[str]:
         return {case.id for case in self.cases}.union(self.skipped)
+
+
+def baseline_mark(baseline: Baseline) -> str:
+    """Equal for a baseline's file and the run that wrote it. Timings and prices are left out."""
+    cases = [(c.id, c.fingerprint, c.scores, c.excerpt, c.tokens) for c in baseline.cases]
+    return digest([baseline.test, cases], 24)
 
 
 def baseline_path(root: Path, test: str) -> Path:
@@ -205,12 +211,15 @@ def build_baseline(test: str, info: Eval, trials: dict[str, list[Result]]) -> Ba
     )
 
 
+def kept_excerpt(results: list[Result]) -> str:
+    """What a baseline keeps of a case's outputs: the start of the best."""
+    best = max(results, key=lambda result: sum(score.quality for score in result.scores))
+    return excerpt(answer_of(best.output), 80)
+
+
 def _case(results: list[Result], usual: dict[str, str]) -> BaselineCase:
     first = results[0]
-    best = max(results, key=lambda result: sum(score.quality for score in result.scores))
-    case = BaselineCase(
-        first.case, {}, first.fingerprint, excerpt(answer_of(best.output), 80), first.must_pass
-    )
+    case = BaselineCase(first.case, {}, first.fingerprint, kept_excerpt(results), first.must_pass)
     passes: Counter[str] = Counter()
     marks: dict[str, set[str]] = {}
     for trial, result in enumerate(results):

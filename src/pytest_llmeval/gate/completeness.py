@@ -18,14 +18,16 @@ from pytest_llmeval.runs.wording import count, label, limit_name, percent, sente
 _RUN_ALL = "Run all the evals: skip none, and give no -k, file or test argument."
 
 
-def incomplete(report: Report, reference: Reference, verdict: Verdict) -> Iterator[str]:
+def incomplete(
+    report: Report, reference: Reference, verdict: Verdict, resume: str
+) -> Iterator[str]:
     lacking, steps = missing(report), []
     if report.stopped:
         yield f"The run stopped: {report.stopped}"
     elif lacking or not report.complete:
         yield f"The run is incomplete: {'; '.join(lacking) or 'it did not reach its end'}."
     if report.results and (lacking or not report.complete):
-        steps.append("`pytest --llmeval-resume REPORT` runs only what is missing.")
+        steps.append(f"`{resume}` runs only what is missing.")
     shards = report.shard_count or 0
     if absent := [f"{n}/{shards}" for n in range(1, shards + 1) if n not in report.shards]:
         yield f"Shards are missing: {some(absent)}."

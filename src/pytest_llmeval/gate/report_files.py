@@ -7,7 +7,7 @@ from pytest_llmeval.config.policy import load_policy, rule_name
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.reference import load_reference
 from pytest_llmeval.gate.verdict import decide
-from pytest_llmeval.project import overtaken_mark
+from pytest_llmeval.project import overtaken_mark, relative
 from pytest_llmeval.runs.labels import with_labels
 from pytest_llmeval.runs.log import load_report
 from pytest_llmeval.runs.merge import merge
@@ -40,7 +40,9 @@ def judge_files(
     elif unmended := [why for name, why in report.refused.items() if name in names]:
         raise InputError(unmended[0])
     else:
-        report.gate = decide(report, reference, root)
+        names_here = (relative(path.absolute(), Path.cwd()) for path in paths)
+        resume = [word for name in names_here for word in ("--llmeval-resume", name)]
+        report.gate = decide(report, reference, root, resume=resume)
     return report
 
 

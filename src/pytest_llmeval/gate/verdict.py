@@ -1,21 +1,24 @@
 """From a report and its reference to the verdict."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from pytest_llmeval.config.policy import BUDGETS, Policy
 from pytest_llmeval.gate import completeness, judge_checks, weakening
-from pytest_llmeval.gate.alignment import Table, by_test_and_case, note_replayed
+from pytest_llmeval.gate.alignment import Table, by_test_and_case, new_failures, note_replayed
 from pytest_llmeval.gate.alpha_spending import FEW_CASES, Look, look_at, share_out
-from pytest_llmeval.gate.baseline import for_sample
+from pytest_llmeval.gate.baseline import baseline_mark, for_sample
 from pytest_llmeval.gate.budgets import budget_names, budgets
 from pytest_llmeval.gate.metric_checks import compared_metrics, gated_figures, quality
 from pytest_llmeval.gate.moves import following_moves
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.repricing import repriced
 from pytest_llmeval.project import POLICY
+from pytest_llmeval.runs.causes import Miss, origins
+from pytest_llmeval.runs.merge import not_run
 from pytest_llmeval.runs.records import Result, SpansOf, oriented, total
 from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import Rerun, Verdict
@@ -33,10 +36,12 @@ def decide(
     running: bool = False,
     picked: bool = False,
     spans_of: SpansOf = Result.spans,
+    resume: Sequence[str] = (),
 ) -> Verdict:
     """`running` is for pytest, which can add trials and may have been asked for only some cases.
 
     `picked` says that its command line asked, and not a setting that a branch could change.
+    `resume` has the arguments with which pytest would go on from this run, if its id will not do.
     Raises InputError where the policy names what a whole run does not have.
     """
     report, reference = repriced(report, following_moves(reference, report, root))
@@ -47,12 +52,15 @@ def decide(
     if report.replayed_unchanged:
         note_replayed(tables, report)
     verdict = Verdict("pass", [], base=reference.ref, partial=False)
+    held = (reference.baselines[t.test] for t in tables if t.baseline)
+    verdict.baselines = {baseline.test: baseline_mark(baseline) for baseline in held}
+    command = shlex.join(["pytest", *(resume or ("--llmeval-resume", report.run))])
     verdict.usage = total(result.usage for result in report.results)
     verdict.judge_usage = total(result.judge_usage for result in report.results)
     removed = weakening.removed_tests(report, reference.baselines, root)
     blocked = [reason for table in tables for reason in completeness.failures(table)]
     unjudged = [
-        *completeness.incomplete(report, reference, verdict),
+        *completeness.incomplete(report, reference, verdict, command),
         *completeness.errors(tables, reference, verdict),
     ]
     if not (report.tests or removed or unjudged):
@@ -78,7 +86,7 @@ def decide(
         used = list(budgets(table, reference, look.share(shares[2]), unrun))
         verdict.comparisons += found.comparisons
         verdict.budgets += used
-        verdict.broke += found.broke
+        verdict.broke += [*new_failures(table), *found.broke]
         verdict.fixed += found.fixed
         blocked += found.hard_misses
         if info:
@@ -96,6 +104,8 @@ def decide(
             found.rerun.whole = max(found.rerun.whole, look.next or 0)
         if found.rerun.whole > 1 or found.rerun.cases:
             reruns[table.test] = found.rerun
+    _trace_causes(verdict, report)
+    _count_unrun(verdict, report)
     weakening.upgrade(tables, verdict)
     verdict.weakened += [
         *(f"The test {short_name(test)} was removed or skipped." for test in removed),
@@ -117,9 +127,26 @@ def decide(
         from pytest_llmeval.gate.diagnosis.diagnose import diagnoses
 
         verdict.diagnoses = diagnoses(tables, report, verdict, spans_of)
+    if verdict.reruns and reference.ci_label is None:
+        verdict.next_steps.append(f"Run them with `{command}`.")
     if unguarded and not unjudged and not can_be_accepted(verdict):
         verdict.next_steps.append(f"To gate on changes, {_UPDATE}.")
     return verdict
+
+
+def _trace_causes(verdict: Verdict, report: Report) -> None:
+    misses = (Miss(c.test, c.case, c.metric, c.cause) for c in verdict.broke)
+    found = origins(misses, report.has_stages)
+    for entries in (verdict.broke, verdict.comparisons):
+        for entry in entries:
+            entry.origin = entry.cause and found[entry.test, entry.cause]
+
+
+def _count_unrun(verdict: Verdict, report: Report) -> None:
+    """Cases that a run never reached are among those that it did not score."""
+    lacking = {} if report.complete else not_run(report)
+    for made in verdict.comparisons:
+        made.cases += 0 if made.slice else lacking.get(made.test, 0)
 
 
 def _spent(tables: list[Table], report: Report) -> Iterator[str]:
@@ -215,10 +242,6 @@ def _conclude(
         verdict.verdict, verdict.reruns = "unjudged", reruns
         verdict.wanted = {test: max([r.whole, *r.cases.values()]) for test, r in reruns.items()}
         verdict.reasons = [f"More trials are needed: {s}" for s in sentences(verdict, "open")]
-        if reference.ci_label is None:
-            verdict.next_steps.append(
-                "Run them with `pytest --llmeval-resume REPORT`, for each report."
-            )
 
 
 def _blocks(verdict: Verdict) -> list[bool]:

@@ -6,15 +6,10 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import digest, read_bytes
-from pytest_llmeval.gate.baseline import Baseline, parse_baseline
+from pytest_llmeval.files import read_bytes
+from pytest_llmeval.gate.baseline import baseline_mark, parse_baseline
 from pytest_llmeval.history.schema import NEWEST_FIRST, runs, sheets
 from pytest_llmeval.project import BASELINES
-
-
-def baseline_mark(baseline: Baseline) -> str:
-    """Equal for a baseline's file and the run that wrote it. Timings are left out."""
-    return digest([baseline.test, [(c.id, c.fingerprint, c.scores) for c in baseline.cases]], 24)
 
 
 @lru_cache(4096)

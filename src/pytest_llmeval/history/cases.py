@@ -14,11 +14,11 @@ from pytest_llmeval.errors import InputError
 from pytest_llmeval.history import archive
 from pytest_llmeval.history.database import Unavailable, storable
 from pytest_llmeval.history.packing import unpack
-from pytest_llmeval.history.schema import NEWEST_FIRST, cases, evidence, headers, runs, tags
+from pytest_llmeval.history.schema import cases, evidence, headers, runs, tags
 from pytest_llmeval.history.store import PAGE, History, NotFound, Run
 from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.report import Report, upgraded
-from pytest_llmeval.runs.search import words_in
+from pytest_llmeval.runs.search import check_outcome, words_in
 from pytest_llmeval.summary.run import STATES, CaseRow, wanted_tags
 from pytest_llmeval.summary.score_columns import number_for
 
@@ -89,6 +89,7 @@ def _rows(connection: sa.Connection, run: Run, positions: list[int]) -> list[Cas
 def _matching(
     connection: sa.Connection, run: Run, asked: Filter
 ) -> tuple[NDArray[np.intp], dict[str, int]]:
+    check_outcome(asked.outcome, STATES)
     own = cases.c.run_id == run.id
     last = connection.scalar(sa.select(sa.func.max(cases.c.position)).where(own))
     pool = np.full(0 if last is None else last + 1, not asked.q.split())
@@ -102,7 +103,7 @@ def _matching(
         state: [
             number_for(tag) for tag in wanted_tags(state, asked.metric, asked.test, asked.slice)
         ]
-        for state in {"", asked.outcome, *STATES}
+        for state in ("", *STATES)
     }
     numbers = {number for listed in wanted.values() for number in listed}
     query = sa.select(tags.c.tag, tags.c.bits).where(
@@ -174,15 +175,6 @@ def _with_archived(row: sa.Row[Any], traces: bytes) -> list[tuple[int, Result]]:
         return unpack(row.results, traces)
     except _DAMAGED:
         raise Unavailable(f"the archive {row.archive} is damaged. Put back a copy of it.") from None
-
-
-def run_before(history: History, run: Run, test: str, case: str) -> Run | None:
-    """What a case is held against: the baseline of its time, or else the last run that had it."""
-    query = sa.select(runs.c.id).join(cases).where(cases.c.key == number_for(test, case))
-    query = query.where(runs.c.project_id == history.project_id, runs.c.created < run.created)
-    with history.database.reading() as connection:
-        id = connection.scalar(query.order_by(runs.c.wrote_baseline.desc(), *NEWEST_FIRST).limit(1))
-    return next(iter(history.runs(runs.c.id == id)), None)
 
 
 def whole_report(

@@ -17,16 +17,15 @@ import sqlalchemy as sa
 from pytest_llmeval.calibration import review
 from pytest_llmeval.compare.names import RECENT
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import as_text, digest, excerpt, to_json
+from pytest_llmeval.files import digest, excerpt, to_json
 from pytest_llmeval.gate.alignment import by_test_and_case
-from pytest_llmeval.gate.baseline import build_baseline
+from pytest_llmeval.gate.baseline import baseline_mark, build_baseline
 from pytest_llmeval.history import schema
-from pytest_llmeval.history.baselines import baseline_mark
 from pytest_llmeval.history.database import storable, storable_json
 from pytest_llmeval.runs.labels import label_key
 from pytest_llmeval.runs.records import NO_TRACE, Record, Result
 from pytest_llmeval.runs.report import Report, format_for
-from pytest_llmeval.runs.search import Hit, hits_in
+from pytest_llmeval.runs.search import Hit, case_words, hits_in
 from pytest_llmeval.summary.run import CaseRow, summarise
 from pytest_llmeval.summary.score_columns import number_for
 
@@ -104,25 +103,17 @@ class Packed:
         summary = msgspec.structs.replace(found.summary, run=run, created=self.created)
         yield schema.headers, (run_id, storable_json(summary), header)
         yield from self._columns(run_id)
-        bits: dict[str, bytearray] = defaultdict(lambda: bytearray(len(found.rows) // 8 + 1))
         places = {id(result): place for place, result in enumerate(report.results)}
         for at, (row, results) in enumerate(zip(found.rows, found.results, strict=True)):
-            for tag in row.tags():
-                bits[tag][at >> 3] |= 1 << (at & 7)
             yield from _indexes(run_id, at, row, results)
             yield schema.evidence, (run_id, at, *_evidence(results, places), None, None)
-        for tag, members in bits.items():
-            yield schema.tags, (run_id, number_for(tag), zlib.compress(members, 1))
+        yield from ((schema.tags, row) for row in tag_rows(run_id, dict(enumerate(found.rows))))
         yield from self._reviews(run_id)
 
     def _columns(self, run_id: int) -> Iterator[Part]:
-        report = self.report
-        trials = by_test_and_case(report) if report.wrote_baseline else {}
+        marks = baseline_marks(self.report)
         for place, columns in enumerate(self.summarised.columns):
-            mark = None
-            if (cases := trials.get(columns.test)) and (info := report.tests.get(columns.test)):
-                mark = baseline_mark(build_baseline(columns.test, info, cases))
-            model = columns.model and storable(columns.model)
+            mark, model = marks.get(columns.test), columns.model and storable(columns.model)
             yield schema.sheets, (run_id, place, mark, model, msgspec.msgpack.encode(columns))
 
     def _reviews(self, run_id: int) -> Iterator[Part]:
@@ -137,6 +128,25 @@ class Packed:
             yield schema.reviews, (run_id, item.sampled, place, *what)
 
 
+def tag_rows(run_id: int, rows: dict[int, CaseRow]) -> Iterator[tuple[object, ...]]:
+    """From each case's row, by its position."""
+    bits: dict[str, bytearray] = defaultdict(lambda: bytearray(len(rows) // 8 + 1))
+    for at, row in rows.items():
+        for tag in row.tags():
+            bits[tag][at >> 3] |= 1 << (at & 7)
+    return ((run_id, number_for(tag), zlib.compress(members, 1)) for tag, members in bits.items())
+
+
+def baseline_marks(report: Report) -> dict[str, str]:
+    """By test, those of the baselines that the run wrote."""
+    trials = by_test_and_case(report) if report.wrote_baseline else {}
+    return {
+        test: baseline_mark(build_baseline(test, report.tests[test], cases))
+        for test, cases in trials.items()
+        if cases and test in report.tests
+    }
+
+
 def _in_utc(created: str) -> str:
     try:
         moment = datetime.fromisoformat(created)
@@ -148,22 +158,18 @@ def _in_utc(created: str) -> str:
 
 def _indexes(run_id: int, at: int, row: CaseRow, results: list[Result]) -> Iterator[Part]:
     """The rows by which a case is found."""
-    texts = [row.case, results[0].input]
     scores, spans = itertools.count(), itertools.count()
     for result in results:
-        texts.append(result.output)
         for hit in hits_in(result):
-            texts.append((row_of_hit := hit_columns(hit))[-1])
-            yield schema.scores, (run_id, at, next(scores), result.trial, *row_of_hit)
+            yield schema.scores, (run_id, at, next(scores), result.trial, *hit_columns(hit))
         with suppress(msgspec.ValidationError):  # another program's trace is kept, but not indexed
             steps = _STEPS.decode(result.trace)
             for step in steps if isinstance(steps, list) else steps.spans:
                 what = step.id, _name(step.name), _name(step.kind), step.seconds
                 error = step.error and _brief(step.error)
                 yield schema.spans, (run_id, at, next(spans), result.trial, *what, error)
-    words = "\n".join({as_text(text): None for text in texts if text is not None}).casefold()
     key = number_for(row.test, row.case)
-    yield schema.cases, (run_id, at, key, storable_json(row), storable(words))
+    yield schema.cases, (run_id, at, key, storable_json(row), storable(case_words(results)))
 
 
 def hit_columns(hit: Hit) -> tuple[str, str, float | None, str, str]:

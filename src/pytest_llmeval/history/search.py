@@ -10,7 +10,7 @@ from pytest_llmeval.history.cases import containing
 from pytest_llmeval.history.database import storable
 from pytest_llmeval.history.schema import NEWEST_FIRST, cases, headers, runs, scores, spans
 from pytest_llmeval.history.store import PAGE, History, Page, Run
-from pytest_llmeval.runs.search import check_outcome
+from pytest_llmeval.runs.search import check_outcome, meant_by
 
 
 class Hit(msgspec.Struct):
@@ -51,7 +51,8 @@ def find_scores(
     """`words` must all be in the score's reasons. `metric` is a name, or `test::name`."""
     check_outcome(outcome)
     test, _, name = metric.rpartition("::")
-    where = [*_equal(scores, outcome=outcome), *containing(scores.c.words, words)]
+    where = containing(scores.c.words, words)
+    where += [scores.c.outcome.in_(meant_by(outcome))] * bool(outcome)
     where += [scores.c.metric != ""] if name == "*" else _equal(scores, metric=name)
     if test:
         tests = {storable(t) for t, m in metrics(history, None) if applies(metric, t, m)}

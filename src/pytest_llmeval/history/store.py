@@ -47,6 +47,19 @@ class Run(msgspec.Struct):
     archive: str | None
     versions: list[str] = []
 
+    @property
+    def extent(self) -> str:
+        """Why it is not whole: it was killed, it lacks results, or it was asked for only some."""
+        if self.whole:
+            return ""
+        return (
+            "unfinished"
+            if not self.finished
+            else "incomplete"
+            if self.verdict == "unjudged"
+            else "partial"
+        )
+
 
 class Page(msgspec.Struct, Generic[T]):
     items: list[T]

@@ -175,8 +175,9 @@ def _check_unprotected(
 ) -> None:
     if run_id in history.baseline_runs(connection):
         raise Refused(
-            f"{name} is the baseline, so it cannot be deleted. It is free to go once "
-            "`llmeval baseline update` has written another."
+            "is the baseline, so it cannot be deleted. It is free to go once "
+            "`llmeval baseline update` has written another.",
+            subject=name,
         )
     if marked := connection.scalar(sa.select(versions.c.name).where(which, versions.c.protected)):
         raise Refused(

@@ -74,7 +74,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("base", "Take the baseline and the policy from this git ref.", metavar="REF")
     add("accept", "Use the branch's own baseline and policy, despite --llmeval-base.")
     add("shard", "Run one of N parts of the suite.", type=_shard, metavar="I/N")
-    add("resume", "Keep this report's results and run the rest.", action="append", metavar="REPORT")
+    add(
+        "resume",
+        "Keep this report's or run's results and run the rest.",
+        action="append",
+        metavar="REPORT",
+    )
     add("full", "Ignore sample= and run whole datasets.")
     add("dry-run", "Print the cases, calls and expected cost, and run nothing.")
     add("update", argparse.SUPPRESS)  # what `llmeval baseline update` passes

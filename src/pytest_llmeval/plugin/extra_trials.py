@@ -101,6 +101,7 @@ def verdict_now(run: EvalSession) -> Verdict:
     report.complete = not (report.stopped or missing(report))
     if reference.updating and report.tests:  # with no test left, the baselines are to be deleted
         reference = replace(reference, baselines={})
+    resume = [*run.option.file_or_dir, "--llmeval-resume", report.run]
     try:
         return decide(
             report,
@@ -109,6 +110,7 @@ def verdict_now(run: EvalSession) -> Verdict:
             running=True,
             picked=_picked(run.config),
             spans_of=run.spans,
+            resume=resume,
         )
     except InputError as error:
         return Verdict("unjudged", [str(error)])

@@ -85,6 +85,19 @@ def share(report: Report, test: str, info: Eval) -> list[str]:
     ]
 
 
+def not_run(report: Report) -> dict[str, int]:
+    """By test, how many of the cases that it had to run have no result at all."""
+    ran: dict[str, set[str]] = defaultdict(set)
+    for result in report.results:
+        ran[result.test].add(result.case)
+    lacking = {
+        test: len(set(share(report, test, info)) - ran[test])
+        for test, info in report.tests.items()
+        if not info.shared
+    }
+    return {test: number for test, number in lacking.items() if number}
+
+
 def missing(report: Report, trials: int | None = None) -> list[str]:
     """A sentence for each test that lacks results: in `trials`, or in those fixed beforehand."""
     have: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))

@@ -76,6 +76,10 @@ class Report(Record, kw_only=True):
     results: list[Result]
 
     @property
+    def has_stages(self) -> bool:
+        return any(info.shared for info in self.tests.values())
+
+    @property
     def lacks_shards(self) -> bool:
         return len(self.shards) < (self.shard_count or 0)
 
@@ -118,6 +122,9 @@ def upgraded(report: Report) -> Report:
     if gate.partial is not None:
         return report
     gate.drift = []
+    for made in gate.comparisons:
+        if made.awaiting and not made.scored:  # it counted a crash as a rating of 0
+            made.now = None
     for note in gate.notes:
         if note.startswith("This was a partial run"):
             gate.partial = True

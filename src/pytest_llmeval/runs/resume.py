@@ -4,14 +4,18 @@ import shutil
 from pathlib import Path
 
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.runs.log import JOURNALS, RunLog, load_report
+from pytest_llmeval.runs.log import JOURNALS, RunLog, load_report, load_run
 from pytest_llmeval.runs.records import Result
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.sources import changed_since
 
 
 def read_resumed(paths: list[Path], root: Path) -> list[Report]:
-    reports = [load_report(path, root) for path in paths]
+    """Each is a report file, or the id of a local run."""
+    reports = [
+        (not path.exists() and load_run(root, path.name)) or load_report(path, root)
+        for path in paths
+    ]
     for path, report in zip(paths, reports, strict=True):
         if changed := changed_since(report, root):
             problem = (

@@ -45,6 +45,19 @@ def check_outcome(outcome: str | None, known: tuple[str, ...] = OUTCOMES) -> Non
         raise InputError(f"no outcome is named {outcome!r}. {suggestion(outcome, known)}")
 
 
+def meant_by(outcome: str) -> tuple[str, ...]:
+    """A test that failed is among the errors, as in every list of cases."""
+    return ("error", "failed") if outcome == "error" else (outcome,)
+
+
+def case_words(results: list[Result]) -> str:
+    """What a search of cases reads of one case's trials, case-folded."""
+    texts = [results[0].case, results[0].input]
+    for result in results:
+        texts += [result.output, *(hit.words for hit in hits_in(result))]
+    return "\n".join({as_text(text): None for text in texts if text is not None}).casefold()
+
+
 def search(
     results: Iterable[Result],
     query: str = "",
@@ -73,7 +86,7 @@ def _has(value: object, wanted: str) -> bool:
 
 def _stands(hit: Hit, outcome: str) -> bool:
     if outcome not in LABEL_STATES or hit.score is None:
-        return hit.outcome == outcome
+        return hit.outcome in meant_by(outcome)
     return "review" in (hit.score.details or ()) if outcome == "review" else is_labelled(hit.score)
 
 

@@ -57,6 +57,7 @@ class Comparison(Record):
     confusion: dict[str, dict[str, int]] | None = None  # by expected, then predicted label
     awaiting: int = 0  # cases that wait for a person's rating
     cause: str | None = None  # the needed check whose misses explain all of its own
+    origin: str | None = None  # the test in which that check missed
     why: str = ""
     higher_is_better: bool = True
 
@@ -89,11 +90,11 @@ class Budget(Record):
 
 
 class CaseChange(Record):
-    """A case whose score moved, or one that missed with no baseline to compare."""
+    """A case whose score moved or whose test now fails, or one that missed with no baseline."""
 
     test: str
     case: str
-    metric: str
+    metric: str  # empty where the test failed, which counts as going from 1 to 0
     before: float | None
     after: float
     reason: str = ""
@@ -103,6 +104,7 @@ class CaseChange(Record):
     line: int | None = None
     cause: str | None = None  # the needed check that missed, so that this metric did not run
     higher_is_better: bool = True
+    origin: str | None = None  # the test in which that check missed
 
     @property
     def gain(self) -> float:
@@ -165,6 +167,7 @@ class Verdict(Record):
     reruns: dict[str, Rerun] = {}  # which of its cases and metrics do
     base: str | None = None  # the git ref that the baseline and policy came from, or a name for it
     base_ref: str | None = None  # the ref itself, where `base` is only a name for it
+    baselines: dict[str, str] = {}  # by test, the mark of the baseline that it was held against
     partial: bool | None = None  # whether it allowed for evals that were not asked to run
     drift: list[Drift] = []
     usage: Usage | None = None

@@ -64,12 +64,14 @@ def label(test: str, metric: str | None, group: str | None = None) -> str:
 def sentences(verdict: Verdict, standing: Standing) -> list[str]:
     """Why each metric and budget with this standing has it."""
     found = [c for c in verdict.comparisons if c.standing == standing]
-    roots = {c.metric for c in found if not c.cause}
+    roots = {(c.test, c.metric) for c in found if not (c.cause or c.slice)}
     said = []
-    for c in found:
-        if c.cause not in roots:
-            said.append(f"{label(c.test, c.metric, c.slice)} {c.why}")
-        if followers := [f for f in found if f.cause == c.metric and not (c.cause or c.slice)]:
+    for c in (c for c in found if (c.origin, c.cause) not in roots):
+        said.append(f"{label(c.test, c.metric, c.slice)} {c.why}")
+        followers = [f for f in found if (f.origin, f.cause) == (c.test, c.metric)]
+        if c.cause:
+            said[-1] += f" Its root cause is {label(c.origin or c.test, c.cause)}."
+        elif followers and not c.slice:
             names = some((label(f.test, f.metric) for f in followers), 3)
             said[-1] += f" It is the root cause of {count(len(followers), 'other drop')}: {names}."
     return said + [

@@ -1,6 +1,7 @@
 """A run summarised: its totals, and a short row for each case, the worst first."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import msgspec
@@ -9,9 +10,11 @@ from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.alignment import by_test_and_case, slice_names
 from pytest_llmeval.gate.metric_checks import unpaired
 from pytest_llmeval.outputs.reading import answer_of
-from pytest_llmeval.runs.records import Outcome, Record, Result, oriented
+from pytest_llmeval.runs.causes import Miss, cause_of, origins
+from pytest_llmeval.runs.merge import not_run
+from pytest_llmeval.runs.records import MetricScore, Outcome, Record, Result, oriented
 from pytest_llmeval.runs.report import Eval, Report
-from pytest_llmeval.runs.verdict import CaseChange, Verdict
+from pytest_llmeval.runs.verdict import CaseChange, Comparison, Verdict
 from pytest_llmeval.summary.evals import changed_cases, whole_metrics
 from pytest_llmeval.summary.score_columns import (
     ScoreColumns,
@@ -55,15 +58,18 @@ class CaseRow(Record):
     reason: str
     scores: list[CaseScore] = msgspec.field(name="chips")
     slices: list[str] = []
-    was: str = ""  # the start of the baseline's output
+    was: str | None = None  # the start of the baseline's output, where the case moved
+    fails: bool = False  # its test fails, and did not in the baseline
 
     def tags(self) -> set[str]:
         """A filter asks for cases that have all of its tags: see `wanted_tags`."""
         tags = {f"test:{self.test}", self.outcome, *(f"slice:{name}" for name in self.slices)}
+        if self.fails:
+            tags.add("broke")
         for mean in self.scores:
             tags |= {f"metric:{mean.metric}", f"{mean.outcome}:{mean.metric}"}
-            if mean.moved:
-                tags |= {mean.moved, f"{mean.moved}:{mean.metric}"}
+            if moved := mean.moved or (self.fails and mean.outcome == "error" and "broke"):
+                tags |= {moved, f"{moved}:{mean.metric}"}
         return tags
 
 
@@ -79,6 +85,7 @@ class Tally(Record):
     metric: str
     misses: int = 0  # errors too
     causes: dict[str, int] = {}  # those not run, by the need that stopped them
+    origins: dict[str, str] = {}  # the test in which each of those needs missed
 
 
 class RunSummary(Record):
@@ -100,6 +107,7 @@ class RunSummary(Record):
     totals: Totals = msgspec.field(name="figures")
     order: list[str] = []  # of the tests, as they were collected
     trials: int | None = None  # when fixed beforehand
+    not_run: dict[str, int] = {}  # by test, the cases that it never reached
 
 
 @dataclass(frozen=True)
@@ -121,8 +129,14 @@ def summarise(report: Report) -> SummarisedRun:
         for case in dict.fromkeys([*getattr(report.tests.get(test), "cases", ()), *trials])
         if case in trials
     ]
+    tables = tables_of(report)
+    # A run that was killed has results, and no verdict on them.
+    metrics = whole_metrics(
+        report.gate.comparisons or [unpaired(t, m) for t in tables for m in t.columns]
+    )
+    counted = [[_as_counted(result, metrics.values()) for result in rs] for rs in cases]
     keys = _slice_keys(cases)
-    rows = [_row(rs, moves.get((rs[0].test, rs[0].case), {}), keys) for rs in cases]
+    rows = [_row(rs, moves.get((rs[0].test, rs[0].case), {}), keys) for rs in counted]
     stages = {test for test, info in report.tests.items() if info.shared}
     for row in rows:
         if row.test in stages and row.state == "skip":
@@ -130,10 +144,7 @@ def summarise(report: Report) -> SummarisedRun:
     order = sorted(range(len(rows)), key=lambda n: (STATES.index(rows[n].state), _fall(rows[n])))
     counts = Counter(row.outcome for row in rows)
     counts.update(changed_cases(report.gate), all=len(rows))
-    tables = tables_of(report)
     columns = [columns_of(table, report) for table in tables]
-    # A run that was killed has results, and no verdict on them.
-    metrics = report.gate.comparisons or [unpaired(t, m) for t in tables for m in t.columns]
     selected = any(info.selected is not None for info in report.tests.values())
     summary = RunSummary(
         report.run,
@@ -148,16 +159,31 @@ def summarise(report: Report) -> SummarisedRun:
         {t: msgspec.structs.replace(e, cases=[], selected=None) for t, e in report.tests.items()},
         {state: counts[state] for state in ("all", *STATES)},
         sorted({name for row in rows for name in row.slices}),
-        _tallies(cases),
-        totals_of(columns, (metric.quality for metric in whole_metrics(metrics).values())),
+        _tallies(counted, report),
+        totals_of(columns, (metric.quality for metric in metrics.values())),
         list(report.tests),
         report.trials,
+        {} if report.complete else not_run(report),
     )
     return SummarisedRun(summary, columns, [rows[n] for n in order], [cases[n] for n in order])
 
 
+def _as_counted(result: Result, metrics: Iterable[Comparison]) -> Result:
+    """A trial that did not end well is an error of each metric whose mean it lowers."""
+    if result.status not in ("failed", "error"):
+        return result
+    given = {score.metric for score in result.scores}
+    lost = [
+        MetricScore(c.metric, None, "error", "", higher_is_better=c.higher_is_better)
+        for c in metrics
+        if c.test == result.test and c.now is not None and c.metric not in given
+        if result.was_asked(c.metric)
+    ]
+    return msgspec.structs.replace(result, scores=result.scores + lost)
+
+
 def _fall(row: CaseRow) -> float:
-    return sum(min(mean.gain(), 0) for mean in row.scores)
+    return sum(min(mean.gain(), 0) for mean in row.scores) - row.fails
 
 
 def _slice_keys(cases: list[list[Result]]) -> set[str]:
@@ -176,7 +202,8 @@ def _row(results: list[Result], moves: dict[str, CaseChange], keys: set[str]) ->
     if any(result.status in ("failed", "error") for result in results):
         outcomes.add("error")
     outcome = min(outcomes, key=_WORST_FIRST.index, default="skip")
-    state = min({outcome, *(mean.moved for mean in means if mean.moved)}, key=STATES.index)
+    directions = ("broke" if change.gain < 0 else "fixed" for change in moves.values())
+    state = min({outcome, *directions}, key=STATES.index)
     moved = {mean.metric for mean in means if mean.moved == state}
 
     def merit(result: Result) -> float:
@@ -200,7 +227,8 @@ def _row(results: list[Result], moves: dict[str, CaseChange], keys: set[str]) ->
         _short(shown.error or (faults[0].reason if faults else None)),
         means,
         [name[:200] for key in first.metadata if key in keys for name in slice_names(first, key)],
-        next((change.output_before for change in moves.values()), ""),
+        next((change.output_before for change in moves.values()), None),
+        "" in moves,
     )
 
 
@@ -228,20 +256,25 @@ def _case_scores(results: list[Result], moves: dict[str, CaseChange]) -> list[Ca
     return means
 
 
-def _tallies(cases: list[list[Result]]) -> list[Tally]:
+def _tallies(cases: list[list[Result]], report: Report) -> list[Tally]:
     tallies: dict[tuple[str, str], Tally] = {}
+    misses = []
     for results in cases:
+        test, case = results[0].test, results[0].case
         missed: dict[str, str | None] = {}
         for score in (score for result in results for score in result.scores):
-            key = results[0].test, score.metric
-            if key not in tallies:
-                tallies[key] = Tally(*key)
+            if (test, score.metric) not in tallies:
+                tallies[test, score.metric] = Tally(test, score.metric)
             if score.outcome in ("miss", "error"):
-                cause = (score.details or {}).get("cause")
-                missed[score.metric] = missed.get(score.metric) or cause
-        for metric, cause in missed.items():
-            tally = tallies[results[0].test, metric]
-            tally.misses += 1
-            if cause and isinstance(cause, str):
-                tally.causes[cause] = tally.causes.get(cause, 0) + 1
+                missed[score.metric] = missed.get(score.metric) or cause_of(score)
+        misses += [Miss(test, case, metric, cause) for metric, cause in missed.items()]
+    # What broke is traced as the verdict has it, whatever else has always missed.
+    began = origins(misses, report.has_stages)
+    began |= {(c.test, c.cause): c.origin for c in report.gate.broke if c.cause and c.origin}
+    for test, _, metric, cause in misses:
+        tally = tallies[test, metric]
+        tally.misses += 1
+        if cause:
+            tally.causes[cause] = tally.causes.get(cause, 0) + 1
+            tally.origins[cause] = began[test, cause]
     return list(tallies.values())

@@ -33,7 +33,7 @@ def _figures(run: "Run") -> list[str]:
 
 
 def _verdict(run: "Run") -> str:
-    extent = "" if run.whole else " (partial)" if run.finished else " (unfinished)"
+    extent = run.extent and f" ({run.extent})"
     return ("baseline" if run.wrote_baseline else run.verdict) + extent
 
 
@@ -49,7 +49,7 @@ def run_lines(runs: "list[Run]") -> list[Line]:
         ]
         for run in runs
     )
-    none = "No runs yet. Run pytest, or `llmeval history import REPORT`."
+    none = "No runs yet. Run pytest, or `llmeval history import report.json`."
     return _table("run verdict cases quality cost latency branch versions", rows, none)
 
 

@@ -37,7 +37,7 @@ def text(value: str) -> str:
 
 def sentence(value: str) -> str:
     """One of the gate's own sentences, whose commands stay code."""
-    parts = re.split(r"(`(?:(?:llmeval|pytest) [\w -]+|[a-z_.]+)`)", excerpt(value, 1000))
+    parts = re.split(r"(`(?:(?:llmeval|pytest) [\w ./-]+|[a-z_.]+)`)", excerpt(value, 1000))
     return "".join(part if n % 2 else text(part) for n, part in enumerate(parts))
 
 
@@ -176,9 +176,7 @@ def _case(changes: list[CaseChange], names: dict[str, str]) -> list[str]:
     first, shown = changes[0], changes[:5]
     return [
         lines([first.case, names[first.test] if len(names) > 1 else ""], 100),
-        lines((f"{c.metric} {verdict_rows.movement(c)}" for c in shown), 120).replace(
-            " → ", _ARROW
-        ),
+        lines(map(verdict_rows.movement, shown), 120).replace(" → ", _ARROW),
         *(lines([cell], 200) for cell in (first.input, first.output_before, first.output_after)),
         lines((change.reason for change in shown), 400),
     ]

@@ -134,9 +134,7 @@ def _case(changes: list[CaseChange], report: Report, width: int) -> Iterator[Lin
     yield f"  {name}{place}", "red"
     for change in changes:
         reason = f": {change.reason}" if change.reason else ""
-        yield from wrapped(
-            f"{change.metric} {verdict_rows.movement(change)}{reason}", width, "    "
-        )
+        yield from wrapped(verdict_rows.movement(change) + reason, width, "    ")
     shown = {"input": first.input, "before": first.output_before, "now": first.output_after}
     for title, text in shown.items():
         if text:

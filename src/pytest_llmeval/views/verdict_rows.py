@@ -72,15 +72,17 @@ def signed(change: float) -> str:
 
 
 def movement(change: CaseChange) -> str:
-    after = f"{change.after:.0%}"
-    return after if change.before is None else f"{change.before:.0%} → {after}"
+    if not change.metric:
+        return "failed"
+    before = "" if change.before is None else f"{change.before:.0%} → "
+    return f"{change.metric} {before}{change.after:.0%}"
 
 
 def by_case(changes: list[CaseChange]) -> list[list[CaseChange]]:
     """What follows from a missed need is left out, where that miss is itself listed."""
     cases: dict[tuple[str, str], list[CaseChange]] = {}
-    roots = {change.metric for change in changes if not change.cause}
-    for change in (change for change in changes if change.cause not in roots):
+    roots = {(c.test, c.metric) for c in changes if not c.cause}
+    for change in (c for c in changes if (c.origin or c.test, c.cause) not in roots):
         cases.setdefault((change.test, change.case), []).append(change)
     return list(cases.values())
 

@@ -7,6 +7,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from pytest_llmeval.dashboard import site
+from pytest_llmeval.dashboard.project_path import project_path
 from pytest_llmeval.history.store import PAGE, History, Run
 from pytest_llmeval.views.html.engine import environment, short_run
 
@@ -20,13 +21,16 @@ def render(
     request: Request, history: History | None, template: str, /, status: int = 200, **values: object
 ) -> HTMLResponse:
     state: site.Site = request.app.state.site
-    project = (history or state.history).project
+    own = state.history.project
+    project = history.project if history else request.state.project or own
+    homes = {
+        name: request.state.root + ("/" if name == own else f"{project_path(name)}/")
+        for name in sorted({project, own, *(history.projects() if history else ())})
+    }
     query = {name: value for name, value in request.query_params.items() if name != "token"}
     frame = {
         "project": project,
-        "projects": sorted({project, state.history.project, *history.projects()})
-        if history
-        else [],
+        "homes": homes,
         "folder": state.history.root.resolve().name,
         "problems": state.importer.problems,
         "importing": getattr(request.state, "importing", False),

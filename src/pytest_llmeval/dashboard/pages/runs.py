@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+import msgspec
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse
 
@@ -10,6 +11,7 @@ from pytest_llmeval.dashboard import site
 from pytest_llmeval.dashboard.pages.frame import render, run_choices, run_name, run_or_latest
 from pytest_llmeval.dashboard.site import PageNumber, TheFilter, TheHistory
 from pytest_llmeval.history import cases
+from pytest_llmeval.history.before import baseline_of
 from pytest_llmeval.history.store import NotFound
 from pytest_llmeval.outputs.attachments import PDF, TYPES
 from pytest_llmeval.outputs.store import Store
@@ -36,6 +38,7 @@ def overview(request: Request, history: TheHistory, branch: str = "") -> HTMLRes
         run=summary,
         evals=eval_list(summary),
         unfinished=None if newest.id == latest.id else newest,
+        extent=latest.extent,
         trend=site.trend(history, branch),
         branches=history.branches(),
         branch=branch,
@@ -75,14 +78,19 @@ def case_page(
 ) -> HTMLResponse:
     run = history.get(name)
     found = cases.get_case(history, run, eval, id)
-    other = history.get(against) if against else cases.run_before(history, run, eval, id)
-    was = other and cases.find_case(history, other, against_eval or eval, id, traces=False)
     summary = history.summary(run)
+    other, was = None, None
+    if against:
+        other = history.get(against)
+        was = cases.find_case(history, other, against_eval or eval, id, traces=False)
+    elif held := baseline_of(history, run, found, summary.gate.baselines.get(eval)):
+        other, was = held
     called = run_name(other) if other else ""
     if against_eval and against_eval != eval:
         called = against_eval.rpartition("::")[2]
     locate = linked(history.root, request.state.base)
-    case = evidence(found.row, found.results, locate, was.results if was else None, called, trial)
+    row = msgspec.structs.replace(found.row, was=None) if against else found.row
+    case = evidence(row, found.results, locate, was.results if was else None, called, trial)
     labels = site.labels(history.root)
     return render(
         request,
@@ -92,7 +100,7 @@ def case_page(
         test=eval_list(summary).names.get(eval, eval),
         case=case,
         lost=found.lost,
-        other=other,
+        against=other.run if other and against else "",
         absent=bool(other and not was),
         choices=run_choices(history, other),
         asked=asdict(asked),

@@ -7,6 +7,7 @@ import msgspec
 from pytest_llmeval.outputs.attachments import attachments_in
 from pytest_llmeval.outputs.reading import Reading, read_stored
 from pytest_llmeval.runs.records import Result, Span
+from pytest_llmeval.runs.search import case_words
 from pytest_llmeval.summary.run import CaseRow
 from pytest_llmeval.views.html.attachments import Locate, Shown, shown_in
 from pytest_llmeval.views.html.diff import Parts, diff
@@ -52,6 +53,10 @@ class Evidence:
         """For a trace that repeats much."""
         return Listing() if self.shown.has_compact_trace else None
 
+    @property
+    def words(self) -> str:
+        return case_words(self.trials)
+
     def judges(self, metric: str) -> list[Step]:
         return [step for step in self.steps if step.metric == metric and step.span.kind == "model"]
 
@@ -76,12 +81,11 @@ def evidence(
         pick = min if row.state == "fixed" else max
         was = pick(others, key=lambda result: sum(score.quality for score in result.scores))
         before, after = diff(_answer(_reading(was)), output)
-    elif row.was.endswith("…") or (
-        row.was and not (reading.answer and isinstance(reading.answer, str))
-    ):
-        before, other = [(row.was, False)], "baseline, which keeps an excerpt"
-    elif row.was:
-        (before, after), other = diff(row.was, output), "baseline"
+    elif row.was is not None:
+        if row.was.endswith("…") or not (reading.answer and isinstance(reading.answer, str)):
+            before, other = [(row.was, False)], "baseline, which keeps an excerpt"
+        else:
+            (before, after), other = diff(row.was, output), "baseline"
     beside = {
         "Reasoning": reading.reasoning,
         "Tool calls": reading.messages and reading.answer and reading.tool_calls,

@@ -3,24 +3,26 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from pytest_llmeval.config.policy import names_test
+from pytest_llmeval.runs.causes import nearest
+from pytest_llmeval.summary.evals import whole_metrics
 from pytest_llmeval.summary.run import RunSummary
 
 Key = tuple[str, str]  # test and metric
-WIDTH, HEIGHT, GAP_X, GAP_Y = 244, 78, 72, 14
+WIDTH, GAP, HEIGHT = 244, 56, 92  # at their usual size: the page stretches the whole to fit
 
 
 @dataclass
 class Node:
     test: str
     metric: str
+    scored: bool = False  # a check on a marker is not
     score: float | None = None
     misses: int = 0
     stopped: int = 0  # of the misses, those not run because of a need
     explains: int = 0  # misses further on that began here
     needs: list[Key] = field(default_factory=list)
-    x: int = 0
-    y: int = 0
+    column: int = 0
+    row: int = 0
 
     @property
     def state(self) -> str:
@@ -33,7 +35,7 @@ class Node:
 class Graph:
     nodes: list[Node]
     edges: list[tuple[str, bool]]  # an SVG path, and whether misses passed along it
-    width: int
+    columns: list[int]  # the width of each, and of the gaps between them
     height: int
 
     @property
@@ -43,25 +45,34 @@ class Graph:
 
 def graph(summary: RunSummary) -> Graph:
     nodes: dict[Key, Node] = {}
+    tallies = {(tally.test, tally.metric): tally for tally in summary.tallies}
+    means = whole_metrics(summary.gate.comparisons)
+    began = {(t.test, need): test for t in summary.tallies for need, test in t.origins.items()}
+    has_stages = any(info.shared for info in summary.tests.values())
 
     def node(key: Key) -> Node:
-        return nodes.setdefault(key, Node(*key))
+        if key not in nodes:
+            score = means[key].now if key in means else None
+            misses = tallies[key].misses if key in tallies else 0
+            nodes[key] = Node(*key, key in tallies, score, misses)
+        return nodes[key]
+
+    def source(test: str, need: str) -> Key:
+        others = (other for other, metric in tallies if metric == need and has_stages)
+        return began.get((test, need)) or nearest(test, others), need
 
     for test, info in sorted(summary.tests.items()):
         for metric, needs in sorted(info.needs.items()):
-            for need in needs:
-                node((test, metric)).needs.append(key := _resolve(summary, test, need))
+            for key in (source(test, need) for need in dict.fromkeys(needs) if need != metric):
+                node((test, metric)).needs.append(key)
                 node(key)
-    for tally in summary.tallies:
+    for key, tally in tallies.items():
         for cause, number in tally.causes.items():
-            node((tally.test, tally.metric)).stopped += number
-            node(_resolve(summary, tally.test, cause)).explains += number
-    for tally in summary.tallies:
-        if found := nodes.get((tally.test, tally.metric)):
-            found.misses = tally.misses
-    for comparison in summary.gate.comparisons:
-        if not comparison.slice and (found := nodes.get((comparison.test, comparison.metric))):
-            found.score = comparison.now
+            node(key).stopped += number
+            root = node(source(tally.test, cause))
+            root.explains += number
+            if not root.scored:
+                root.misses = max(root.misses, number)
     _place(nodes)
     edges = [
         (_curve(nodes[key], later), bool(later.stopped and nodes[key].misses))
@@ -69,21 +80,11 @@ def graph(summary: RunSummary) -> Graph:
         for key in later.needs
     ]
     return Graph(
-        list(nodes.values()),
+        sorted(nodes.values(), key=lambda n: (n.row, n.column)),
         sorted(edges, key=lambda edge: edge[1]),
-        max((n.x + WIDTH for n in nodes.values()), default=0),
-        max((n.y + HEIGHT for n in nodes.values()), default=0),
+        [WIDTH] + [GAP, WIDTH] * max((n.column for n in nodes.values()), default=0),
+        max((n.row + 1 for n in nodes.values()), default=0) * HEIGHT,
     )
-
-
-def _resolve(summary: RunSummary, test: str, need: str) -> Key:
-    """A need is the test's own metric, or else another's: first one with the same parameters."""
-    which, _, metric = need.rpartition("::")
-    having = [t.test for t in summary.tallies if t.metric == metric]
-    fitting = [other for other in having if not which or names_test(which, other)]
-    own = test.partition("[")[2]
-    fitting.sort(key=lambda other: (other != test, other.partition("[")[2] != own))
-    return fitting[0] if fitting else which or test, metric
 
 
 def _place(nodes: dict[Key, Node]) -> None:
@@ -104,12 +105,13 @@ def _place(nodes: dict[Key, Node]) -> None:
             column[key] = max((column.get(need, -1) for need in needs), default=-1) + 1
             row = max(row, free[column[key]])
             free[column[key]] = row + 1
-            nodes[key].x, nodes[key].y = column[key] * (WIDTH + GAP_X), row * (HEIGHT + GAP_Y)
+            nodes[key].column, nodes[key].row = column[key], row
             stack += [(after, row) for after in reversed(later[key])]
 
 
 def _curve(start: Node, end: Node) -> str:
-    left, top, bottom = start.x + WIDTH, start.y + HEIGHT // 2, end.y + HEIGHT // 2
-    turn, middle = end.x - GAP_X, end.x - GAP_X // 2
-    bend = f"C{middle} {top} {middle} {bottom} {end.x - 8} {bottom}"
+    left, right = start.column * (WIDTH + GAP) + WIDTH, end.column * (WIDTH + GAP)
+    top, bottom = (n.row * HEIGHT + HEIGHT // 2 for n in (start, end))
+    turn, middle = right - GAP, right - GAP // 2
+    bend = f"C{middle} {top} {middle} {bottom} {right - 8} {bottom}"
     return f"M{left} {top}H{turn}{bend}h6m-5 -4l5 4l-5 4"  # it ends in an arrowhead

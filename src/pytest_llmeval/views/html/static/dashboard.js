@@ -56,17 +56,22 @@ on("submit", "form[data-send]", (form, event) => {
 
 // Menus and filters
 
-on("change", "form[data-auto]", (form) => {
-  if (form.dataset.auto !== "keep") return form.submit();
-  const url = new URL(location);
-  for (const [name, value] of new FormData(form)) url.searchParams.set(name, value);
-  url.searchParams.delete("against_eval");
+/** A browser brings a form back as it was left, so it is left as this page's address has it. */
+function leave(form, url) {
+  form.reset();
   location.assign(url);
+}
+on("change", "form[data-auto]", (form) => {
+  const url = new URL(location);
+  if (form.dataset.auto === "keep") {
+    for (const [name, value] of new FormData(form)) url.searchParams.set(name, value);
+    url.searchParams.delete("against_eval");
+  } else {
+    Object.assign(url, { search: queryOf(form), hash: "" });
+  }
+  leave(form, url);
 });
-on("change", ".project select", (menu) => {
-  document.cookie = `llmeval-project=${encodeURIComponent(menu.value)}; Path=${base}; SameSite=Strict`;
-  location.assign(`${base}/`);
-});
+on("change", ".project select", (menu) => leave(menu.form, menu.value));
 on("change", "#chosen", (form) => {
   one("[data-compare]").disabled = all(":checked", form).length < 2;
 });
@@ -77,20 +82,22 @@ on("submit", "#chosen", (form, event) => {
 
 /** Fetch the list anew in place, so that the focus stays where it is. */
 async function filter(form) {
-  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
-  const url = (filter.latest = `${location.pathname}?${query}`);
+  const url = (filter.latest = location.pathname + location.search);
   const text = await fetch(url).then((reply) => reply.text(), () => "");
   const page = new DOMParser().parseFromString(text, "text/html");
   if (url !== filter.latest) return;
-  if (!one("[data-listing]", page)) return location.assign(url);
+  if (!one("[data-listing]", page)) return location.reload();
   one("[data-listing]").replaceWith(one("[data-listing]", page));
   for (const count of all("[data-count]", form)) {
     count.textContent = one(`[data-count="${count.dataset.count}"]`, page)?.textContent ?? "0";
   }
-  history.replaceState(null, "", url + location.hash);
   localiseTimes();
 }
+let shownQuery = location.search;
+addEventListener("popstate", () => location.search !== shownQuery && location.reload());
 on("input", "[data-filters]", (form, event) => {
+  remember(`?${queryOf(form)}${location.hash}`, event.target);
+  shownQuery = location.search;
   clearTimeout(filter.timer);
   filter.timer = setTimeout(filter, event.target.type === "search" ? 200 : 0, form);
 });

@@ -18,6 +18,15 @@ function isShortcut(event) {
   return !(typing || event.ctrlKey || event.metaKey || event.altKey);
 }
 
+/** A form's controls that have a value, as an address holds them. */
+const queryOf = (form) => new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+
+/** Put a change of `control` in the address, as a step that Back undoes. Typing is one step. */
+function remember(url, control) {
+  const typing = control.type === "search";
+  history[typing && history.state?.typing ? "replaceState" : "pushState"]({ typing }, "", url);
+}
+
 function theme(chosen) {
   try {
     if (chosen) localStorage.setItem("llmeval-theme", chosen);

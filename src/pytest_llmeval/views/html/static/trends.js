@@ -44,7 +44,7 @@ function drawMarks(plot, runs, colours) {
   ctx.restore();
 }
 
-function chart(box, runs) {
+function chart(box, runs, latest) {
   const name = box.dataset.chart;
   const format = FORMATS[name];
   const reading = box.parentElement.querySelector("[data-reading]");
@@ -55,7 +55,7 @@ function chart(box, runs) {
   const axis = { stroke: colours.muted, font: '11px "llmeval Sans", sans-serif', ticks: { show: false }, gap: 4 };
   const read = ({ cursor }) => {
     const run = runs[cursor.idx ?? runs.length - 1];
-    const label = cursor.idx == null ? "latest" : (run.versions[0] ?? localTime.format(new Date(run.created)));
+    const label = run.run === latest ? "latest" : (run.versions[0] ?? localTime.format(new Date(run.created)));
     reading.textContent = `${run[name] === null ? "unknown" : format(run[name])} · ${label}`;
   };
   const range = (_, low, high) => {
@@ -115,7 +115,7 @@ ready(async () => {
   let plots = [];
   const draw = () => {
     for (const plot of plots) plot.destroy();
-    plots = all("[data-chart]").map((box) => chart(box, runs));
+    plots = all("[data-chart]").map((box) => chart(box, runs, holder.dataset.latest));
   };
   await document.fonts.ready;
   new ResizeObserver(draw).observe(holder);
