@@ -3,7 +3,10 @@ import random
 import re
 
 import pytest
+from support.docs import follow_page
+from support.endpoint import last_message
 from support.exports import NOON, assistant, chat, lines, otlp, run_import, user
+from support.judging import approving
 from support.providers import python_with, reply
 
 from pytest_llmeval.cases.datasets import load
@@ -202,3 +205,10 @@ def test_the_traces_of_two_real_frameworks_import_and_run_as_an_eval(project, en
         assert found == [(inputs[n], f"q{n + 1} is on its way.", None) for n in range(count)]
     project.eval_of("score(llm.chat(case.input), Equals(case['output']))")
     project.pytest().exits(0, "3 passed")
+
+
+def test_the_recipe(project, endpoint):
+    endpoint.app, endpoint.judge = lambda request: "30 days", approving("30 days")
+    follow_page(project, "docs/recipes/production-traces.md")
+    assert project.scores("correctness") == {load("failures", project.root).cases[0].id: 1}
+    assert last_message(endpoint.app_requests[0]) == "I am [email]. How long are returns free?"

@@ -149,6 +149,11 @@ FORM = {"ticket": "Where is it?", "language": "fr"}
         (root("Where is it?"), TEMPLATED, "Where is it?"),
         (root({"question": "Where is it?", "top_k": 3}), TEMPLATED, "Where is it?"),
         (root({"args": [], "kwargs": {"ticket": "Where is it?"}}), TEMPLATED, "Where is it?"),
+        (
+            root({"args": ["s-1"], "kwargs": {"text": "Where is it?"}}),
+            "Where is it?",
+            "Where is it?",
+        ),
         (root("Where is it?"), [SYSTEM, *TURNS[:2], user(TEMPLATED)], TURNS),
         (root({"input": "Where is it?", "chat_history": TURNS[:2]}), TEMPLATED, TURNS),
         (root(FORM | {"system_prompt": "Be kind."}), TEMPLATED, FORM),
@@ -177,7 +182,8 @@ def test_what_cannot_be_read_is_left_out_and_never_guessed(tmp_path):
 
     image = {"type": "uri", "modality": "image", "uri": "https://example.invalid/a.png"}
     spans = [
-        showing(image, 1),
+        root("What is this?") | {"spanId": "f" * 16},
+        showing(image, 1) | {"parentSpanId": "f" * 16},
         showing({"type": "file", "modality": "image", "file_id": "file-1"}, 2),
         span(CHAT | {"gen_ai.input.messages": in_parts(*SENT)[:90]}, 3),
         chat([SYSTEM], trace=4),

@@ -229,6 +229,20 @@ LANGSMITH = {
             *(without(run, "trace_id", "dotted_order") for run in (CALL, ROOT)),
         )
     },
+    "version 2 of the API": {
+        "r.json": json.dumps(
+            {
+                "items": [
+                    without(ROOT, "parent_run_id")
+                    | {"run_type": "CHAIN", "parent_run_ids": [], "feedback_stats": "null"},
+                    without(CALL, "parent_run_id", "extra")
+                    | CALL["extra"]
+                    | {"run_type": "LLM", "parent_run_ids": ["a1"]},
+                ]
+            }
+        ),
+        "f.jsonl": lines(FEEDBACK),
+    },
     "bulk": {
         "r.parquet": parquet([flat(ROOT, json.dumps), flat(CALL, json.dumps)]),
         "f.jsonl": lines(FEEDBACK),

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pytest_llmeval.cases.columns import spelling
 from pytest_llmeval.outputs.objects import Fields, fields_of
 from pytest_llmeval.outputs.parts import first
 from pytest_llmeval.trace_import.payloads import decoded, objects_in
@@ -23,8 +24,8 @@ _KINDS: dict[str, Kind] = {
 }
 # The UI's export has a column with a list for each score. These other columns may hold lists too.
 _NO_SCORES = {
-    *("input", "output", "metadata", "tags", "traceTags", "observations", "scores", "comments"),
-    *("toolCalls", "toolCallNames", "tool_calls", "tool_call_names", "trace_tags"),
+    *("input", "output", "metadata", "tags", "trace_tags", "observations", "scores", "comments"),
+    *("tool_calls", "tool_call_names"),
 }
 
 
@@ -79,7 +80,7 @@ def _step(held: Fields, record: Fields, trace: str | None) -> Entries:
         yield _comment(fields_of(comment), trace, step.id)
     scores = decoded(held.get("scores"))
     for column, cell in (record | scores if isinstance(scores, dict) else record).items():
-        if column not in _NO_SCORES:
+        if spelling(column) not in _NO_SCORES:
             for value in _values(cell):
                 yield Feedback(trace=trace, name=column, value=score_value(value))
 

@@ -23,8 +23,9 @@ _MODELS = ("model", "auto_eval", "evaluator")  # as sources of feedback
 
 
 def recognises(held: Fields) -> bool:
-    is_run = "run_type" in held or "dotted_order" in held or held.keys() >= {"inputs", "start_time"}
-    return is_run or _is_feedback(held)
+    # A query's reply has only the fields that it selected.
+    is_selected = "inputs" in held and not held.keys().isdisjoint(("start_time", "trace_id"))
+    return "run_type" in held or "dotted_order" in held or is_selected or _is_feedback(held)
 
 
 def entries(held: Fields, record: Fields) -> Entries:
@@ -41,28 +42,32 @@ def _is_feedback(held: Fields) -> bool:
 def _run(held: Fields, above: Step | None) -> Entries:
     if not (name := text(first(held, ("id", "run_id")))):
         raise ValueError("the run has no id")
-    parent = text(held.get("parent_run_id")) or (above.id if above else None)
+    ancestors = decoded(held.get("parent_run_ids")) or [above.id if above else None]
+    parent = text(held.get("parent_run_id") or ancestors[-1])
     # It joins the time and id of each run from the root down.
     root = str(held.get("dotted_order", "")).partition(".")[0].partition("Z")[2]
     trace = text(held.get("trace_id")) or root or (above.trace if above else None)
-    metadata = fields_of(fields_of(decoded(held.get("extra"))).get("metadata"))
+    metadata = fields_of((held | fields_of(decoded(held.get("extra")))).get("metadata"))
     step = Step(
         source="langsmith",
         trace=trace or (None if parent else name),
         id=name,
         parent=parent,
-        kind=_KINDS.get(str(held.get("run_type")), "chain"),
+        kind=_KINDS.get(str(held.get("run_type")).lower(), "chain"),
         start=seconds(held.get("start_time")),
         input=held.get("inputs"),
         output=held.get("outputs"),
         model=text(metadata.get("ls_model_name")),
-        error=text(held.get("error")) or ("error" if held.get("status") == "error" else None),
+        error=text(held.get("error"))
+        or ("error" if held.get("status") in ("error", "ERROR") else None),
     )
     yield step
     for key, stats in (decoded(held.get("feedback_stats")) or {}).items():
         stats = stats if isinstance(stats, dict) else {"avg": stats}
         for value in [stats["avg"]] if stats.get("avg") is not None else stats.get("values") or ():
             yield Feedback(trace=step.trace, step=name, name=key, value=score_value(value))
+        for comment in stats.get("comments") or ():
+            yield Feedback(trace=step.trace, step=name, comment=text(comment))
     for given in objects_in(first(held, ("feedback", "feedbacks"))):
         yield _feedback(fields_of(given), step.trace, name)
     for child in objects_in(held.get("child_runs")):

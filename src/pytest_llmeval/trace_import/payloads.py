@@ -48,7 +48,7 @@ def decoded(value: Any) -> Any:
             value = json.loads(value, parse_constant=lambda _: None, strict=False)
         except (ValueError, RecursionError):
             return cell_value("", value)  # which reads what Python prints
-    return value
+    return None if value == "null" else value
 
 
 def objects_in(value: Any) -> list[Fields]:
@@ -70,7 +70,11 @@ def turns_in(payload: Any) -> list[Message]:
 def words_of(turn: Message) -> str:
     """The text of one of those turns."""
     content = turn["content"]
-    return content if isinstance(content, str) else "\n".join(p.get("text", "") for p in content)
+    return (
+        content
+        if isinstance(content, str)
+        else "\n".join(p["text"] for p in content if "text" in p)
+    )
 
 
 def _says(message: Message) -> bool:
@@ -118,6 +122,8 @@ def _of_fields(held: Fields) -> list[Message]:
     def under(names: tuple[str, ...]) -> list[Message]:
         return next(filter(None, (_messages(held[name]) for name in names if name in held)), [])
 
+    if len(longest_text(held.get("kwargs"))) > len(longest_text(held.get("args"))):
+        held.pop("args", None)  # an id, more likely than the question
     asked = under(_QUESTIONS)
     earlier = under(_CONVERSATIONS) or ([] if asked else under(_ARGUMENTS))
     if not (asked or earlier):
@@ -163,7 +169,7 @@ def _usual(item: Any) -> Any:
     if _is_pair(item):
         return {"role": item[0], "content": item[1]}
     match item:
-        case {"lc": 1, "id": [*_, str(name)], "kwargs": dict(fields)}:
+        case {"lc": _, "id": [*_, str(name)], "kwargs": dict(fields)}:
             found = _CLASS.fullmatch(name)
             role = _ROLES[found[1].lower()] if found else fields.get("role")
             return {"role": role, "content": fields.get("content", "")}
@@ -225,7 +231,7 @@ def _answer(payload: Any) -> Any:
     held = fields_of(value)
     if name := next((name for name in _ANSWERS if name in held), None):
         return _answer(held[name])
-    return None if value in ({}, []) or "messages" in held or _has_objects(value) else value
+    return value if value not in ({}, []) and "messages" not in held and _is_data(value) else None
 
 
 def _last_words(messages: list[Message]) -> str | None:
@@ -236,17 +242,14 @@ def _last_words(messages: list[Message]) -> str | None:
 def data_in(payload: Any) -> Any:
     """An input that is the application's own data, such as a form's fields, or else None."""
     value = decoded(payload)
-    if isinstance(value, dict):
+    if isinstance(value, dict) and not _is_message(value):
         value = {
             key: data
             for key, item in value.items()
             if not _SYSTEM_KEY.search(key.lower())
             and (data := data_in(item) if isinstance(item, dict) else item) not in (None, [])
         }
-        if any(key in _CONVERSATIONS or is_chat(item) for key, item in value.items()):
-            return None
-    is_data = isinstance(value, dict | list) and value and not _has_objects(value)
-    return value if is_data and not any(map(_is_message, [value, *value])) else None
+    return value if isinstance(value, dict | list) and value and _is_data(value) else None
 
 
 def leaves(value: Any) -> Iterator[Any]:
@@ -257,5 +260,13 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _has_objects(value: Any) -> bool:
-    return any(isinstance(leaf, str) and _NO_CONTENT.match(leaf) for leaf in leaves(value))
+def longest_text(value: Any) -> str:
+    return max((leaf for leaf in leaves(value) if isinstance(leaf, str)), key=len, default="")
+
+
+def _is_data(value: Any) -> bool:
+    """Whether it holds no message, which may be the old system prompt, and no object's repr."""
+    if isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return not _is_message(value) and all(map(_is_data, items))
+    return not (isinstance(value, str) and _NO_CONTENT.match(value))

@@ -11,6 +11,7 @@ from pytest_llmeval.cases.files import with_files
 from pytest_llmeval.documents import too_deep
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import digest, excerpt, plain, to_json
+from pytest_llmeval.metrics.rules.common import folded
 from pytest_llmeval.trace_import.payloads import MissingAttachment
 from pytest_llmeval.trace_import.redaction import Redactor
 from pytest_llmeval.trace_import.traces import Trace
@@ -25,7 +26,7 @@ class NoCase(Exception):
 
 def case_id(question: Any) -> str:
     """The same for inputs that differ only in spacing or in upper and lower case."""
-    text = to_json(_spaced(question), ordered=True).decode().casefold()
+    text = folded(to_json(_spaced(question), ordered=True).decode())
     return f"trace-{digest(text)}"
 
 

@@ -5,7 +5,14 @@ from functools import cached_property
 from typing import Any
 
 from pytest_llmeval.outputs.parts import Message
-from pytest_llmeval.trace_import.payloads import answer_in, data_in, leaves, turns_in, words_of
+from pytest_llmeval.trace_import.payloads import (
+    answer_in,
+    data_in,
+    leaves,
+    longest_text,
+    turns_in,
+    words_of,
+)
 from pytest_llmeval.trace_import.steps import WHOLE_TRACE, Feedback, Step
 
 _SEARCHED = 4  # model calls in which the earlier turns are looked for
@@ -71,9 +78,11 @@ class Trace:
         prompted = words_of(prompt[-1]) if prompt else None
         for step in self._outer:
             if turns := self._sent(step):
-                return self._with_earlier_turns(turns)
+                # The model's copy of the same words may have the user's images beside them.
+                is_same = len(turns) == 1 and turns[0]["content"] == prompted
+                return self._with_earlier_turns(prompt[-1:] if is_same else turns)
             values = list(leaves(data := data_in(step.input)))
-            longest = max((v for v in values if isinstance(v, str)), key=len, default="")
+            longest = longest_text(data)
             if data and (prompted is None or (longest and longest in prompted)):
                 if prompted in values:
                     break
