@@ -14,8 +14,8 @@ from support.project import numbered, shared_rows
 from support.runs import TEST, baseline_of, gated, reference_of, report_of
 
 from pytest_llmeval.compare.comparison import compare
-from pytest_llmeval.compare.names import report_variant
-from pytest_llmeval.config.policy import Gate
+from pytest_llmeval.compare.names import report_side
+from pytest_llmeval.config.policy import Gate, Policy
 from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.gate.baseline import build_baseline
 from pytest_llmeval.gate.verdict import decide
@@ -27,7 +27,7 @@ from pytest_llmeval.views.comparison import comparison_csv
 
 def compared(*reports, names="ABC", **gate):
     return compare(
-        [report_variant(n, r) for n, r in zip(names, reports, strict=False)], Gate(**gate)
+        [report_side(n, r) for n, r in zip(names, reports, strict=False)], Policy(gate=Gate(**gate))
     )
 
 
@@ -94,7 +94,8 @@ def test_errors_lower_a_side_and_edited_cases_are_not_paired():
     after.results[4].fingerprint = "edited"
     found = compared(before, after)
     cell = found.rows[0].cells[1]
-    assert (cell.score, cell.scored, cell.paired, cell.change) == (0.6, 3, 4, 0)
+    assert (cell.score, cell.scored, cell.paired, cell.change) == (0.5, 2, 4, 0)
+    assert found.rows[0].cells[0].score == 0.5 and "contents for 1 case" in found.notes[1]
     assert "another metric or judge" in found.notes[0] and "4 cases that they" in found.notes[1]
 
 
@@ -141,6 +142,7 @@ def test_models_runs_and_files_from_the_command_line(project, endpoint):
     )
     out = project.llmeval("compare", run[-8:], "latest", ".llmeval/report.json", "--format", "json")
     assert [side["run"] for side in json.loads(out.exits(0).out)["sides"]] == [run] * 3
+    assert json.loads(out.out)["best"]["rivals"][0]["standing"] == "level"
     project.llmeval("compare", "gpt-4o", "gpt4o-mini").exits(2, "Did you mean 'gpt-4o-mini'?")
     project.llmeval("compare", "--csv", ".llmeval/report.json").exits(2, "is one of the reports")
     write_report(report_of({"other": [[1]]}), project.root / "other.json")

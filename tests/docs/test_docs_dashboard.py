@@ -1,4 +1,4 @@
-"""The commands on the pages about the dashboard and the history."""
+"""The commands on the pages about the dashboard, the history and comparing."""
 
 import shutil
 import sys
@@ -28,7 +28,8 @@ def test_the_commands_work_in_the_order_of_the_pages(project, monkeypatch, capsy
     project.dataset(numbered(3))
     project.eval_of(
         'score(llm.chat(case.input), Rubric("Is kind."))',
-        marker='"cases", models=["gpt-4o", "gpt-4o-mini"]',
+        "case, variant, llm, score",
+        '"cases", variants=["plain", "terse"], models=["gpt-4o", "gpt-4o-mini"]',
     )
     monkeypatch.chdir(project.root)
     for name in ("LLMEVAL_HISTORY", "LLMEVAL_PROJECT"):
@@ -40,11 +41,10 @@ def test_the_commands_work_in_the_order_of_the_pages(project, monkeypatch, capsy
 
     printed = "".join(
         llmeval(*words[1:])
-        for page in ("docs/guides/history.md", "docs/guides/dashboard.md")
-        for words in commands(page)
+        for page in ("history", "dashboard", "comparing")
+        for words in commands(f"docs/guides/{page}.md")
     )
     assert "pass (partial)" in printed and "Restored 2 runs and 3 versions" in printed
     assert all(
-        (project.root / name).stat().st_size
-        for name in ("report.html", "prompts.csv", "prompts.html")
+        (project.root / name).stat().st_size for name in ("report.html", "runs.csv", "runs.html")
     )

@@ -86,3 +86,15 @@ def test_fastapi(project):
         update, _ = follow_page(project, page, replace=[("http://127.0.0.1:8000", address)])
     update.says("Wrote baselines/", "Application: 5 calls")
     assert means(project) == {"contains": 1}
+
+
+def test_two_prompts_are_compared(project, endpoint):
+    def answer(request):
+        asked = request["messages"][-1]["content"]
+        city = next(city for land, city in capitals.items() if land in asked)
+        return city if "nothing else" in asked else f"The capital is {city}."
+
+    endpoint.app, capitals = answer, {"Norway": "Oslo", "Peru": "Lima", "Kenya": "Nairobi"}
+    _, compared = follow_page(project, "docs/recipes/comparing-prompts.md")
+    compared.says("the sides differ on 3 of 3 cases", "kenya equals 0% 100%")
+    assert "The capital is Lima." in (project.root / "prompts.html").read_text("utf-8")

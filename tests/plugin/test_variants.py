@@ -77,6 +77,9 @@ def test_a_variant_reaches_the_test_a_shared_fixture_and_a_stage(project, any_is
         "test_patched[long]": {"long"},
         "style": {None},
     }
+    project.llmeval("compare").exits(
+        0, "a shares the highest quality", "`llmeval compare short long`", "leave out the stages"
+    )
 
 
 def test_variants_that_cannot_be_told_apart_are_refused(project):

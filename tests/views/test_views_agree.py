@@ -32,7 +32,6 @@ def steady(sample):
 # Now, change, scored, and whether it is blocked. `right` is (0 * 4 + 2/3 + 1/2 + 6) / 12.
 ROWS = {"right": ("59.7%", "-31.9", "11/12", True), "steady": ("72.9%", "-2.1", "11/12", False)}
 QUALITY, BROKE, FIXED = "66.3%", 6, 1
-FELL = 5  # the broken cases that have a lower score: all but c4
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +102,7 @@ def test_compare_from_files_and_from_the_history(project, server):
     assert QUALITY in total and QUALITY in words(page)
     for shown in (lines, rows):
         assert dict(zip(ROWS, map(figures, shown), strict=True)) == ROWS
-        assert f"11/12 {FELL} {FIXED} " in shown[0]
+        assert f"11/12 {BROKE} {FIXED} " in shown[0]
 
 
 @pytest.mark.parametrize(

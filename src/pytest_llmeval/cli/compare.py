@@ -1,5 +1,8 @@
 import codecs
+import shlex
+from contextlib import ExitStack
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -23,13 +26,15 @@ def compare(
         list[str] | None,
         typer.Argument(
             metavar="[A B [C]...]",
-            help="Report files, run ids, `latest`, `previous`, versions or models. "
-            "[default: the models of --run]",
+            help="Report files, run ids, `latest`, `previous`, versions, variants or models. "
+            "[default: the variants and models of --run]",
         ),
     ] = None,
     run: Annotated[
         str | None,
-        typer.Option(metavar="REPORT", help=f"The run to take models from. [default: {REPORT}]"),
+        typer.Option(
+            metavar="REPORT", help=f"The run to take variants and models from. [default: {REPORT}]"
+        ),
     ] = None,
     format: Annotated[Format, typer.Option(help="How to print it.")] = Format.text,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write CSV.")] = None,
@@ -37,9 +42,10 @@ def compare(
     url: Url = None,
     project: Project = None,
 ) -> None:
-    """Show quality, cost and latency variant by variant. Each is held against the first."""
+    """Show quality, cost and latency side by side, and whether the best is really ahead."""
     from pytest_llmeval.compare import comparison
-    from pytest_llmeval.compare.names import find_report, find_variants, report_variant
+    from pytest_llmeval.compare.names import find_report, find_sides, report_side
+    from pytest_llmeval.compare.sides import Side, column_groups
     from pytest_llmeval.config.policy import load_policy
     from pytest_llmeval.errors import InputError
     from pytest_llmeval.files import write_atomic
@@ -54,26 +60,32 @@ def compare(
     for file in (csv, html):
         if file and file.resolve() in reports:
             raise InputError("is one of the reports. Write to another file.", file)
-    stored = location.in_use(root, url or project, names or [])
+    stored = location.in_use(root, url or project, [*(names or ()), *filter(None, [run])])
 
-    def find(name: str) -> comparison.Variant | None:
+    def find(name: str) -> Side | None:
         # A version's name comes before a part of a run's id, but not before a file.
         if stored and not Path(name).is_file():
-            with opened(url, project) as history:
-                if (variant := history.variant(name)) or project:
-                    return variant
+            from pytest_llmeval.history.sides import find_side
+
+            if (side := find_side(history(), name)) or project:
+                return side
         report = find_report(root, name)
-        return report_variant(name, report) if report else None
+        return report_side(name, report) if report else None
 
-    def source() -> comparison.Variant | None:
-        variant = find(run or str(root / REPORT))
-        if run and variant is None:
+    @cache
+    def source() -> Side | None:
+        side = find(run or str(root / REPORT))
+        if run and side is None:
             raise InputError(f"no report file, run or version is named {run!r}. Check --run.")
-        return variant
+        return side
 
-    found = comparison.compare(
-        find_variants(names or [], find, source), load_policy(root).policy.gate
-    )
+    with ExitStack() as stack:
+        history = cache(lambda: stack.enter_context(opened(url, project)))
+        sides = find_sides(names or [], find, source, bool(run))
+        found = comparison.compare(sides, load_policy(root).policy)
+    for group in column_groups(whole)[1:] if not names and (whole := source()) else ():
+        command = shlex.join(["llmeval", "compare", *group, *(["--run", run] if run else [])])
+        found.notes.append(f"Another eval has other sides: `{command}`.")
     if csv:  # without the mark, Excel misreads UTF-8
         write_atomic(csv, codecs.BOM_UTF8 + comparison_csv(found))
     if html:

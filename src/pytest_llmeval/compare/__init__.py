@@ -1,1 +1,1 @@
-"""Runs, versions or models side by side."""
+"""Runs, versions, variants or models side by side."""

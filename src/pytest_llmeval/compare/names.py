@@ -1,16 +1,21 @@
-"""What a name on the command line stands for: a report file, a local run or a model."""
+"""What a name on the command line stands for: a report file, a local run, a variant or a model."""
 
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec import structs
 
-from pytest_llmeval.compare.comparison import Variant
+from pytest_llmeval.compare.sides import Side, column_groups, columns_of_run
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.project import RUNS
 from pytest_llmeval.runs.log import RunLog, load_report, load_run
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.wording import some
+from pytest_llmeval.summary.run import CaseRow, summarise
 from pytest_llmeval.summary.score_columns import columns_of, tables_of
 
 RECENT = ("latest", "previous")
@@ -41,27 +46,59 @@ def find_report(root: Path, name: str) -> Report | None:
     return load_run(root, run) if run else None
 
 
-def report_variant(name: str, report: Report) -> Variant:
+def report_side(name: str, report: Report) -> Side:
     tests = {table.test: columns_of(table, report) for table in tables_of(report)}
-    return Variant(name, replace(report, results=[]), tests, report.branch or "")
+    # Only a grid shows outputs, so no other results need stay in memory.
+    in_grids = [r.without_trace() for r in report.results if tests[r.test].column]
+    report = structs.replace(report, results=in_grids)
+    every_row = cache(lambda: {(row.test, row.case): row for row in summarise(report).rows})
+
+    def rows(test: str, ids: list[str]) -> dict[str, CaseRow]:
+        return {case: row for case in ids if (row := every_row().get((test, case)))}
+
+    return Side(name, report, tests, rows, report.branch or "")
 
 
-def find_variants(
-    names: list[str], find: Callable[[str], Variant | None], source: Callable[[], Variant | None]
-) -> list[Variant]:
-    """What `find` does not know is a model of the `source` run. No names means all its models."""
-    found = [find(name) for name in names]
-    run = None if names and all(found) else source()
-    models = run.by_model() if run else {}
-    if not names and len(models) < 2:
+def find_sides(
+    names: list[str],
+    find: Callable[[str], Side | None],
+    source: Callable[[], Side | None],
+    source_is_named: bool,
+) -> list[Side]:
+    """Each name is a run that `find` knows, or a variant or model of the `source` run.
+
+    No names means the variants and models of its first eval that has several.
+    """
+    find, source = cache(find), cache(source)
+
+    def are_runs() -> bool:
+        with suppress(InputError):  # a variant may be called `baseline`, or like part of an id
+            return all(map(find, names))
+        return False
+
+    if names and not source_is_named and are_runs():
+        return list(filter(None, map(find, names)))
+    run = source()
+    columns, groups = (columns_of_run(run), column_groups(run)) if run else ({}, [])
+    if not (names or groups):
         raise InputError(
-            "the run has no test with several `models=`. Name what to compare, as in "
-            "`llmeval compare previous latest`."
+            "the run has no test with several `variants=` or `models=`. Name what to compare, as "
+            "in `llmeval compare previous latest`."
         )
-    variants = []
-    for name, known in zip(names, found, strict=True):
-        if (variant := known or models.get(name)) is None:
-            hint = suggestion(name, models) if models else "`llmeval history list` shows the runs."
-            raise InputError(f"no report file, run, version or model is named {name!r}. {hint}")
-        variants.append(variant)
-    return variants or [*models.values()]
+    sides = []
+    for name in names or groups[0]:
+        if (side := columns.get(name) or find(name)) is None:
+            hint = (
+                suggestion(name, columns) if columns else "`llmeval history list` shows the runs."
+            )
+            raise InputError(
+                f"no report file, run, version, variant or model is named {name!r}. {hint}"
+            )
+        sides.append(side)
+    return _without_other_evals(sides) if all(side.is_column for side in sides) else sides
+
+
+def _without_other_evals(sides: list[Side]) -> list[Side]:
+    """Another eval may happen to give one of its variants the same name."""
+    uses = Counter(test for side in sides for test in side.tests)
+    return [replace(s, tests={t: own for t, own in s.tests.items() if uses[t] > 1}) for s in sides]

@@ -5,7 +5,7 @@ import codecs
 from fastapi import APIRouter, Response
 
 from pytest_llmeval.dashboard import site
-from pytest_llmeval.dashboard.site import PageNumber, TheFilter, TheHistory, TheSite, VariantNames
+from pytest_llmeval.dashboard.site import PageNumber, SideNames, TheFilter, TheHistory, TheSite
 from pytest_llmeval.files import to_json
 from pytest_llmeval.history import cases, search, versions
 from pytest_llmeval.views.comparison import comparison_csv
@@ -70,12 +70,12 @@ def dependencies(history: TheHistory, run: str) -> Response:
 
 
 @router.get("/compare")
-def compare(history: TheHistory, side: VariantNames = None, run: str = "") -> Response:
+def compare(history: TheHistory, side: SideNames = None, run: str = "") -> Response:
     return answer(site.comparison(history, side or [], run, None))
 
 
 @router.get("/compare.csv")
-def compare_csv(history: TheHistory, side: VariantNames = None, run: str = "") -> Response:
+def compare_csv(history: TheHistory, side: SideNames = None, run: str = "") -> Response:
     table = codecs.BOM_UTF8 + comparison_csv(site.comparison(history, side or [], run, 0))
     attached = {"content-disposition": 'attachment; filename="comparison.csv"'}
     return Response(table, media_type="text/csv", headers=attached)

@@ -1,21 +1,24 @@
 """What the pages and the API share: the server's state, and the answers to both."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
 
 from pytest_llmeval.calibration.golden import recorded
-from pytest_llmeval.compare.comparison import MAX_VARIANTS, RunComparison, compare
-from pytest_llmeval.compare.names import find_variants
+from pytest_llmeval.compare.comparison import compare
+from pytest_llmeval.compare.names import find_sides
+from pytest_llmeval.compare.records import RunComparison
+from pytest_llmeval.compare.sides import MAX_SIDES, Side
 from pytest_llmeval.config.policy import load_policy
 from pytest_llmeval.dashboard.importer import Importer
 from pytest_llmeval.dashboard.job import Job
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.history import cases
 from pytest_llmeval.history.schema import runs
+from pytest_llmeval.history.sides import find_side, newest_with_columns
 from pytest_llmeval.history.store import History, Run
 from pytest_llmeval.runs.calibrations import Calibration, read_calibrations
 from pytest_llmeval.runs.labels import LABELS, Labels, read_labels
@@ -51,7 +54,7 @@ TheSite = Annotated[Site, Depends(_site)]
 TheHistory = Annotated[History, Depends(_history)]
 TheFilter = Annotated[cases.Filter, Depends()]
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
-VariantNames = Annotated[list[str] | None, Query(max_length=MAX_VARIANTS + 1)]
+SideNames = Annotated[list[str] | None, Query(max_length=MAX_SIDES + 1)]
 
 
 def trend(history: History, branch: str = "") -> list[Run]:
@@ -62,12 +65,14 @@ def trend(history: History, branch: str = "") -> list[Run]:
 
 
 def comparison(history: History, names: list[str], run: str, most: int | None) -> RunComparison:
-    """A name that is no run or version is a model of `run`."""
-    if not run and not all(map(history.find, names or [""])):
-        found = history.models()
-        run = found[0].run if found else ""
-    variants = find_variants(names, history.variant, lambda: history.variant(run) if run else None)
-    return compare(variants, load_policy(history.root).policy.gate, most)
+    """A name that is no run or version is a variant or model of `run`."""
+    source = partial(run_with_columns, history, run)
+    sides = find_sides(names, partial(find_side, history), source, bool(run))
+    return compare(sides, load_policy(history.root).policy, most)
+
+
+def run_with_columns(history: History, run: str) -> Side | None:
+    return find_side(history, run) if run else newest_with_columns(history)
 
 
 def labels(root: Path) -> Labels:

@@ -13,6 +13,11 @@ from pytest_llmeval.runs.records import Billed, Result
 from pytest_llmeval.runs.report import Report
 
 
+def dollars_for(table: PriceTable, key: str, calls: int, given: int, written: int) -> float | None:
+    """The price of one row of a result's `billed`."""
+    return table.dollars(Model(*key.split("|")[:3]), Tokens(given, written), calls)
+
+
 def repriced(report: Report, reference: Reference) -> tuple[Report, Reference]:
     """What does not say which model had its tokens keeps the cost that it was stored with."""
     if not any(case.billed for baseline in reference.baselines.values() for case in baseline.cases):
@@ -21,7 +26,7 @@ def repriced(report: Report, reference: Reference) -> tuple[Report, Reference]:
 
     def cost(billed: Billed, trial: int) -> float | None:
         amounts = [
-            table.dollars(Model(*key.split("|")[:3]), Tokens(given, written), calls)
+            dollars_for(table, key, calls, given, written)
             for key, rows in billed.items()
             for number, calls, given, written in rows
             if number == trial

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
@@ -16,7 +15,6 @@ import sqlalchemy as sa
 
 from pytest_llmeval.calibration import review
 from pytest_llmeval.compare.names import RECENT
-from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import digest, excerpt, to_json
 from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.gate.baseline import baseline_mark, build_baseline
@@ -24,7 +22,7 @@ from pytest_llmeval.history import schema
 from pytest_llmeval.history.database import storable, storable_json
 from pytest_llmeval.runs.labels import label_key
 from pytest_llmeval.runs.records import NO_TRACE, Record, Result
-from pytest_llmeval.runs.report import Report, format_for
+from pytest_llmeval.runs.report import Report, format_for, in_utc
 from pytest_llmeval.runs.search import Hit, case_words, hits_in
 from pytest_llmeval.summary.run import CaseRow, summarise
 from pytest_llmeval.summary.score_columns import number_for
@@ -77,7 +75,10 @@ class Packed:
     """A report summarised, which is done before the writer's lock is taken."""
 
     def __init__(self, report: Report) -> None:
-        self.report, self.created = report, _in_utc(report.created)
+        self.report, self.created = (
+            report,
+            in_utc(report.created).isoformat(timespec="milliseconds"),
+        )
         self.summarised = summarise(report)
 
     def run(self) -> dict[str, object]:
@@ -113,8 +114,8 @@ class Packed:
     def _columns(self, run_id: int) -> Iterator[Part]:
         marks = baseline_marks(self.report)
         for place, columns in enumerate(self.summarised.columns):
-            mark, model = marks.get(columns.test), columns.model and storable(columns.model)
-            yield schema.sheets, (run_id, place, mark, model, msgspec.msgpack.encode(columns))
+            mark, column = marks.get(columns.test), columns.column and storable(columns.column)
+            yield schema.sheets, (run_id, place, mark, column, msgspec.msgpack.encode(columns))
 
     def _reviews(self, run_id: int) -> Iterator[Part]:
         positions = {(row.test, row.case): n for n, row in enumerate(self.summarised.rows)}
@@ -145,15 +146,6 @@ def baseline_marks(report: Report) -> dict[str, str]:
         for test, cases in trials.items()
         if cases and test in report.tests
     }
-
-
-def _in_utc(created: str) -> str:
-    try:
-        moment = datetime.fromisoformat(created)
-        moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        raise InputError(f"`created` is {created!r:.40}, which is no ISO 8601 time.") from None
-    return moment.isoformat(timespec="milliseconds")
 
 
 def _indexes(run_id: int, at: int, row: CaseRow, results: list[Result]) -> Iterator[Part]:

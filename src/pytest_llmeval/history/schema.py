@@ -88,7 +88,7 @@ sheets = _part(
     "sheets",
     _key("place"),
     sa.Column("baseline", sa.Text, index=True),  # the mark of the baseline that it would make
-    sa.Column("model", sa.Text),
+    sa.Column("model", sa.Text),  # or its variant, or both
     sa.Column("data", sa.LargeBinary, nullable=False),
 )
 

@@ -7,7 +7,6 @@ from typing import Generic, TypeVar
 import msgspec
 import sqlalchemy as sa
 
-from pytest_llmeval.compare.comparison import Variant
 from pytest_llmeval.compare.names import RECENT, match_run
 from pytest_llmeval.errors import InputError, suggestion
 from pytest_llmeval.history import schema
@@ -16,7 +15,6 @@ from pytest_llmeval.history.database import Database, storable
 from pytest_llmeval.history.schema import NEWEST_FIRST, projects, runs, versions
 from pytest_llmeval.runs.attachment_uses import history_note
 from pytest_llmeval.summary.run import RunSummary
-from pytest_llmeval.summary.score_columns import ScoreColumns
 
 T = TypeVar("T")
 PAGE = 50
@@ -164,31 +162,6 @@ class History:
         query = sa.select(schema.headers.c.summary).where(schema.headers.c.run_id == run.id)
         with self.database.reading() as connection:
             return msgspec.convert(connection.scalar(query), RunSummary)
-
-    def variant(self, name: str) -> Variant | None:
-        if (run := self.get(name) if name == "baseline" else self.find(name)) is None:
-            return None
-        table = schema.sheets
-        query = sa.select(table.c.data).where(table.c.run_id == run.id).order_by(table.c.place)
-        with self.database.reading() as connection:
-            tests = [
-                msgspec.msgpack.decode(d, type=ScoreColumns) for d in connection.scalars(query)
-            ]
-        label = " ".join(filter(None, [run.branch, (run.commit or "")[:7]]))
-        return Variant(name, self.summary(run), {each.test: each for each in tests}, label)
-
-    def models(self) -> tuple[Run, list[str]] | None:
-        """The newest run that has several models, and their names."""
-        table = schema.sheets
-        several = sa.select(table.c.run_id).where(table.c.model.is_not(None))
-        several = several.group_by(table.c.run_id).having(
-            sa.func.count(table.c.model.distinct()) > 1
-        )
-        if (run := _first(self.runs(runs.c.id.in_(several), limit=1))) is None:
-            return None
-        query = sa.select(table.c.model).where(table.c.run_id == run.id).order_by(table.c.place)
-        with self.database.reading() as connection:
-            return run, list(dict.fromkeys(filter(None, connection.scalars(query))))
 
 
 def _first(found: list[Run]) -> Run | None:

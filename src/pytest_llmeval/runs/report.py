@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from pytest_llmeval.documents import read_stored
+from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import read_bytes, to_json, write_atomic
 from pytest_llmeval.runs.records import Record, Result
 from pytest_llmeval.runs.verdict import Drift, Verdict
@@ -137,6 +138,14 @@ def upgraded(report: Report) -> Report:
     if refused := re.search(r"quality_gate.yaml:\d+: [^']*'(.+?)'", report.stopped or ""):
         report.refused = report.refused or {refused[1]: refused.string}
     return report
+
+
+def in_utc(created: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(created)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise InputError(f"`created` is {created!r:.40}, which is no ISO 8601 time.") from None
 
 
 def short_name(test: str) -> str:

@@ -4,12 +4,20 @@ import hashlib
 import math
 import zlib
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+import msgspec
+
+from pytest_llmeval.files import to_json
 from pytest_llmeval.gate.alignment import Table, by_test_and_case
 from pytest_llmeval.gate.budgets import figure, values_now
-from pytest_llmeval.runs.records import Record
+from pytest_llmeval.runs.labels import is_labelled
+from pytest_llmeval.runs.records import Record, Result
 from pytest_llmeval.runs.report import Eval, Report
+
+USED = ("cost", "tokens", "latency")
+UNCOUNTED = -1.0  # in place of what a trial used, where it did not finish
 
 
 class Totals(Record):
@@ -28,7 +36,7 @@ class ScoreColumns(Record):
     """One test. The columns have a row for each of `ids`."""
 
     test: str
-    model: str | None
+    column: str | None = msgspec.field(name="model")  # its variant and model, if it ran
     shared: bool  # a stage that evals read: it has usage, and no scores
     trials: int
     ids: list[str]
@@ -39,6 +47,13 @@ class ScoreColumns(Record):
     lower_is_better: list[str] = []  # the metrics whose cells are 1 minus their values
     fewer: dict[str, int] = {}  # the trials of each metric that had not all `trials`
     further: dict[str, dict[int, list[float]]] = {}  # a Table's, for the cases that ran again
+    failed: list[int] = []  # the rows in which a body failed
+    errors: list[int] = []  # and those in which one met an error
+    outputs: bytes = b""  # uint32 for each trial: equal where a label would hold for both
+    labelled: dict[str, list[tuple[int, int]]] = {}  # by metric, each label's row and trial
+    # float64 for each trial, and NaN where unknown. The cost is only of what `billed` lacks.
+    used: dict[str, bytes] = {}
+    billed: dict[str, bytes] = {}  # by what priced them; int64: a row, calls, tokens in and out
 
 
 def number_for(*names: str) -> int:
@@ -56,9 +71,17 @@ def tables_of(report: Report) -> list[Table]:
 def columns_of(table: Table, report: Report) -> ScoreColumns:
     info = report.tests.get(table.test) or Eval("", [])
     marks = {metric: array("I", [0]) * len(table.rows) for metric in table.columns}
+    labelled = defaultdict(list)
     for row, results in enumerate(table.rows):
-        for score in (score for result in results for score in result.scores):
-            marks[score.metric][row] = zlib.crc32(score.fingerprint.encode())
+        for trial, result in enumerate(results):
+            for score in result.scores:
+                marks[score.metric][row] = zlib.crc32(score.fingerprint.encode())
+                if is_labelled(score):
+                    labelled[score.metric].append((row, trial))
+
+    def rows_with(status: str) -> list[int]:
+        cases = {result.case for result in table.unfinished if result.status == status}
+        return [row for row, case in enumerate(table.ids) if case in cases]
 
     def used(name: str) -> float | None:
         return figure(name, [values_now(name, results) for results in table.rows])
@@ -66,7 +89,7 @@ def columns_of(table: Table, report: Report) -> ScoreColumns:
     keys = array("q", [number_for(rs[0].case, rs[0].fingerprint) for rs in table.rows])
     return ScoreColumns(
         table.test,
-        info.model,
+        info.column if table.rows else None,
         info.shared,
         table.trials,
         table.ids,
@@ -81,6 +104,34 @@ def columns_of(table: Table, report: Report) -> ScoreColumns:
             if column.trials < table.trials
         },
         {name: column.further for name, column in table.columns.items() if column.further},
+        rows_with("failed"),
+        rows_with("error"),
+        array("I", (_output_mark(r) for results in table.rows for r in results)).tobytes(),
+        dict(labelled),
+        *_used_and_billed(table),
+    )
+
+
+def _output_mark(result: Result) -> int:
+    return zlib.crc32(to_json([result.output, result.fields]))
+
+
+def _used_and_billed(table: Table) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    used = {name: array("d") for name in USED}
+    billed: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    for row, results in enumerate(table.rows):
+        for result in results:
+            for name, cells in used.items():
+                (value,) = values_now(name, [result]) or [UNCOUNTED]
+                cells.append(math.nan if value is None else value)
+            if result.billed and result.usage and result.status == "ran":
+                used["cost"][-1] = 0
+                for key, bills in result.billed.items():
+                    for _, *counts in bills:
+                        billed[key].extend([row, *counts])
+    return (
+        {name: cells.tobytes() for name, cells in used.items()},
+        {key: bills.tobytes() for key, bills in billed.items()},
     )
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from pytest_llmeval.compare.comparison import RunComparison
+from pytest_llmeval.compare.records import RunComparison
 from pytest_llmeval.runs.wording import dollars
 from pytest_llmeval.summary.evals import test_names
 from pytest_llmeval.views.html.eval_list import reach
@@ -13,7 +13,7 @@ Tick = tuple[float, str]  # a percentage along the axis, and its label
 
 @dataclass(frozen=True)
 class Point:
-    variant: int
+    side: int
     x: float
     y: float
     beaten: bool  # by a side that is at least as good and as cheap
@@ -42,7 +42,7 @@ def layout(compared: RunComparison) -> Layout:
 
 def _plot(compared: RunComparison) -> Plot | None:
     labels = {"cost": _money, "tokens": "{:,g}".format, "latency": _time}
-    totals = [variant.totals for variant in compared.variants]
+    totals = [side.totals for side in compared.sides]
     usable = (
         name
         for name in labels

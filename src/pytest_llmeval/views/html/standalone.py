@@ -8,7 +8,7 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from pytest_llmeval.compare.comparison import RunComparison
+from pytest_llmeval.compare.records import RunComparison
 from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.summary.run import summarise
