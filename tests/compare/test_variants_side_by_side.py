@@ -12,6 +12,7 @@ from pytest_llmeval.config.policy import Policy
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.runs.records import MetricScore
 from pytest_llmeval.views.comparison import comparison_lines, comparison_markdown
+from pytest_llmeval.views.html.plot import layout
 
 
 def run_of(*tests):
@@ -51,6 +52,9 @@ def test_the_best_is_held_against_each_other_side_and_not_only_the_first():
     assert standings(found) == ("b", True, {"c": "behind", "a": "behind"})
     found = compared(variants(a=passing(9), b=passing(9)))
     assert standings(found) == ("a", False, {"b": "level"}) and "shares" in found.best.why
+    for side in found.sides:
+        side.totals.cost = 1
+    assert [point.covers for point in layout(found).plot.points] == [0, 1]
 
 
 def test_a_lead_that_would_do_between_two_is_not_enough_for_the_best_of_six():

@@ -27,8 +27,9 @@ def best_of(
         whom = "every other side" if len(rivals) > 1 else sides[others[0]].name
         why = f"is ahead of {whom}, by more than chance explains."
     advice = (
-        f"Among {len(sides)} sides, a gap counts once chance gives it in {chance(alpha)} at most. "
-        "More cases would tell, or more trials, as with `pytest --llmeval-trials 10`."
+        f"Among {len(sides)} sides, a gap counts once chance gives it in {chance(alpha)} at most, "
+        "which is stricter than the table. More cases would tell, or more trials, as with "
+        "`pytest --llmeval-trials 10`."
     )
     return Best(top, not close, why, rivals, advice * any(r.standing == "unclear" for r in rivals))
 

@@ -18,6 +18,7 @@ class Point:
     y: float
     beaten: bool  # by a side that is at least as good and as cheap
     crowded: bool  # its name would cover another point
+    covers: int  # earlier points in the same place, above which it is drawn
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def _plot(compared: RunComparison) -> Plot | None:
         others = spots[:n] + spots[n + 1 :]
         beaten = any(a <= x and b >= y and (a, b) != (x, y) for a, b in others)
         crowded = any(abs(a - x) < 35 and abs(b - y) < 11 for a, b in others)
-        points.append(Point(n, x, y, beaten, crowded))
+        covers = sum(abs(a - x) < 2 and abs(b - y) < 2 for a, b in spots[:n])
+        points.append(Point(n, x, y, beaten, crowded, covers))
     return Plot(
         measure,
         points,
