@@ -71,9 +71,9 @@ def names_of(metrics: Iterable[Metric]) -> list[str]:
     return list(names)
 
 
-def evaluate(metric: Metric, sample: Sample) -> Score:
+def evaluate(metric: Metric, sample: Sample, name: str = "") -> Score:
     """One metric's checked score, where 1 is the best. It blocks, so no event loop may call it."""
-    with nullcontext() if metric.only_computes() else span(metric.name, "metric"):
+    with nullcontext() if metric.only_computes() else span(name or metric.name, "metric"):
         try:
             measured = metric.measure(sample)
             if inspect.iscoroutine(pending := measured):
@@ -90,8 +90,8 @@ def evaluate(metric: Metric, sample: Sample) -> Score:
             return Score(None, "error", str(error), details=None if raw is None else {"reply": raw})
 
 
-def start(metric: Metric, sample: Sample) -> "Future[Score]":
-    return helpers.submit(lambda: evaluate(metric, sample))
+def start(metric: Metric, sample: Sample, name: str = "") -> "Future[Score]":
+    return helpers.submit(lambda: evaluate(metric, sample, name))
 
 
 def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -> dict[str, Score]:
@@ -110,14 +110,15 @@ def _in_order_of_need(jobs: dict[str, Job], deadline: Deadline, threads: bool) -
                 scores[name] = metric.held_back(unmet)
             elif (threads and not metric.only_computes()) or (len(ready) > 1 and metric.is_async()):
                 with under(limit := _own(deadline)):
-                    started[name] = start(metric, sample), limit
+                    started[name] = start(metric, sample, name), limit
             else:
                 here.append(name)
         with ExitStack() as held:  # a metric that runs here may keep all others from running
             for _, limit in started.values() if here else ():
                 held.enter_context(limit)
             for name in here:
-                scores[name] = _in_time(partial(evaluate, *jobs[name]), _own(deadline), deadline)
+                measure = partial(evaluate, *jobs[name], name)
+                scores[name] = _in_time(measure, _own(deadline), deadline)
         for name, (pending, limit) in started.items():
             scores[name] = _in_time(partial(wait_for, pending, limit), limit, deadline)
     return scores

@@ -22,8 +22,9 @@ _STAGES = get_args(Kind)
 def start_span(name: str, kind: str, input: Any = None) -> Span:
     """Add a span to the current trial, if there is one. The caller fills in how it ended."""
     trial = current()
-    # A thread that the application starts has a context of its own, with no span open.
-    parent = open_span.get() or (trial and trial.innermost)
+    # A thread that the application starts has a context of its own, with no span open. Metrics
+    # overlap, though, and one that starts while another runs is no part of it.
+    parent = open_span.get() or (trial.innermost if trial and kind != "metric" else None)
     number = next(trial.span_ids) if trial else 0
     step = Span(number, parent.id if parent else None, name, kind, time.time(), input=input)
     if trial:
