@@ -13,6 +13,7 @@ from support.project import Done, numbered
 from support.runs import TEST, report_of
 
 from pytest_llmeval.calibration import review
+from pytest_llmeval.calibration.labelling import save_label, unanswered
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.runs.labels import FORMAT, Label, add_label, read_labels, with_labels
 
@@ -46,7 +47,7 @@ def test_a_label_overrides_the_judge_for_that_output_and_needs_accepting(project
     done = reviewed(project, "what\np brief is fine sk-test-0123456789\n7\n0.6\n")
     done.says(
         "the judge was unsure",
-        "miss (confidence 0.60): curt",
+        "judge: fail (confidence 0.60): curt",
         "off the scale",
         "Saved 2 labels",
         "run `llmeval baseline update` too",
@@ -174,13 +175,13 @@ def test_labels_from_the_queue_do_not_bias_the_corrected_rate(tmp_path):
     for result in report.results[:100]:
         result.scores[0].details = {"review": "unsure"}
     for item in review.queue(report, {}):
-        review.save_label(tmp_path, item, 0, "ann")
+        save_label(tmp_path, unanswered(item), 0, "ann")
     assert review.corrected_rates(report, read_labels(tmp_path)) == {}
     drawn = review.sample(report, read_labels(tmp_path), 60, seed=3)
     assert drawn != review.sample(report, read_labels(tmp_path), 60, seed=4)
     for item in drawn:
-        review.save_label(tmp_path, item, 1, "ann")
+        save_label(tmp_path, unanswered(item), 1, "ann")
     (rate,) = review.corrected_rates(report, read_labels(tmp_path)).values()
     assert 55 <= rate.labelled <= 60 and rate.interval[0] < 0.5 < rate.interval[1]
     with pytest.raises(InputError, match="from 0 to 1"):
-        review.save_label(tmp_path, drawn[0], float("nan"), "ann")
+        save_label(tmp_path, unanswered(drawn[0]), float("nan"), "ann")

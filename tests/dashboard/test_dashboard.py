@@ -142,10 +142,9 @@ def test_labelling_by_keyboard_measures_the_judge(page, server, blocked):
     for key, note in [("s", ""), ("f", "pass it? no"), ("p", "")]:
         left = server.get("runs/latest/review", sample=True)["left"]
         case = page.locator(".ballot a").first.inner_text()
-        if note:
-            page.keyboard.type(f"n{note}\n")
+        page.keyboard.type(f"{key} {note}".strip())
         with page.expect_navigation():
-            page.keyboard.press(key)
+            page.keyboard.press("Enter")
         assert server.get("runs/latest/review", sample=True)["left"] == left - (key != "s")
         if key != "s":
             label = json.loads(labels.read_text().splitlines()[-1])

@@ -13,7 +13,9 @@ from pytest_llmeval.calibration.label_kinds import MAX_CLASSES, Kind, kind_of
 from pytest_llmeval.calibration.rates import corrected_rate, wilson
 from pytest_llmeval.calibration.rows import Row, Value
 from pytest_llmeval.errors import InputError
-from pytest_llmeval.files import excerpt
+from pytest_llmeval.files import as_text, excerpt
+from pytest_llmeval.outputs.attachments import with_stand_ins
+from pytest_llmeval.outputs.reading import answer_of
 from pytest_llmeval.runs.calibrations import FORMAT, Calibration, Disagreement, People, Scale
 from pytest_llmeval.runs.wording import count, some
 
@@ -27,12 +29,13 @@ class Options:
     pass_at: float | None = None
     target: float | None = None  # the agreement that a confidence threshold is fitted to
     worst: int = 5  # disagreements to list
+    rising: bool = True  # whether a high rating is a good one
 
 
 def calibrate(given: list[Row], metric: str, source: str, options: Options) -> Calibration:
     """Raises InputError where the rows cannot be compared."""
     try:
-        kind = kind_of(given, options.scale, options.pass_at)
+        kind = kind_of(given, options.scale, options.pass_at, options.rising)
         read = {verdict: kind.verdict(verdict) for verdict in {row.verdict for row in given}}
         rows = [
             row if read[row.verdict] == row.verdict else replace(row, verdict=read[row.verdict])
@@ -73,7 +76,7 @@ def calibrate(given: list[Row], metric: str, source: str, options: Options) -> C
         found.position = bias.position(labelled, sides)
         found.length = bias.length_in_pairs(compared, sides)
     elif kind.binary or kind.scale:
-        found.length = bias.length_alone(compared)
+        found.length = bias.length_alone(compared, kind.rising)
     if kind.passes and found.unlabelled:
         found.corrected = corrected_rate(
             (
@@ -140,6 +143,7 @@ def _scale(compared: list[Row], kind: Kind) -> Scale | None:
         stats.spearman(labels, verdicts),
         stats.kappa(counts, list(map(float, points))),
         (sum(verdicts) - sum(labels)) / len(labels),
+        kind.rising,
     )
 
 
@@ -204,9 +208,15 @@ def _worst(compared: list[Row], kind: Kind, most: int) -> list[Disagreement]:
             shown(row.verdict),
             row.line,
             row.confidence,
-            excerpt(row.data.get("input") or "", 200),
-            excerpt(row.data.get("output") or "", 200),
-            excerpt(row.reason, 300),
+            _text(row.data.get("input")),
+            _text(answer_of(row.data.get("output"))),
+            row.reason,
+            row.label_id,
         )
         for row in heapq.nlargest(most, (r for r in compared if not _agrees(r, kind)), badness)
     ]
+
+
+def _text(value: object) -> str:
+    """Whole, but with the name of an image or PDF in place of its data."""
+    return "" if value is None else as_text(with_stand_ins(value, lambda file: f"[{file.name}]"))

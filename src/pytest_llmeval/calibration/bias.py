@@ -61,10 +61,10 @@ def length_in_pairs(compared: Sequence[Row], sides: Sides) -> Length | None:
     return Length(stats.mean([float(own - theirs) for own, theirs in picks]), judge, people)
 
 
-def length_alone(compared: Sequence[Row]) -> Length | None:
-    """For labels that are ordered: pass and fail, or a scale."""
+def length_alone(compared: Sequence[Row], rising: bool) -> Length | None:
+    """For labels that are ordered: pass and fail, or a scale, whose good end may be its low one."""
     rows = [
-        (len(as_text(output)), row.verdict, row.label)
+        (len(as_text(output)) * (1 if rising else -1), row.verdict, row.label)
         for row in compared
         if (output := row.data.get("output")) is not None
     ]

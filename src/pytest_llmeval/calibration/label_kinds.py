@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pytest_llmeval.calibration.rows import Row, Value
 from pytest_llmeval.files import excerpt
+from pytest_llmeval.runs.records import passes
 
 MAX_CLASSES = 50
 _MAX_POINTS = 21  # a longer scale is cut into ten steps
@@ -17,6 +18,7 @@ class Kind:
     scale: tuple[float, float] | None = None
     bounded: bool = False  # whether the scale's ends are known, and not merely those seen
     pass_at: float | None = None
+    rising: bool = True  # whether the scale's high end is its good one
 
     def verdict(self, given: Value) -> Value:
         """The judge's answer in the labels' terms, or None where it is no such answer."""
@@ -38,7 +40,7 @@ class Kind:
         if isinstance(value, str) or not self.scale:
             return value
         if self.pass_at is not None:
-            return float(value >= self.pass_at)
+            return float(passes(value, self.pass_at, self.rising))
         low, high = self.scale
         step = 1.0 if high - low < _MAX_POINTS else (high - low) / 10
         return low + step * math.floor((value - low) / step + 0.5)
@@ -49,7 +51,9 @@ class Kind:
         return excerpt(value, 30) if isinstance(value, str) else f"{value:g}"
 
 
-def kind_of(rows: list[Row], scale: tuple[float, float] | None, pass_at: float | None) -> Kind:
+def kind_of(
+    rows: list[Row], scale: tuple[float, float] | None, pass_at: float | None, rising: bool
+) -> Kind:
     """Numbers are a scale where they have fractions or over three values. Raises ValueError."""
     said = {value for row in rows for value in (row.label, *row.people.values())} - {None}
     labels = {row.label for row in rows} - {None}
@@ -73,7 +77,8 @@ def kind_of(rows: list[Row], scale: tuple[float, float] | None, pass_at: float |
     bounded = bool(scale) or ends in _USUAL_SCALES
     if not bounded:
         ends = math.floor(min([*numbers, *verdicts])), math.ceil(max([*numbers, *verdicts]))
-    return Kind(False, ends, bounded, 0.5 if pass_at is None and ends == (0, 1) else pass_at)
+    pass_at = 0.5 if pass_at is None and ends == (0, 1) else pass_at
+    return Kind(False, ends, bounded, pass_at, rising)
 
 
 def _cut(verdicts: set[float], pass_at: float | None) -> float:

@@ -3,32 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
+from pytest_llmeval.calibration.asking import metric_spans
 from pytest_llmeval.calibration.rates import corrected_rate
 from pytest_llmeval.cases.sampling import position
-from pytest_llmeval.config.policy import applies, load_policy
-from pytest_llmeval.errors import InputError
-from pytest_llmeval.masking import Masker
+from pytest_llmeval.config.policy import applies
 from pytest_llmeval.runs.calibrations import Corrected
 from pytest_llmeval.runs.labels import (
-    FORMAT,
     Label,
     LabelKey,
     Labels,
-    add_label,
     as_judged,
     can_label,
     find_label,
-    first_verdict,
     is_pass,
     key_of,
 )
-from pytest_llmeval.runs.records import MetricScore, Result, awaits_review, oriented
+from pytest_llmeval.runs.records import MetricScore, Result, awaits_review
 from pytest_llmeval.runs.report import Report
-from pytest_llmeval.runs.sources import git
 
 MIN_ANSWERED = 0.9  # of a sample: the outputs that a person passes over are not a random few
 
@@ -51,22 +44,12 @@ class Item:
         return "drawn at random" if self.sampled else str(self.details.get("review", ""))
 
     @property
-    def question(self) -> str | None:
-        return self.details.get("question")
-
-    @property
     def scale(self) -> tuple[float, float] | None:
         """The lowest and highest rating, or None where the answer is pass or fail."""
         match self.details.get("scale"):
             case [int() | float() as low, *_, int() | float() as high] if low < high:
                 return low, high
         return None
-
-    def value_of(self, rating: float) -> float:
-        low, high = self.scale or (0, 1)
-        if not low <= rating <= high:
-            raise InputError(f"{rating:g} is off the scale. Give a number from {low} to {high}.")
-        return (rating - low) / (high - low)
 
 
 def queue(report: Report, labels: Labels, metric: str | None = None) -> list[Item]:
@@ -127,9 +110,7 @@ def _has_judge(group: list[Item]) -> bool:
     if any(item.score.confidence is not None or "review" in item.details for item in group):
         return True
     asked = next((item for item in group if item.result.judge_usage), None)
-    spans = asked.result.spans() if asked else []
-    own = {span.id for span in spans if span.name == group[0].score.metric}
-    return any(span.parent in own for span in spans)
+    return bool(asked and metric_spans(asked.result, asked.score.metric)[1:])
 
 
 def _drawn(group: list[Item], seed: int) -> list[Item]:
@@ -162,40 +143,3 @@ def _answered(drawn: list[Item], labels: Labels) -> dict[str, bool]:
             if label.sampled and label.seed == item.seed and len(said) >= MIN_ANSWERED * place:
                 size = len(said)
     return dict(said[:size])
-
-
-def save_label(root: Path, item: Item, value: float, by: str, note: str = "") -> Label:
-    """`value` runs from 0 to 1: from fail to pass, or along the item's scale."""
-    if not 0 <= value <= 1:
-        raise InputError(f"a label's value is from 0 to 1, not {value!r}.")
-    result, judged = item.result, as_judged(item.score)
-    fields = dict(result.fields)
-    label = Label(
-        FORMAT,
-        result.case,
-        judged.metric,
-        result.output,
-        oriented(float(value), judged.higher_is_better or not item.scale),
-        by=by,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        note=Masker(load_policy(root).policy.mask).text(note),
-        test=result.test,
-        input=result.input,
-        expected=result.expected,
-        context=fields.pop("context", None),
-        judged=None if judged.value is None else judged.quality,
-        sampled=item.sampled,
-        seed=item.seed,
-        confidence=judged.confidence,
-        first=first_verdict(judged),
-        threshold=oriented(judged.threshold, judged.higher_is_better),
-        fields=fields,
-        given=result.given,
-        part=judged.part,
-    )
-    add_label(root, label)
-    return label
-
-
-def reviewer(root: Path) -> str:
-    return (git(root, "config", "user.name") or b"").decode(errors="replace").strip()

@@ -35,6 +35,7 @@ class Row:
     reason: str = ""
     data: dict[str, object] = field(default_factory=dict)  # a case's columns, and `output`
     given: dict[str, object] = field(default_factory=dict)  # what its test passed to score()
+    label_id: str = ""  # where it is from labels.jsonl
 
 
 @dataclass(frozen=True)

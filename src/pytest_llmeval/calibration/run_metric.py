@@ -9,6 +9,7 @@ from msgspec import structs
 
 from pytest_llmeval.calibration import bias
 from pytest_llmeval.calibration.agreement import Options, calibrate
+from pytest_llmeval.calibration.asking import judges_in
 from pytest_llmeval.calibration.label_kinds import kind_of
 from pytest_llmeval.calibration.rows import Row, Value
 from pytest_llmeval.cases.case import to_case
@@ -20,7 +21,7 @@ from pytest_llmeval.metrics.fingerprint import fingerprint
 from pytest_llmeval.metrics.scoring import score_all
 from pytest_llmeval.models.gateway import Gateway
 from pytest_llmeval.runs.calibrations import Calibration
-from pytest_llmeval.runs.labels import LABELS, first_verdict
+from pytest_llmeval.runs.labels import LABELS, first_verdict, on_scale
 from pytest_llmeval.runs.records import MetricScore, Usage, oriented, total
 from pytest_llmeval.runtime.context import Trial, own_trial
 from pytest_llmeval.runtime.deadlines import Deadline
@@ -34,7 +35,7 @@ def calibrate_metric(
     """Raises InputError for rows that cannot be judged, before any call."""
     rows = [replace(row, verdict=None, confidence=None, first=None, reason="") for row in rows]
     try:
-        kind = kind_of(rows, options.scale, options.pass_at)
+        kind = kind_of(rows, options.scale, options.pass_at, options.rising)
     except ValueError as error:
         raise InputError(str(error), source) from None
     against = getattr(metric, "against", None)  # the field of a metric that compares two outputs
@@ -49,8 +50,6 @@ def calibrate_metric(
     samples = [_sample(row, rename, source, against if sides else None) for row in rows]
     tie = "tie" if sides == ("a", "b") or any(row.label == "tie" for row in rows) else 0.0
 
-    # A file's ratings run as the metric's values do. In our own labels, 1 is the best.
-    rising = metric.higher_is_better or source == LABELS
     threshold = oriented(metric.threshold, metric.higher_is_better)
 
     def in_labels_terms(value: float | None, passed: bool | None = None) -> Value:
@@ -59,24 +58,26 @@ def calibrate_metric(
         if sides:
             return tie if value == 0.5 else sides[value < 0.5]
         if kind.scale:
-            return kind.scale[0] + oriented(value, rising) * (kind.scale[1] - kind.scale[0])
+            return on_scale(value, kind.scale, kind.rising)
         return float(value >= threshold if passed is None else passed)
 
     with Gateway(root, policy) as gateway:
         judged = _judge_all(gateway, metric, samples, policy.concurrency or CONCURRENCY)
-    for row, (score, _) in zip(rows, judged, strict=True):
+    for row, (score, *_) in zip(rows, judged, strict=True):
         quality = None if score.value is None else score.quality
         row.verdict = in_labels_terms(quality, score.outcome == "pass")
         row.confidence, row.reason = score.confidence, gateway.masker.text(score.reason)
         if first := first_verdict(score):
             row.first = in_labels_terms(first[0]), first[1]
-    if kind.scale == (0, 1) and options.pass_at is None:
-        options = replace(options, pass_at=oriented(threshold, rising))
+    # Our own labels decide pass or miss in the gate, so that is what they must agree on.
+    if kind.scale and options.pass_at is None and (kind.scale == (0, 1) or source == LABELS):
+        options = replace(options, pass_at=on_scale(threshold, kind.scale, kind.rising))
     elif kind.binary:
         options = replace(options, pass_at=None)
     found = calibrate(rows, metric.name, source, replace(options, scale=kind.scale))
     found.fingerprint = judged[0][0].fingerprint
-    found.usage = total(usage for _, usage in judged)
+    found.usage = total(usage for _, usage, _ in judged)
+    found.judges = sorted({name for *_, names in judged for name in names})
     if failed := [row for row in rows if row.verdict is None]:
         found.notes.append(f"The first row with no verdict is {failed[0].id}: {failed[0].reason}")
     return found
@@ -94,14 +95,14 @@ def _sample(row: Row, rename: Renamer, source: str, against: str | None) -> Samp
 
 def _judge_all(
     gateway: Gateway, metric: Metric, samples: list[Sample], concurrency: int
-) -> list[tuple[MetricScore, Usage]]:
-    def judge(sample: Sample) -> tuple[MetricScore, Usage]:
+) -> list[tuple[MetricScore, Usage, list[str]]]:
+    def judge(sample: Sample) -> tuple[MetricScore, Usage, list[str]]:
         gateway.check_running()
         own_trial.set(trial := Trial("calibrate", sample.case))
         deadline = Deadline(gateway.settings.timeout)
         score = score_all([(alone, sample)], deadline, threads=True)[0]
         score.fingerprint = fingerprint(metric, Sample(None, sample.case))
-        return score, total(trial.judge_usage)
+        return score, total(trial.judge_usage), judges_in(trial.spans)
 
     alone = structs.replace(metric, needs=())  # the other metrics of its test are not here
     pool = ThreadPoolExecutor(concurrency)

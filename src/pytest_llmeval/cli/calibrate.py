@@ -1,16 +1,18 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pytest_llmeval.cli.output import print_json, print_lines, project_root, width
-from pytest_llmeval.cli.selecting import Json, Where, conditions, last_report
+from pytest_llmeval.cli.selecting import Json, Where, conditions
 from pytest_llmeval.errors import InputError, suggestion
-from pytest_llmeval.project import REPORT, relative
+from pytest_llmeval.project import relative
 
 if TYPE_CHECKING:
-    from pytest_llmeval.calibration.rows import Row
+    from pytest_llmeval.calibration.golden import GoldenSet
+    from pytest_llmeval.runs.labels import Label
 
 
 def _column(help: str) -> Any:
@@ -39,7 +41,7 @@ def calibrate(
     scale: Annotated[
         str | None, typer.Option(metavar="LOW-HIGH", help="The labels are ratings, as in 1-5.")
     ] = None,
-    pass_at: Annotated[float | None, typer.Option(help="The lowest rating that passes.")] = None,
+    pass_at: Annotated[float | None, typer.Option(help="The worst rating that passes.")] = None,
     target: Annotated[
         float | None,
         typer.Option(min=0, max=1, help="Fit a confidence threshold to this agreement."),
@@ -49,8 +51,10 @@ def calibrate(
     json: Json = False,
 ) -> None:
     """Measure a judge against people's labels."""
-    from pytest_llmeval.calibration import agreement, golden
+    from pytest_llmeval.calibration import agreement
+    from pytest_llmeval.calibration.recorded import recorded
     from pytest_llmeval.calibration.rows import Columns, read_rows
+    from pytest_llmeval.cli._labelling import golden_set
     from pytest_llmeval.config.policy import load_policy
     from pytest_llmeval.masking import Masker
     from pytest_llmeval.runs.calibrations import write_calibration
@@ -75,15 +79,19 @@ def calibrate(
         from pytest_llmeval.calibration.run_metric import calibrate_metric
 
         judge, tests = find_metric(metric, root)
-        rows = rows or _golden(root, metric.rpartition("::")[2], judge.name, tests)
+        if rows:  # a file's ratings run as the metric's values do
+            options = replace(options, rising=judge.higher_is_better)
+        else:
+            golden = golden_set(root)[0]
+            labels = _labels_for(golden, metric.rpartition("::")[2], judge.name, tests)
+            rows, options = golden.rows(labels, options)
         found = [calibrate_metric(root, policy, judge, rows, source, options)]
-        found[0].test = metric.rpartition("::")[0] if tests else ""
+        if tests:  # it goes by its scores' name, which may have a number
+            found[0].test, _, found[0].metric = metric.rpartition("::")
     elif verdict:
         found = [agreement.calibrate(rows, verdict, source, options)]
-    else:
-        report = last_report(root) if (root / REPORT).exists() else None
-        if not (found := golden.recorded(root, report, target, worst)):
-            raise InputError("no judge's output has a label. Run `llmeval review --sample 50`.")
+    elif not (found := recorded(*golden_set(root), options)):
+        raise InputError("no judge's output has a label. Run `llmeval review --sample 50`.")
 
     masker = Masker(policy.mask)
     for calibration in found:
@@ -107,16 +115,15 @@ def _ends(scale: str | None) -> tuple[float, float] | None:
     return float(found[1]), float(found[2])
 
 
-def _golden(root: Path, given: str, name: str, tests: set[str]) -> list["Row"]:
-    from pytest_llmeval.calibration.golden import golden_rows
-    from pytest_llmeval.runs.labels import LABELS, every_label, function_of
+def _labels_for(golden: "GoldenSet", given: str, name: str, tests: set[str]) -> list["Label"]:
+    from pytest_llmeval.runs.labels import LABELS
 
-    labels = every_label(root)
+    labels = golden.labels.values()
     name = given if any(label.metric == given for label in labels) else name
     own = [
         label
         for label in labels
-        if label.metric == name and (not tests or function_of(label.test) in {*tests, ""})
+        if label.metric == name and (not tests or label.function in {*tests, ""})
     ]
     if not own:
         hint = suggestion(name, {label.metric for label in labels})
@@ -124,7 +131,7 @@ def _golden(root: Path, given: str, name: str, tests: set[str]) -> list["Row"]:
             f"has no label for {name!r}. {hint} Run `llmeval review --sample 50`, or give a FILE.",
             LABELS,
         )
-    return golden_rows(own)
+    return own
 
 
 def register(app: typer.Typer) -> None:

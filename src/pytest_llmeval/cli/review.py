@@ -5,13 +5,12 @@ import typer
 
 from pytest_llmeval.cli.output import print_lines, project_root, width
 from pytest_llmeval.cli.selecting import MetricName, ReportFile, check_names, last_report
-from pytest_llmeval.errors import InputError
+from pytest_llmeval.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from pytest_llmeval.calibration.review import Item
+    from pytest_llmeval.runs.labels import Label
     from pytest_llmeval.runs.report import Report
-
-_PASS, _FAIL = ("p", "pass", "y", "yes"), ("f", "fail", "n", "no")
 
 
 def review(
@@ -23,7 +22,11 @@ def review(
     again: Annotated[
         bool, typer.Option("--again", help="Label what others have labelled, to compare with them.")
     ] = False,
+    labelled: Annotated[
+        bool, typer.Option("--labelled", help="Correct earlier labels, the newest first.")
+    ] = False,
     metric: MetricName = None,
+    case: Annotated[str | None, typer.Option(metavar="ID", help="Only this case.")] = None,
     by: Annotated[
         str | None, typer.Option(metavar="NAME", help="Who labels. [default: git's user.name]")
     ] = None,
@@ -32,61 +35,55 @@ def review(
 ) -> None:
     """Label the last run's doubtful scores, or a random sample. Labels go to labels.jsonl."""
     from pytest_llmeval.calibration import review as reviews
-    from pytest_llmeval.runs.labels import LABELS, every_label, read_labels
-    from pytest_llmeval.runs.wording import count
-    from pytest_llmeval.views.review import item_lines
+    from pytest_llmeval.calibration.labelling import reviewer
+    from pytest_llmeval.cli._labelling import ReviewSession
+    from pytest_llmeval.runs.labels import every_label, read_labels
 
-    if sample and again:
-        raise InputError("--sample and --again are two different lists. Choose one.")
+    if bool(sample) + again + labelled > 1:
+        raise InputError("--sample, --again and --labelled are different lists. Choose one.")
     root = project_root()
-    run, by, saved = last_report(root, report), by or reviews.reviewer(root), 0
-    check_names(run, metric)
-    if again:
-        items = reviews.second_opinions(run, every_label(root), by, metric)
-    elif sample:
-        items = reviews.sample(run, read_labels(root), sample, seed, metric)
+    by, run = by or reviewer(root), None
+    entries: list[Item | Label]
+    if labelled:
+        entries = [*_earlier(root, report, metric, case)]
     else:
-        items = reviews.queue(run, read_labels(root), metric)
-    if not items:
+        check_names(run := last_report(root, report), metric)
+        if case:
+            _check_case(case, {result.case for result in run.results})
+        if again:
+            items = reviews.second_opinions(run, every_label(root), by, metric)
+        elif sample:
+            items = reviews.sample(run, read_labels(root), sample, seed, metric)
+        else:
+            items = reviews.queue(run, read_labels(root), metric)
+        entries = [item for item in items if case in (None, item.result.case)]
+    if entries:
+        session = ReviewSession(root, by, run, blind=bool(sample or again), removes=labelled)
+        session.show(entries) if only_list else session.ask(entries)
+    else:
         hint = "" if sample or again else " `llmeval review --sample 50` draws outputs at random."
-        typer.echo(f"Nothing awaits review.{hint}")
-    try:
-        for place, item in enumerate(items, 1):
-            blind = bool(sample or again)
-            print_lines(item_lines(item, run, f"[{place}/{len(items)}]", width(), blind))
-            if not only_list and (answer := _ask(item)):
-                reviews.save_label(root, item, answer[0], by, answer[1])
-                saved += 1
-    except typer.Abort:  # quit, Ctrl-C or the end of the input: every label so far is on disk
-        pass
-    if items and not only_list:
-        typer.echo(f"\nSaved {count(saved, 'label')} in {LABELS}.", nl=not saved)
-    if saved:
-        typer.echo(" Commit it; `llmeval gate` and the next run use it.")
-        typer.echo("If a label overrules the judge, run `llmeval baseline update` too.")
-    if sample:
+        typer.echo(("There is no such label." if labelled else "Nothing awaits review.") + hint)
+    if sample and run:
         _print_rates(root, run)
 
 
-def _ask(item: "Item") -> tuple[float, str] | None:
-    """A value and a note, or None to pass this output over."""
-    wanted = "A rating from {:g} to {:g}".format(*item.scale) if item.scale else "[p]ass or [f]ail"
-    while True:
-        typed = typer.prompt(f"{wanted}, then any note; [s]kip; [q]uit")
-        word, _, note = typed.strip().partition(" ")
-        word = word.lower().rstrip(",:;")
-        if word in ("q", "quit"):
-            raise typer.Abort
-        if word in ("s", "skip"):
-            return None
-        if word in _PASS + _FAIL:
-            return float(word in _PASS), note.strip()
-        try:
-            return item.value_of(float(word)), note.strip()
-        except InputError as error:
-            typer.echo(error)
-        except ValueError:
-            typer.echo(f"{word!r} is none of these.")
+def _earlier(
+    root: Path, report: Path | None, metric: str | None, case: str | None
+) -> list["Label"]:
+    from pytest_llmeval.calibration.labelling import find_labels
+    from pytest_llmeval.cli._labelling import golden_set
+
+    labels = golden_set(root, report)[0].labels.values()
+    found = find_labels(labels, metric)
+    if metric and labels and not found:
+        hint = suggestion(metric, {label.metric for label in labels})
+        raise InputError(f"no label is for the metric {metric!r}. {hint}")
+    return [label for label in found if case in (None, label.case)]
+
+
+def _check_case(case: str, known: set[str]) -> None:
+    if case not in known:
+        raise InputError(f"the run has no case {case!r}. {suggestion(case, known)}")
 
 
 def _print_rates(root: Path, run: "Report") -> None:

@@ -7,7 +7,6 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Request
 
-from pytest_llmeval.calibration.golden import recorded
 from pytest_llmeval.compare.comparison import compare
 from pytest_llmeval.compare.names import find_sides
 from pytest_llmeval.compare.records import RunComparison
@@ -20,11 +19,9 @@ from pytest_llmeval.history import cases
 from pytest_llmeval.history.schema import runs
 from pytest_llmeval.history.sides import find_side, newest_with_columns
 from pytest_llmeval.history.store import History, Run
-from pytest_llmeval.runs.calibrations import Calibration, read_calibrations
 from pytest_llmeval.runs.labels import LABELS, Labels, read_labels
 
 TREND_RUNS = 200
-MAX_RATED_CASES = 5000  # past this, corrected rates are left to `llmeval calibrate`
 
 
 @dataclass(frozen=True)
@@ -76,17 +73,10 @@ def run_with_columns(history: History, run: str) -> Side | None:
 
 
 def labels(root: Path) -> Labels:
-    return _labels(root, _stamp(root))
+    return _labels(root, labels_stamp(root))
 
 
-def calibrations(history: History) -> tuple[list[Calibration], list[Calibration]]:
-    """Those that `llmeval calibrate` stored, and those that the labels so far give."""
-    run = history.find("latest")
-    rated = run.run if run and run.cases <= MAX_RATED_CASES else None
-    return read_calibrations(history.root), _recorded(history, _stamp(history.root), rated)
-
-
-def _stamp(root: Path) -> tuple[int, int] | None:
+def labels_stamp(root: Path) -> tuple[int, int] | None:
     path = root / LABELS
     return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
 
@@ -94,13 +84,6 @@ def _stamp(root: Path) -> tuple[int, int] | None:
 @lru_cache(1)
 def _labels(root: Path, stamp: object) -> Labels:
     return read_labels(root)
-
-
-@lru_cache(1)
-def _recorded(history: History, stamp: object, run: str | None) -> list[Calibration]:
-    sampled = run and any(label.sampled for label in labels(history.root).values())
-    report = cases.load(history, history.get(run), traces=False) if run and sampled else None
-    return recorded(history.root, report)
 
 
 def sentence(error: InputError) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pytest_llmeval.gate.alignment import Table
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.runs.calibrations import CALIBRATIONS, Calibration, read_calibrations
+from pytest_llmeval.runs.calibrations import CALIBRATIONS, Calibration, of_judge, read_calibrations
 from pytest_llmeval.runs.labels import Label, function_of, is_labelled
 from pytest_llmeval.runs.report import Report
 from pytest_llmeval.runs.verdict import Verdict
@@ -24,7 +24,7 @@ def check_calibrations(
     for table in tables:
         # One judge may do well in one eval and badly in another.
         own = [c for c in stored if c.test in ("", function_of(table.test))]
-        newest = {_of_judge(calibration.fingerprint): calibration for calibration in reversed(own)}
+        newest = {of_judge(calibration.fingerprint): calibration for calibration in reversed(own)}
         for metric in table.columns:
             least = reference.limits(table.test, metric).min_kappa
             if least is None and not own:
@@ -71,12 +71,7 @@ def shortfall(calibration: Calibration, least: float) -> str | None:
 
 def _fingerprints(table: Table, metric: str) -> set[str]:
     scores = (score for results in table.rows for result in results for score in result.scores)
-    return {_of_judge(score.fingerprint) for score in scores if score.metric == metric}
-
-
-def _of_judge(fingerprint: str) -> str:
-    """Less llmeval's revision and the answer that the test gave, which are no part of the judge."""
-    return fingerprint.partition("-")[0].partition("r")[0]
+    return {of_judge(score.fingerprint) for score in scores if score.metric == metric}
 
 
 def _days_old(calibration: Calibration) -> int:

@@ -8,6 +8,7 @@ import msgspec
 
 from pytest_llmeval.documents import read_stored
 from pytest_llmeval.files import file_stem, read_bytes, to_json, write_atomic
+from pytest_llmeval.runs.labels import metric_name
 from pytest_llmeval.runs.records import Record, Usage
 
 FORMAT = 1
@@ -29,6 +30,7 @@ class Scale(Record):
     spearman: Estimate | None
     weighted_kappa: float | None  # quadratic
     mean_difference: float  # the judge less the people, in points of the scale
+    higher_is_better: bool = True
 
 
 class Band(Record):
@@ -88,9 +90,10 @@ class Disagreement(Record):
     verdict: Any
     line: int | None = None
     confidence: float | None = None
-    input: str = ""  # this and the next two are excerpts
+    input: str = ""
     output: str = ""
     reason: str = ""
+    label_id: str = ""  # where the label is in labels.jsonl
 
 
 class Corrected(Record):
@@ -110,6 +113,8 @@ class Calibration(Record, kw_only=True):
     metric: str  # its name, or the column of recorded verdicts
     fingerprint: str = ""  # of the metric and its judge, where they were run
     test: str = ""  # the function whose labels it was measured on; left out, it holds for all
+    judges: list[str] = []  # their models, where known
+    current: bool | None = None  # whether the last run had this judge. No file holds it
     created: datetime
     source: str  # the file of labels
     rows: int
@@ -136,6 +141,15 @@ class Calibration(Record, kw_only=True):
     notes: list[str] = []
     usage: Usage | None = None
 
+    @property
+    def name(self) -> str:
+        return metric_name(self.test, self.metric)
+
+
+def of_judge(fingerprint: str) -> str:
+    """Less llmeval's revision and the answer that the test gave, which are no part of the judge."""
+    return fingerprint.partition("-")[0].partition("r")[0]
+
 
 def read_calibrations(root: Path) -> list[Calibration]:
     """The newest first."""
@@ -149,8 +163,7 @@ def read_calibrations(root: Path) -> list[Calibration]:
 
 def write_calibration(root: Path, calibration: Calibration) -> Path:
     """Each version of a judge has a file of its own, so going back to one needs no new run."""
-    stem = file_stem("::".join(filter(None, (calibration.test, calibration.metric))))
-    name = f"{stem}.{calibration.fingerprint}.json"
+    name = f"{file_stem(calibration.name)}.{calibration.fingerprint}.json"
     path = root / CALIBRATIONS / name
     write_atomic(path, msgspec.json.format(to_json(calibration)) + b"\n")
     return path

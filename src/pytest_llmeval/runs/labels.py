@@ -1,5 +1,7 @@
 """People's verdicts on outputs, kept in git. A label stands in for a judge on that output."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,6 +43,32 @@ class Label(Record):
     fields: dict[str, Any] = {}  # what else the judge was shown
     given: list[str] = []  # which of those, and of the case's own, the test passed to score()
     part: int | None = None  # which of `output` was judged, where the test scored several
+    question: str = ""  # that the judge and the person were asked
+    scale: tuple[float, float] | None = None  # the lowest and highest rating; null for pass or fail
+    higher_is_better: bool = True  # of those ratings, and of the metric's own values
+    run: str = ""  # that the judge's verdict is from
+    fingerprint: str = ""  # of the metric and its judge
+    judges: list[str] = []  # their models
+    reason: str = ""  # the judge's
+
+    @property
+    def id(self) -> str:
+        """Its key in short, for an address."""
+        return digest(self.key, 16)
+
+    @property
+    def function(self) -> str:
+        return function_of(self.test)
+
+    @property
+    def scored(self) -> Any:
+        return self.output if self.part is None else self.output[self.part]
+
+    @property
+    def is_disputed(self) -> bool:
+        """Whether the judge passes what the person fails, or the other way round."""
+        passed = self.value >= self.threshold
+        return self.judged is not None and (self.judged >= self.threshold) != passed
 
     @property
     def key(self) -> LabelKey:
@@ -68,6 +96,17 @@ def function_of(test: str) -> str:
     return short_name(test).partition("[")[0]
 
 
+def metric_name(function: str, metric: str) -> str:
+    """As `--metric` takes it."""
+    return f"{function}::{metric}" if function else metric
+
+
+def on_scale(value: float, scale: tuple[float, float], higher_is_better: bool) -> float:
+    """The rating for a value where 1 is the best."""
+    low, high = scale
+    return round(float(low + oriented(value, higher_is_better) * (high - low)), 9)
+
+
 def label_lines(data: bytes, path: Path | str) -> list[Label]:
     return [
         read_stored(text, Label, FORMAT, path, "Correct the line, or delete it.", line)
@@ -91,14 +130,26 @@ def read_labels(root: Path) -> Labels:
 
 
 def add_label(root: Path, label: Label) -> None:
+    with _editing(root) as (path, old):
+        unended = old[-1:] not in (b"", b"\n")  # as an editor may leave it
+        write_atomic(path, [old, b"\n" * unended, to_json(label), b"\n"])
+
+
+def remove_label(root: Path, id: str) -> None:
+    """With the earlier lines for its output, one of which would otherwise count again."""
+    with _editing(root) as (path, old):
+        lines = zip(filter(bytes.strip, old.split(b"\n")), label_lines(old, path), strict=True)
+        write_atomic(path, [text + b"\n" for text, label in lines if label.id != id])
+
+
+@contextmanager
+def _editing(root: Path) -> Iterator[tuple[Path, bytes]]:
+    """The file is replaced whole: another reviewer, or a run, could read half of a long line."""
     from filelock import FileLock
 
     path = (root / LABELS).resolve()
-    # Not appended in place: another reviewer, or a run, could read half of a long line.
     with FileLock(state_folder(root) / "labels.lock"):
-        old = read_bytes(path) if path.exists() else b""
-        unended = old[-1:] not in (b"", b"\n")  # as an editor may leave it
-        write_atomic(path, [old, b"\n" * unended, to_json(label), b"\n"])
+        yield path, read_bytes(path) if path.exists() else b""
 
 
 def find_label(labels: Labels, result: Result, metric: str) -> Label | None:

@@ -3,9 +3,20 @@
 from collections.abc import Iterator
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.runs.calibrations import Calibration, Corrected, Estimate, Interval, Threshold
+from pytest_llmeval.runs.calibrations import (
+    Calibration,
+    Corrected,
+    Estimate,
+    Interval,
+    Scale,
+    Threshold,
+)
+from pytest_llmeval.runs.labels import LABELS
 from pytest_llmeval.runs.wording import count, dollars, percent
+from pytest_llmeval.views.review import rating_text
 from pytest_llmeval.views.terminal import Line, table, wrapped
+
+MAX_TEXT = 1000  # characters of a disagreement's input, output or reason. --json has them whole
 
 
 def calibration_lines(found: Calibration, width: int) -> list[Line]:
@@ -21,6 +32,22 @@ def calibration_lines(found: Calibration, width: int) -> list[Line]:
     lines += [("", "")] if notes else []
     lines += (line for note in notes for line in wrapped(note, width))
     return lines
+
+
+def outdated(found: Calibration) -> str:
+    """A warning, where these figures are not those of the judge in use."""
+    if found.current is not False:
+        return ""
+    file = "" if found.source == LABELS else f"{found.source} --label COLUMN "
+    return (
+        "The latest run had another judge or rubric than the one measured here. To measure "
+        f"today's, run `llmeval calibrate {file}--metric {found.name}`."
+    )
+
+
+def scale_words(scale: Scale) -> str:
+    falling = "" if scale.higher_is_better else ", lower is better"
+    return f"on a scale of {scale.low:g} to {scale.high:g}{falling}"
 
 
 def _shares(interval: Interval | None) -> str:
@@ -42,6 +69,9 @@ def _block(title: str, rows: list[list[str]]) -> Iterator[Line]:
 
 def _headline(found: Calibration, width: int) -> Iterator[Line]:
     yield f"{found.metric} against {count(found.compared, 'label')} in {found.source}", "bold"
+    if found.judges:
+        yield from wrapped(f"Judged by {', '.join(found.judges)}.", width, "  ")
+    yield from ((text, "yellow") for text, _ in wrapped(outdated(found), width, "  "))
     agreed = f"{found.agreed:,} of {found.compared:,}"
     rows = [
         ["", "", "95% interval", ""],
@@ -53,8 +83,7 @@ def _headline(found: Calibration, width: int) -> Iterator[Line]:
         for name, estimate in (("Spearman", scale.spearman), ("Pearson", scale.pearson)):
             value, interval = (estimate.value, estimate.interval) if estimate else (None, None)
             rows.append([name, _figure(value), _figures(interval), ""])
-        where = f"on a scale of {scale.low:g} to {scale.high:g}"
-        rows.append(["judge less people", f"{scale.mean_difference:+.2f}", "", where])
+        rows.append(["judge less people", f"{scale.mean_difference:+.2f}", "", scale_words(scale)])
     yield from ((line, "") for line in table(rows))
     if found.no_verdict:
         left_out = f"Left out: {count(found.no_verdict, 'labelled row')} with no verdict."
@@ -165,12 +194,12 @@ def _worst(found: Calibration, width: int) -> Iterator[Line]:
     if found.worst:
         yield from (("", ""), ("Worst disagreements", "bold"))
     for row in found.worst:
-        label, verdict = (
-            f"{v:.3g}" if isinstance(v, float) else v for v in (row.label, row.verdict)
-        )
+        label, verdict = rating_text(row.label), rating_text(row.verdict)
         sure = "" if row.confidence is None else f" at {row.confidence:.2f}"
         place = f" (line {row.line})" if row.line and row.id != f"line {row.line}" else ""
         yield f"  {row.id}{place}: people {label}, judge {verdict}{sure}", "red"
         for title, text in (("input", row.input), ("output", row.output), ("judge", row.reason)):
             if text:
-                yield f"    {title + ':':<8}{excerpt(text, width - 12)}", ""
+                yield from wrapped(f"{title}: {excerpt(text, MAX_TEXT)}", width, "    ")
+    if any(row.label_id for row in found.worst):
+        yield "  `llmeval review --labelled --case ID` shows a label whole, and corrects it.", ""

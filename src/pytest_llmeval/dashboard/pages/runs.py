@@ -6,6 +6,7 @@ import msgspec
 from fastapi import APIRouter, Request
 from fastapi.responses import FileResponse, HTMLResponse
 
+from pytest_llmeval.calibration.labelling import unanswered
 from pytest_llmeval.calibration.review import items
 from pytest_llmeval.dashboard import site
 from pytest_llmeval.dashboard.pages.frame import render, run_choices, run_name, run_or_latest
@@ -106,6 +107,7 @@ def case_page(
         asked=asdict(asked),
         neighbours=cases.neighbours(history, run, asked, found.position),
         items={item.score.metric: item for item in items([case.shown])},
+        unanswered=unanswered,
         label_of=lambda metric: find_label(labels, case.shown, metric),
     )
 

@@ -21,6 +21,7 @@ from pytest_llmeval.metrics.judging.asking import RULES, Juror, Material, Questi
 from pytest_llmeval.metrics.judging.jury import Jury, ask_jury
 from pytest_llmeval.metrics.judging.replies import TEXT, Answer, one_of
 from pytest_llmeval.runs.records import oriented
+from pytest_llmeval.runtime.context import open_span
 from pytest_llmeval.runtime.loops import model_loop
 
 Asked = Coroutine[None, None, Question | Score]
@@ -68,6 +69,8 @@ class Judged(Metric, frozen=True, kw_only=True):
             if question.outcome == "miss" and question.value == 0:  # as an empty output gets
                 return msgspec.structs.replace(question, value=oriented(0.0, self.higher_is_better))
             return question
+        if (step := open_span.get()) and step.kind == "metric":
+            step.attributes["question"] = question.instructions  # for a person who labels it
         return await model_loop.run(self._decide(question))
 
     async def _decide(self, question: Question) -> Score:

@@ -9,10 +9,11 @@ import jinja2
 
 from pytest_llmeval.config.policy import MACRO_F1
 from pytest_llmeval.files import as_text, excerpt
+from pytest_llmeval.outputs.reading import answer_of
 from pytest_llmeval.runs import wording
 from pytest_llmeval.runs.report import short_name
 from pytest_llmeval.summary.evals import standing_of
-from pytest_llmeval.views import diagnosis, verdict_rows
+from pytest_llmeval.views import diagnosis, review, verdict_rows
 from pytest_llmeval.views.values import as_json
 
 STATIC = Path(__file__).with_name("static")
@@ -86,6 +87,8 @@ def environment() -> jinja2.Environment:
         "pretty": pretty,
         "text": as_text,
         "excerpt": excerpt,
+        "answer_of": answer_of,
+        "rating": review.rating_text,
     }
     env.globals |= {
         "HEADLINES": verdict_rows.HEADLINES,
@@ -95,5 +98,9 @@ def environment() -> jinja2.Environment:
         "limit_name": wording.limit_name,
         "standing_of": standing_of,
         "spending": verdict_rows.spending,
+        "answers": review.answers,
+        "direction": review.direction,
+        "rating_of": review.rating_of,
+        "verdict_of": review.verdict_of,
     }
     return env

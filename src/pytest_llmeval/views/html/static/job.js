@@ -66,7 +66,7 @@ on("click", "[data-run-all]", async (button) => {
 on("click", "[data-cancel]", () => send("DELETE", "/api/job"));
 ready(async () => {
   const finished = sessionStorage.getItem("llmeval-job");
-  sessionStorage.removeItem("llmeval-job");
+  if (!one("[data-importing]")) sessionStorage.removeItem("llmeval-job"); // or it loads once more
   if (one("[data-run-all]").disabled) follow(await currentJob());
   else if (finished) showJob(JSON.parse(finished));
 });
