@@ -110,6 +110,14 @@ def test_calibrate_gives_the_figures_of_the_judge_in_use(shop):
         report.write_bytes(kept)
 
 
+def test_labels_that_name_no_judge_do_not_pass_for_those_of_the_judge_in_use(shop):
+    line = {"format": 1, "case": "c0", "metric": "rubric", "output": "Gone.", "value": 1}
+    shop.write("labels.jsonl", json.dumps(line | {"judged": 1}))
+    (found,) = calibrated(shop)
+    assert not {"current", "judges"} & found.keys()
+    assert "do not say which judge" in found["notes"][0]
+
+
 def test_labels_for_a_metric_where_lower_is_better(shop):
     sample(shop, "rude", "p\n4\n").says("Lower is better.", "saved: 1", "saved: 4")
     assert [label["value"] for label in labels(shop)] == [1, 0.25]

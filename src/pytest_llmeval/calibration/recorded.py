@@ -25,11 +25,12 @@ def recorded(golden: GoldenSet, report: Report | None, options: Options) -> list
             continue  # only people score it
         made = _calibrate(golden, own, options)
         made.current, made.corrected = current, rates.get((own[-1].test, metric))
+        remedy = f"`llmeval calibrate --metric {made.metric}` runs today's judge on them all."
+        if not any(label.fingerprint for label in own):
+            made.notes.append(f"These labels do not say which judge gave the verdicts. {remedy}")
         if others := len(group) - len(own):
-            made.notes.append(
-                f"Left out: {count(others, 'label')} with no verdict from this judge. `llmeval "
-                f"calibrate --metric {made.metric}` runs the judge on all of them."
-            )
+            left_out = f"Left out: {count(others, 'label')} with no verdict from this judge."
+            made.notes.append(f"{left_out} {remedy}")
         if doubtful := sum(not label.sampled for label in own):
             made.notes.append(
                 f"{doubtful:,} of these labels were not drawn at random. The review queue holds "
