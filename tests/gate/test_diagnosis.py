@@ -10,7 +10,8 @@ import msgspec
 import pytest
 from scipy.stats import fisher_exact
 from support.providers import as_stream, reply
-from support.runs import TEST, reference_of, report_of
+from support.runs import TEST, reference_of
+from support.traces import RULES, WORDS, Trace, agent, traced_run, words
 
 from pytest_llmeval.files import to_json
 from pytest_llmeval.gate.alignment import by_test_and_case
@@ -26,41 +27,10 @@ from pytest_llmeval.views.markdown import verdict_markdown
 from pytest_llmeval.views.terminal import verdict_lines
 
 pytestmark = pytest.mark.quick
-RULES = "You work for a shop.\nNever guess an order's status.\nBe brief."
-WORDS = [f"{a}{b}{c}" for a in "bdfgklmn" for b in "aeiou" for c in "prstvz"]
-
-
-def words(seed, number=6):
-    return " ".join(random.Random(seed).sample(WORDS, number))
-
-
-class Trace:
-    def __init__(self, case):
-        self.case, self.question, self.spans = case, words(case), []
-
-    def step(self, name, kind, input=None, output=None, parent=None, **attributes):
-        number = len(self.spans) + 1
-        self.spans.append(Span(number, parent, name, kind, number, 0.5, input, output))
-        self.spans[-1].attributes = attributes
-        return number
-
-    def ask(self, user=None, system=RULES, said="ok", model="big", parent=None, **more):
-        messages = [{"role": "system", "content": system}] * bool(system)
-        messages += [{"role": "user", "content": user or self.question}]
-        body = {"model": model, "messages": messages, **more}
-        return self.step(model, "model", body, reply("", said).body, parent, usage={})
-
-
-def run(application, trials, cases=12, broken=0):
-    report = report_of({"m": [[case >= broken] * trials for case in range(cases)]})
-    for result in report.results:
-        application(trace := Trace(int(result.case[1:])))
-        result.input, result.trace = trace.question, msgspec.Raw(to_json(trace.spans))
-    return report
 
 
 def stored(application, trials=5, cases=12, old=None):
-    report = run(application, trials, cases)
+    report = traced_run(application, trials, cases)
     results = by_test_and_case(report)[TEST]
     baseline = build_baseline(TEST, report.tests[TEST], results)
     add_steps(baseline, results, Result.spans, old, amending=False)
@@ -68,7 +38,7 @@ def stored(application, trials=5, cases=12, old=None):
 
 
 def blocked(before, now, cases=12, broken=6, trials=5):
-    report = run(now, 1, cases, broken)
+    report = traced_run(now, 1, cases, broken)
     report.trials = 1
     baseline = stored(before, trials, cases) if callable(before) else before
     report.gate = decide(report, reference_of(baseline))
@@ -162,26 +132,6 @@ def test_a_traced_function_that_builds_the_prompt_does_not_hide_its_lines():
     assert found == [("", "prompt", ["Answer in English."], ["Answer in French."])]
 
 
-def agent(passages=(0, 1), offered=("look_up", "refund"), calls=("look_up", "refund"), **changes):
-    def application(t):
-        text = [f"passage {words(t.case * 10 + n, 4)}" for n in passages]
-        found = [{"id": str(uuid.uuid4()), "content": p, "score": random.random()} for p in text]
-        t.step("clean", "function", {"q": t.question}, changes.get("cleaned", t.question))
-        if passages:
-            t.step("search", "retrieval", t.question, found)
-        tools = [
-            {"type": "function", "function": {"name": name, "description": changes.get("about")}}
-            for name in offered
-        ]
-        t.ask("\n".join([*text, t.question]), tools=tools, **changes.get("params", {"top_p": 1}))
-        for name in calls:
-            t.step(name, "tool", {changes.get("key", "id"): t.case}, changes.get("result", "sent"))
-        judge = t.step("rubric", "metric")
-        t.ask(system=words(str(changes)), model=str(changes), parent=judge)
-
-    return application
-
-
 @pytest.mark.parametrize(
     ("changes", "sentence"),
     [
@@ -210,6 +160,45 @@ def test_each_kind_of_change_is_named_first_and_a_judges_is_not(changes, sentenc
     assert named[0].first == 6 and not {"model", "prompt"} & {d.aspect for d in named}
 
 
+@pytest.mark.parametrize(
+    ("document", "name"),
+    [
+        ({"id": "faq-3", "page_content": "Returns", "score": 0.5}, "faq-3: Returns"),
+        ({"node": {"id_": str(uuid.UUID(int=1)), "text": "Returns"}, "score": 0.5}, "Returns"),
+        ({"id": "3fa9c2d1e5", "score": 0.5}, "3fa9c2d1e5"),
+        ([12345678, 0.5], "12345678"),
+        ({"title": "Returns", "score": 0.5}, '{"title": "Returns"}'),
+    ],
+)
+def test_a_passage_goes_by_what_stays_the_same_of_it(document, name):
+    def searching(found):
+        return lambda t: t.step("search", "retrieval", output=found)
+
+    assert differences(searching([document]), searching([])) == [("search", "passages", [name], [])]
+    assert differences(searching([document]), searching(None)) == []
+
+
+def test_an_edited_tool_or_schema_is_shown():
+    def with_schema(field):
+        form = {"type": "json_schema", "json_schema": {"schema": {"required": [field]}}}
+        return agent(about=f"Finds a {field}.", params={"response_format": form})
+
+    said = printed(blocked(with_schema("name"), with_schema("team")))
+    assert '+ {"function": {"description": "Finds a team.", "name": "look_up"}' in said
+    assert (
+        '`response_format`; 6 of 6 others. - {"json_schema": {"schema": {"required": ["name"]'
+        in said
+    )
+
+
+def test_a_request_that_was_refused_still_has_its_parameters():
+    def refused(t):
+        t.ask(top_p=1, temperature=9)
+        t.spans[0].attributes, t.spans[0].output, t.spans[0].error = {}, None, "400"
+
+    assert differences(lambda t: t.ask(top_p=1), refused) == [("", "parameter", [], ["9"])]
+
+
 def test_broken_cases_are_grouped_by_their_own_first_difference():
     def now(t):
         agent(
@@ -222,10 +211,11 @@ def test_broken_cases_are_grouped_by_their_own_first_difference():
     assert groups == [("step", ["c2", "c3", "c4"], 5), ("passages", ["c0", "c1"], 2)]
 
 
-def noisy(rng, day, skip=0.15):
+def noisy(rng, day, skip=0.15, missed=0):
     def application(t):
         system = f"{RULES}\nToday is {day}.\nRun {run_id}\nTicket {''.join(rng.sample(WORDS, 2))}"
-        t.step("search", "retrieval", t.question, [words(t.case), words(rng.randrange(50, 55))])
+        best = words(t.case + 100 * (t.case < missed))
+        t.step("search", "retrieval", t.question, [best, words(rng.randrange(50, 55))])
         t.ask(system=system, seed=rng.randrange(10**6))
         for _ in range(0 if rng.random() < skip else rng.choice([1, 1, 2])):
             t.step("look_up", "tool", {"q": rng.choice(["a", "a", "b"])}, {"at": time.time()})
@@ -242,6 +232,22 @@ def test_noise_is_not_named_and_does_not_hide_a_change(trials):
         assert differences(before, noisy(rng, "Friday, 5 March 2027"), **sizes) == []
     found = differences(before, noisy(rng, "Friday, 5 March 2027", skip=1), **sizes)
     assert found == [("look_up", "step", [], [])]
+    found = differences(before, noisy(rng, "Friday, 5 March 2027", missed=18), **sizes)
+    # Of two trials, either one loses a passage of the other's most of the time.
+    assert [difference[:2] for difference in found] == [("search", "passages")] * (trials > 2)
+
+
+def test_a_baseline_of_one_trial_puts_a_changed_model_before_what_may_be_noise_and_says_so():
+    def application(model):
+        def run(t):
+            t.step("search", "retrieval", t.question, [words(random.random())])
+            t.ask(model=model)
+
+        return run
+
+    said = printed(blocked(application("big"), application("small"), trials=1))
+    assert "test_it 6 of 6 broken cases use another model (big → small)" in said
+    assert "A baseline of one trial cannot show which of these vary by chance." in said
 
 
 def test_an_update_of_a_noisy_application_keeps_the_lines_of_cases_that_are_as_they_were():
@@ -267,6 +273,7 @@ def test_a_date_in_any_usual_form_is_no_part_of_a_line(text):
 
 def test_ids_are_no_part_of_a_line_and_other_numbers_are():
     assert steady(f"req_{uuid.uuid4().hex} 1798904719.5 14:05") == "req_<id> <id> <time>"
+    assert steady(repr(object())) == "<object object at <id>>"
     assert steady(kept := "gpt-4o may refund $1,200.50 in 30 days to A-20417, v1.2.3") == kept
 
 
@@ -317,7 +324,7 @@ def test_nothing_is_claimed_of_a_baseline_without_steps(steps):
 
 
 def test_no_trace_is_read_on_a_pass_and_nothing_is_said_of_an_application_with_no_steps():
-    verdict = decide(run(agent(), 1), reference_of(stored(agent())), spans_of=pytest.fail)
+    verdict = decide(traced_run(agent(), 1), reference_of(stored(agent())), spans_of=pytest.fail)
     assert (verdict.verdict, verdict.diagnoses) == ("pass", [])
     assert b"steps" not in encode_baseline(stored(lambda t: None))
     assert blocked(lambda t: None, lambda t: None).gate.diagnoses == []

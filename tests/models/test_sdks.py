@@ -269,9 +269,9 @@ provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(out=open("sp
 
 
 def facts_in(path, case):
-    """What a baseline would hold of how it was answered."""
+    """How it was answered, less what the framework's own functions returned."""
     (result,) = (result for result in read_report(path).results if result.case == case)
-    return Reading(result.spans(), result.input).facts
+    return {f for f in Reading(result.spans(), result.input).facts if f.aspect != "output"}
 
 
 @pytest.mark.parametrize("framework", AGENTS)

@@ -23,6 +23,7 @@ Aspect = Literal[
     "ranking",
     "output",  # of a function
 ]
+SELDOM_RANDOM = ("model", "served", "tool", "prompt")
 Change = Literal["removed", "added", "changed"]
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from pytest_llmeval.files import excerpt
-from pytest_llmeval.runs.verdict import Diagnosis, Difference, Verdict
+from pytest_llmeval.runs.verdict import SELDOM_RANDOM, Diagnosis, Difference, Verdict
 from pytest_llmeval.runs.wording import count, some
 from pytest_llmeval.summary.evals import test_names
 
@@ -31,6 +31,7 @@ _DOES = {
 }
 _STEPS = {"model": "call{s} a model{within}", "tool": "call{s} {step}"}
 _IN_THE_SENTENCE = ("model", "served", "parameter")
+_SHORT = 60  # characters of a value there
 
 
 class Finding(NamedTuple):
@@ -70,13 +71,14 @@ def _finding(diagnosis: Diagnosis, difference: Difference, most: int | None) -> 
         noun = "run" if diagnosis.stage else "case"
         subject = f"{number:,} of {count(broken or others, 'broken ' * bool(broken) + noun)}"
     said, lines, details = f"{subject} {_does(difference, number)}", [], []
-    if difference.aspect in _IN_THE_SENTENCE:
+    values = difference.removed + difference.added
+    if difference.aspect in _IN_THE_SENTENCE and all(len(value) <= _SHORT for value in values):
         sides = (some(side, 3) for side in (difference.removed, difference.added) if side)
         said += f" ({'such as ' * bool(difference.example)}{' → '.join(sides)})"
     else:
         lines = [("-", line) for line in difference.removed[:most]]
         lines += [("+", line) for line in difference.added[:most]]
-        if left := len(difference.removed + difference.added) + difference.unlisted - len(lines):
+        if left := len(values) + difference.unlisted - len(lines):
             details.append(f"And {count(left, 'more line')}.")
         if lines and difference.example:
             details.append(f"Shown for {difference.example}.")
@@ -113,7 +115,6 @@ def _remarks(diagnosis: Diagnosis) -> list[str]:
         remarks.append(
             f"The baseline holds no steps for {cases}. `llmeval baseline update --all` adds them."
         )
-    settings = (*_IN_THE_SENTENCE, "prompt", "tool")
-    if diagnosis.trials == 1 and any(d.aspect not in settings for d in diagnosis.differences):
-        remarks.append("A baseline of one trial cannot show which steps vary by chance.")
+    if diagnosis.trials == 1 and any(d.aspect not in SELDOM_RANDOM for d in diagnosis.differences):
+        remarks.append("A baseline of one trial cannot show which of these vary by chance.")
     return remarks

@@ -78,7 +78,7 @@ def diagnose(table: Table, broken: set[str], spans_of: SpansOf) -> Diagnosis:
     having: dict[Key, dict[str, Values]] = defaultdict(dict)
     first, ranks = defaultdict(list), defaultdict(list)
     for case, found in departed.items():
-        differences = case_differences(d for d in found if d.topic in real)
+        differences = case_differences((d for d in found if d.topic in real), made.trials > 1)
         made.unexplained += case in broken and not differences
         for rank, (key, values) in enumerate(differences.items()):
             having[key][case] = values

@@ -44,15 +44,23 @@ def usual(trials: list[list[Fact]]) -> Usual:
     if all(trial == trials[0] for trial in trials):
         return Usual(trials[0], {})
     counts, others = Counter(chain(*trials)), len(trials) - 1
-    most = [fact for fact, n in counts.items() if 2 * n >= others]
+    common = [fact for fact, n in counts.items() if _lead(fact, n, others) >= 0]
     varied: dict[Topic, float] = defaultdict(float)
     for trial in map(set, trials):
         # Each is held against the others, as a later trial will be. A tie among them counts half.
-        votes = {fact: 2 * (counts[fact] - (fact in trial)) - others for fact in most}
+        leads = {fact: _lead(fact, counts[fact] - (fact in trial), others) for fact in common}
         for least in (0, 1):
-            for topic in departures([fact for fact in most if votes[fact] >= least], trial):
+            for topic in departures([fact for fact in common if leads[fact] >= least], trial):
                 varied[topic] += 0.5
-    return Usual(in_most(trials), dict(sorted(varied.items())))
+    facts = [fact for fact in common if _lead(fact, counts[fact], len(trials)) > 0]
+    return Usual(facts, dict(sorted(varied.items())))
+
+
+def _lead(fact: Fact, having: int, trials: int) -> int:
+    """Above 0 where enough trials have a fact for it to be usual, and 0 for a tie."""
+    if fact.aspect == "passages":  # of the many that come and go, some are in most trials by chance
+        return 1 if having >= trials else -1
+    return 2 * having - trials
 
 
 def departures(before: Collection[Fact], now: Collection[Fact]) -> dict[Topic, list[Fact]]:
@@ -74,6 +82,8 @@ def _holder(fact: Fact) -> tuple[str, str, str] | None:
         return None
     if fact.aspect in ("served", "result", "output"):  # for the same model or arguments
         return fact[:3]
+    if fact.aspect == "passages":  # which a span may not show
+        return fact.step, "ranking", ""
     return fact.step, "step", kind_of(fact.aspect)
 
 

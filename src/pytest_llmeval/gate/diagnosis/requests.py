@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_llmeval.gate.diagnosis.facts import Fact
-from pytest_llmeval.gate.diagnosis.text import hashed, shortened
+from pytest_llmeval.gate.diagnosis.text import shortened
 from pytest_llmeval.models.bodies import events
 from pytest_llmeval.models.providers import PROVIDERS
 from pytest_llmeval.outputs.messages import transcript_of
@@ -21,26 +21,32 @@ _NO_PARAMETERS = {
     *(*_SYSTEM, *_TURNS, *_TOOLS, *_GROUPS, "model", "chat_history", "content", "documents"),
     *("inputText", "instances", "query", "requests", "texts", "conversation", "metadata"),
     *("previous_interaction_id", "previous_response_id", "prompt_cache_key", "requestMetadata"),
-    *("safety_identifier", "store", "stream", "stream_options", "user"),
+    *("prediction", "safety_identifier", "store", "stream", "stream_options", "user"),
 }
 _VECTORS = {"data", "embedding", "embeddings", "predictions", "results"}
 _WRITTEN = ("content", "text", "delta", "response")
-_VALUE = 80  # characters
+_VALUE = 1000  # characters: enough for most schemas and tools
 
 
 def settings(span: Span, step: str) -> Iterator[Fact]:
     yield Fact(step, "model", "", span.name)
-    if "usage" not in span.attributes or not isinstance(span.input, dict):
-        return  # it failed, or only a framework tells of it
+    if not ("usage" in span.attributes or span.error) or not isinstance(span.input, dict):
+        return  # only a framework tells of it
     provider = PROVIDERS.get(span.attributes.get("provider", "openai"))
     if provider and (served := provider.usage(events(span.output))[0]):
         yield Fact(step, "served", span.name, served)
     given = span.attributes.get("given", span.input)
+    if isinstance(stored := given.get("prompt"), dict):  # one that the provider keeps
+        yield Fact(
+            step, "parameter", "prompt", f"{stored.get('id')} {stored.get('version', '')}".strip()
+        )
     for group in (given, *(given[name] for name in _GROUPS if isinstance(given.get(name), dict))):
         for name, value in sorted(group.items()):
             if name not in _NO_PARAMETERS and value is not None:
                 yield Fact(step, "parameter", name, shortened(value, _VALUE))
-        yield from (Fact(step, "tool", name, hashed(tool)) for name, tool in _tools(group))
+        yield from (
+            Fact(step, "tool", name, shortened(tool, _VALUE)) for name, tool in _tools(group)
+        )
 
 
 def _tools(holder: dict[str, Any]) -> Iterator[tuple[str, Any]]:

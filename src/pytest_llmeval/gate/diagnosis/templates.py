@@ -12,7 +12,7 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from pytest_llmeval.gate.diagnosis.facts import in_most
-from pytest_llmeval.gate.diagnosis.text import HOLE
+from pytest_llmeval.gate.diagnosis.text import HOLE, words_of
 
 Trigram = tuple[str, ...]
 FEW = 3  # prompts: what so few share, or do not, says little
@@ -115,8 +115,7 @@ def _says_something(line: str) -> bool:
 
 
 def _size(pattern: str) -> int:
-    """In words and not numbers, with each character of a script that has no spaces as one."""
-    return len(re.findall(r"[\u2e80-\ud7ff]|[^\W\d]+", pattern))
+    return sum(not word.isdigit() for word in words_of(pattern))
 
 
 def _fits(pattern: str, line: str) -> bool:

@@ -1,6 +1,7 @@
 """Text without what changes by itself, and a prompt's lines without what was put into them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -26,7 +27,7 @@ _DATE = (
 _VOLATILE = re.compile(
     r"(?<![^\W_])(?:"
     r"(?P<id>[\da-fA-F]{8}(?:-[\da-fA-F]{4}){3}-[\da-fA-F]{12}|\d{10,}(?:\.\d+)?"
-    r"|(?=[a-f]{0,64}\d)[\da-f]{8,}|(?=[a-zA-Z]{0,64}\d)[\da-zA-Z]{20,})"
+    r"|0x[\da-f]{6,}|(?=[a-f]{0,64}\d)[\da-f]{8,}|(?=[a-zA-Z]{0,64}\d)[\da-zA-Z]{20,})"
     rf"|(?P<date>(?:{_WEEKDAY},? )?(?:{_DATE})(?:(?:T|,? | at ){_TIME})?(?:,? \(?{_WEEKDAY}\)?)?"
     rf"|(?<=[Tt]oday is ){_WEEKDAY})"
     rf"|(?P<time>{_TIME})"
@@ -62,6 +63,12 @@ def lines_of(text: str) -> tuple[str, ...]:
     return tuple(steady(" ".join(words)) for line in text.splitlines() if (words := line.split()))
 
 
+@lru_cache(1024)
+def words_of(line: str) -> tuple[str, ...]:
+    """Each character of a script that has no spaces is one."""
+    return tuple(re.findall(r"[\u2e80-\ud7ff]|[^\W_\u2e80-\ud7ff]+", line))
+
+
 def leaves(value: Any) -> Iterator[str]:
     """Every text and number in a value, also in text that is JSON."""
     if isinstance(value, dict | list):
@@ -79,20 +86,22 @@ class Inserted:
 
     def __init__(self) -> None:
         self._all: set[str] = set()
-        self._phrases: list[str] = []  # too long to be in a line by chance
+        # Those too long to be in a line by chance, each under its longest word.
+        self._phrases: dict[str, list[str]] = defaultdict(list)
 
     def add(self, value: Any) -> None:
         for line in (line for text in leaves(value) for line in lines_of(text)):
             if line not in self._all and len(line.encode()) >= (8 if " " in line else 16):
-                self._phrases.append(line)
+                self._phrases[max(words_of(line), key=len, default="")].append(line)
             self._all.add(line)
 
     def blanked(self, line: str) -> str:
         """The line, with a hole for each of them."""
         if line in self._all:
             return HOLE
-        if found := [phrase for phrase in self._phrases if phrase in line]:
-            for phrase in sorted(found, key=len, reverse=True):
+        shared = self._phrases.keys() & words_of(line) if self._phrases else ()
+        if found := [p for word in shared for p in self._phrases[word] if p in line]:
+            for phrase in sorted(found, key=lambda phrase: (-len(phrase), phrase)):
                 line = line.replace(phrase, HOLE)
             return " ".join(HOLE if self._has(word) else word for word in line.split())
         label, colon, value = line.rpartition(": ")

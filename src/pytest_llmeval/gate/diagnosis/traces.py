@@ -8,11 +8,13 @@ from itertools import groupby
 from typing import Any
 
 from pytest_llmeval.errors import LlmevalError
+from pytest_llmeval.files import as_text
 from pytest_llmeval.gate.diagnosis import requests
 from pytest_llmeval.gate.diagnosis.facts import Fact
 from pytest_llmeval.gate.diagnosis.templates import Line, Prompt
 from pytest_llmeval.gate.diagnosis.text import HOLE, Inserted, hashed, lines_of, shortened, steady
 from pytest_llmeval.metrics import traced
+from pytest_llmeval.outputs.parts import first
 from pytest_llmeval.runs.records import Span
 
 MOST_TEXTS = 20  # prompts of one step that are hashed
@@ -20,6 +22,8 @@ _MOST_CALLS = 3  # of one step, whose arguments and results are kept
 _MOST_PASSAGES = 30  # of one step
 _OPEN = 16  # conversations that a call may continue
 _SCORING = ("metric", "juror", "arbiter")
+_TEXTS = ("page_content", "content", "text")
+_PASSAGE = 48  # characters
 _SKEW = 0.001  # seconds
 
 
@@ -55,7 +59,8 @@ class Reading:
             if span.kind == "model":
                 yield from requests.settings(span, step)
             elif span.kind == "retrieval":
-                passages[step] |= dict.fromkeys(map(_passage, traced.documents(span.output) or ()))
+                if (documents := traced.documents(span.error or span.output)) is not None:
+                    passages[step] |= dict.fromkeys(map(_passage, documents))
             elif span.kind == "function" and span.id not in composite:
                 calls[step] += 1
                 if calls[step] <= _MOST_CALLS:
@@ -138,16 +143,21 @@ def _tool_calls(spans: list[Span]) -> Iterator[Fact]:
 
 
 def _passage(document: Any) -> str:
-    """By its text where it has any, since a store may make up new ids each time it is built."""
+    """An id that may be new each time a store is built counts only where there is nothing else."""
     match document:
-        case {"node": dict(node)}:
-            return _passage(node)
-        case {"page_content": str(text)} | {"content": str(text)} | {"text": str(text)}:
-            document = text
-        case {"id": name}:
-            document = name
-        case [passage, float()] | [float(), passage]:
-            return _passage(passage)
-        case dict():  # a score is no part of it
-            document = {key: item for key, item in document.items() if type(item) is not float}
-    return shortened(document, 48)
+        case {"node": dict(inner)} | [inner, float()] | [float(), inner]:
+            return _passage(inner)
+        case dict():
+            name = as_text(document.get("id") or document.get("id_") or "")
+            text = first(document, _TEXTS) or {
+                key: item
+                for key, item in document.items()
+                if isinstance(item, str) and key not in ("id", "id_")
+            }
+            if not text:  # a score is no part of it
+                return name or _passage(
+                    str({k: v for k, v in document.items() if type(v) is not float})
+                )
+            return f"{name}: " * (bool(name) and steady(name) == name) + shortened(text, _PASSAGE)
+    text = as_text(document)
+    return text if len(text) <= 64 and " " not in text else shortened(text, _PASSAGE)
