@@ -66,6 +66,7 @@ def clone(tmp_path_factory):
     origin.commit()
     origin.git("clone", "-q", ".", "../clone")
     clone = Project(folder / "clone", endpoint)
+    clone.git("checkout", "-q", "-b", LONG)
     clone.origin, clone.runs, clone.printed = origin, {}, {}
     clone.git("checkout", ".")  # a new Project writes a policy of its own
 
@@ -220,6 +221,7 @@ def test_a_cancelled_run_says_what_is_missing_and_how_to_go_on(page, server, clo
     expect(tile(page, "Mean quality")).to_contain_text("68 of 72 cases")
     expect(page.locator("tr.metric", has_text="contains")).to_contain_text("20/24")
     clone.printed["cancel"].says("20/24")
+    expect(page.locator(".trend", has_text="Cost")).to_contain_text("No run has measured it.")
     reading = page.locator("[data-reading]").first
     expect(reading).to_contain_text("%")
     expect(reading).not_to_contain_text("latest")
@@ -337,3 +339,6 @@ def test_long_ids_and_long_chains_are_shown_whole(page, server, clone, open_run,
     page.goto(f"{server.pages}/dependencies?run={clone.runs['json']}")
     expect(page.locator(".node")).to_have_count(4)
     assert cut_off(".canvas, .node, .node b") == [] and fits(page)
+    for path in ("", "history"):  # the branch has a long name too
+        page.goto(f"{server.pages}/{path}")
+        assert fits(page), path

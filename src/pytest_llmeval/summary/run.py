@@ -208,10 +208,9 @@ def _row(results: list[Result], moves: dict[str, CaseChange], keys: set[str]) ->
 
     def merit(result: Result) -> float:
         scores = [s for s in result.scores if s.outcome != "skip"]
-        values = (
-            -1 if s.value is None else s.quality for s in scores if not moved or s.metric in moved
-        )
-        return sum(values) - bool(result.error)
+        # As a shortfall, since a further trial may have scored only some metrics.
+        counted = (s for s in scores if not moved or s.metric in moved)
+        return -sum(2 if s.value is None else 1 - s.quality for s in counted) - bool(result.error)
 
     shown = first if len(results) == 1 else (max if state == "fixed" else min)(results, key=merit)
     faults = [s for s in shown.scores if s.outcome in ("miss", "error") and s.reason]
