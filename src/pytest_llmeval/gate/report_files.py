@@ -40,8 +40,8 @@ def judge_files(
     elif unmended := [why for name, why in report.refused.items() if name in names]:
         raise InputError(unmended[0])
     else:
-        names_here = (relative(path.absolute(), Path.cwd()) for path in paths)
-        resume = [word for name in names_here for word in ("--llmeval-resume", name)]
+        files = sorted({relative(path, Path.cwd()) for path in paths})
+        resume = [word for name in files for word in ("--llmeval-resume", name)]
         report.gate = decide(report, reference, root, resume=resume)
     return report
 
