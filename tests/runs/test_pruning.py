@@ -4,6 +4,7 @@ import gzip
 import os
 import shutil
 import time
+from functools import partial
 
 import pytest
 from support.project import numbered
@@ -11,16 +12,18 @@ from support.runs import report_of
 
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import to_json
+from pytest_llmeval.gate.baseline_runs import behind_baselines
 from pytest_llmeval.history import backup, location, versions
 from pytest_llmeval.history.local import open_history
 from pytest_llmeval.outputs.attachments import Attachment
 from pytest_llmeval.outputs.store import Store
 from pytest_llmeval.project import REPORT, RUNS
+from pytest_llmeval.runs import pruning
 from pytest_llmeval.runs.log import RunLog
-from pytest_llmeval.runs.pruning import prune
 from pytest_llmeval.runs.report import write_report
 
 DAY = 24 * 3600
+prune = partial(pruning.prune, needed=behind_baselines)
 
 
 def attached(root, content):
@@ -84,6 +87,48 @@ def test_what_is_needed_stays_whatever_the_limit(tmp_path):
     assert left(tmp_path) == [0, 1, 2, 4, 5, 7, 8]
 
 
+def test_a_linked_log_is_left_alone(tmp_path):
+    for number in range(3):
+        logged(tmp_path, number)
+    (link := tmp_path / RUNS / "run-0").rename(saved := tmp_path / "saved")
+    link.symlink_to(saved)
+    assert prune(tmp_path, 0, "run-2") == [] and (saved / "run-main.json").exists()
+
+
+def test_an_update_stays_while_any_branch_has_a_case_that_it_wrote(project):
+    def update(say, *arguments):
+        project.llmeval("baseline", "update", "--llmeval-trials=1", *arguments, SAY=say).exits(0)
+        return project.report()["run"]
+
+    def logs():
+        return {path.name for path in (project.root / RUNS).iterdir()}
+
+    project.dataset(numbered(1))
+    project.eval_of("score(os.environ['SAY'], Equals())")
+    project.write(".gitignore", ".llmeval\n__pycache__")
+    replaced, on_main = update("replaced"), update("main", "--all")
+    project.commit()
+    project.commit("feature")
+    whole = update("feature", "--all")
+    project.dataset(numbered(2))
+    addition = update("added")
+    assert project.report()["amended"]
+    project.commit()
+    discarded, last = update("discarded", "--all"), update("last", "--all")
+    project.git("checkout", ".")
+    project.write("baselines/broken.json", "<<<<<<<")
+    logged(project.root, 8, created="2999-01-01T00:00:00+00:00")
+    logged(project.root, 9, created="2999-01-02T00:00:00+00:00")
+    (project.root / REPORT).unlink()
+    before = logs()
+    prune(project.root, 0, "run-9")
+    assert before - logs() == {replaced, discarded}
+    assert logs() == {on_main, whole, addition, last, "run-8", "run-9"}
+    shutil.rmtree(project.root / ".git")
+    prune(project.root, 0, "run-9")
+    assert logs() == {whole, addition, last, "run-8", "run-9"}
+
+
 def test_a_history_gets_every_run_and_keeps_the_named_ones(tmp_path, history):
     logged(tmp_path, 0), logged(tmp_path, 1), logged(tmp_path, 2, seconds=None, age=2 * DAY)
     own = history()
@@ -95,6 +140,15 @@ def test_a_history_gets_every_run_and_keeps_the_named_ones(tmp_path, history):
     versions.delete_version(history(), "good")
     prune(tmp_path, 0, "run-6")
     assert left(tmp_path) == [5, 6] and len(own.runs()) == 7
+
+
+def test_a_version_that_no_user_named_keeps_no_log(tmp_path, history):
+    for number in range(5):
+        logged(tmp_path, number, wrote_baseline=number < 3)
+        own = history()
+    versions.edit_version(own, "baseline-run-1", "good")
+    prune(tmp_path, 0, "run-4")
+    assert left(tmp_path) == [1, 2, 3, 4] and own.get("baseline-run-0").run == "run-0"
 
 
 def test_a_run_waits_for_the_history_that_it_was_made_for(tmp_path, history, monkeypatch):

@@ -95,10 +95,13 @@ class Baseline(Record, kw_only=True):
         return {case.id for case in self.cases}.union(self.skipped)
 
 
+def case_identity(case: BaselineCase) -> tuple[object, ...]:
+    """Equal in a baseline's file and the run that wrote it. Timings and prices are left out."""
+    return case.id, case.fingerprint, case.scores, case.excerpt, case.tokens
+
+
 def baseline_mark(baseline: Baseline) -> str:
-    """Equal for a baseline's file and the run that wrote it. Timings and prices are left out."""
-    cases = [(c.id, c.fingerprint, c.scores, c.excerpt, c.tokens) for c in baseline.cases]
-    return digest([baseline.test, cases], 24)
+    return digest([baseline.test, list(map(case_identity, baseline.cases))], 24)
 
 
 def baseline_path(root: Path, test: str) -> Path:

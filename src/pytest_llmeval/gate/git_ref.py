@@ -34,6 +34,17 @@ def recordings_at(root: Path, ref: str) -> dict[Path | str, bytes]:
     return {f"{ref}:{name}": content for name, kind, _, content in found if kind == "blob"}
 
 
+def baselines_on_branches(root: Path) -> Iterator[bytes]:
+    """Each file that HEAD or a branch, local or remote, has in the baselines' folder, once."""
+    tips = git(root, "for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes") or b""
+    asked = "".join(f"{tip}:./{BASELINES}\n" for tip in {"HEAD", *tips.decode().split()})
+    found = git(root, "cat-file", "--batch-check", "--follow-symlinks", stdin=asked.encode()) or b""
+    trees = {tree.decode() for tree in re.findall(rb"(?m)^(\w+) tree ", found)}
+    listing = b"".join(_read(root, "ls-tree", "--full-tree", tree) for tree in trees)
+    for blob in set(re.findall(rb"(?m)^\d+ blob (\w+)", listing)):
+        yield _read(root, "cat-file", "blob", blob.decode())
+
+
 def has_moved_on(root: Path, ref: str) -> bool:
     """Whether the ref has changed its policy or baselines since this branch left it."""
     # A shallow clone may not show where that was, and then git fails.

@@ -8,8 +8,16 @@ import sqlalchemy as sa
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import read_bytes
 from pytest_llmeval.gate.baseline import baseline_mark, parse_baseline
-from pytest_llmeval.history.schema import NEWEST_FIRST, runs, sheets
+from pytest_llmeval.history.schema import NEWEST_FIRST, runs, sheets, versions
 from pytest_llmeval.project import BASELINES
+
+# The version that such a run is given, for as long as no user has changed it.
+VERSION_PREFIX, VERSION_DESCRIPTION = "baseline-", "Written by llmeval baseline update."
+IS_AUTOMATIC = sa.and_(
+    versions.c.name.startswith(VERSION_PREFIX),
+    versions.c.description == VERSION_DESCRIPTION,
+    ~versions.c.protected,
+)
 
 
 @lru_cache(4096)

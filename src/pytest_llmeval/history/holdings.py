@@ -5,6 +5,7 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from pytest_llmeval.errors import InputError
+from pytest_llmeval.history.baselines import IS_AUTOMATIC
 from pytest_llmeval.history.schema import deleted, runs, versions
 from pytest_llmeval.history.store import History
 from pytest_llmeval.project import RUNS
@@ -27,6 +28,7 @@ def note_holdings(history: History) -> None:
             if run in local and (finished or size == RunLog(root, run).extent()[0])
         }
         imported.update(connection.scalars(sa.select(deleted.c.run)))
-        named = set(connection.scalars(sa.select(runs.c.run).join_from(runs, versions)))
+        by_users = sa.select(runs.c.run).join_from(runs, versions).where(~IS_AUTOMATIC)
+        named = set(connection.scalars(by_users))
     with suppress(InputError):  # a checkout that cannot be written is not pruned either
         write_holdings(root, history.database.given_url, Holdings(imported & local, named & local))

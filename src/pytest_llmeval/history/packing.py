@@ -16,8 +16,8 @@ import sqlalchemy as sa
 from pytest_llmeval.calibration import review
 from pytest_llmeval.compare.names import RECENT
 from pytest_llmeval.files import digest, excerpt, to_json
-from pytest_llmeval.gate.alignment import by_test_and_case
-from pytest_llmeval.gate.baseline import baseline_mark, build_baseline
+from pytest_llmeval.gate.baseline import baseline_mark
+from pytest_llmeval.gate.baseline_runs import baselines_of
 from pytest_llmeval.history import schema
 from pytest_llmeval.history.database import storable, storable_json
 from pytest_llmeval.runs.labels import label_key
@@ -140,12 +140,7 @@ def tag_rows(run_id: int, rows: dict[int, CaseRow]) -> Iterator[tuple[object, ..
 
 def baseline_marks(report: Report) -> dict[str, str]:
     """By test, those of the baselines that the run wrote."""
-    trials = by_test_and_case(report) if report.wrote_baseline else {}
-    return {
-        test: baseline_mark(build_baseline(test, report.tests[test], cases))
-        for test, cases in trials.items()
-        if cases and test in report.tests
-    }
+    return {baseline.test: baseline_mark(baseline) for baseline in baselines_of(report)}
 
 
 def _indexes(run_id: int, at: int, row: CaseRow, results: list[Result]) -> Iterator[Part]:

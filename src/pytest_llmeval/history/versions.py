@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from pytest_llmeval.compare.names import RECENT, match_run
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.history import archive, schema
+from pytest_llmeval.history.baselines import VERSION_DESCRIPTION, VERSION_PREFIX
 from pytest_llmeval.history.database import storable
 from pytest_llmeval.history.holdings import note_holdings
 from pytest_llmeval.history.schema import runs, versions
@@ -36,13 +37,11 @@ def name_baselines(history: History, connection: sa.Connection) -> None:
     unnamed = runs.c.id.not_in(sa.select(versions.c.run_id))
     query = sa.select(runs).where(runs.c.id.in_(history.baseline_runs(connection)), unnamed)
     for run in connection.execute(query).all():
-        names = (f"baseline-{part}" for part in (run.run[-8:], run.run, run.id))
+        names = (f"{VERSION_PREFIX}{part}" for part in (run.run[-8:], run.run, run.id))
         if name := next((n for n in names if not _find(history, connection, n)), None):
             row = {"name": name, "run_id": run.id, "commit": run.commit, "protected": False}
-            said = "Written by llmeval baseline update."
-            connection.execute(
-                versions.insert().values(project_id=run.project_id, description=said, **row)
-            )
+            row |= {"project_id": run.project_id, "description": VERSION_DESCRIPTION}
+            connection.execute(versions.insert().values(row))
 
 
 def list_versions(history: History) -> list[Version]:
@@ -107,6 +106,7 @@ def edit_version(
             _check_free(history, connection, new_name)
         if changes:
             connection.execute(versions.update().where(_named(history, name)).values(changes))
+    note_holdings(history)
 
 
 def protect(history: History, name: str, protected: bool = True) -> None:

@@ -9,6 +9,7 @@ import pytest
 
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate import baseline_update
+from pytest_llmeval.gate.baseline_runs import behind_baselines
 from pytest_llmeval.gate.dataset_changes import NEEDS_ALL
 from pytest_llmeval.models.recordings import delete_journal, read_journal, save_recordings
 from pytest_llmeval.plugin import extra_trials, pytest_outputs
@@ -181,11 +182,12 @@ class Finish:
         ]
 
     def _prune(self) -> list[str]:
-        limit = self.run.reference.own.policy.max_logs_mb
+        if (limit := self.run.reference.own.policy.max_logs_mb) is None:
+            return []
         try:
-            return [] if limit is None else prune(self.run.root, limit, self.report.run)
-        except OSError as error:  # which is no reason to doubt the verdict
-            return [inert(f"Old run logs were not deleted: {error}.")]
+            return prune(self.run.root, limit, self.report.run, behind_baselines)
+        except (OSError, InputError) as error:  # which is no reason to doubt the verdict
+            return [inert(f"Old run logs were not deleted: {str(error).rstrip('.')}.")]
 
     def _hints(self) -> list[str]:
         run = self.run

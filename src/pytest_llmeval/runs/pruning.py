@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -107,8 +108,13 @@ def delete_unused_attachments(root: Path) -> None:
         _Attachments(root, _logs(root))
 
 
-def prune(root: Path, megabytes: float, current: str) -> list[str]:
-    """Returns what the user should hear of it."""
+def prune(
+    root: Path, megabytes: float, current: str, needed: Callable[[Path, list[str]], set[str]]
+) -> list[str]:
+    """Returns what the user should hear of it.
+
+    `needed` picks those that must stay from the runs that wrote a baseline, the newest first.
+    """
     logs, limit = _logs(root), megabytes * MEGABYTE
     size = sum(log.size for log in logs)
     if size + sum(path.stat().st_size for path in Store(root).files()) <= limit:
@@ -118,13 +124,14 @@ def prune(root: Path, megabytes: float, current: str) -> list[str]:
         return []
     logs = sorted((log for log in logs if log.is_readable), key=lambda log: log.began)
     kept = {current, run_id_in(root / REPORT), *[log.run for log in logs if log.header][-_NEWEST:]}
+    if updates := [log.run for log in logs if log.header and log.header.wrote_baseline]:
+        kept |= needed(root, updates[::-1])
+    kept |= {log.run for log in logs if log.folder.is_symlink()}  # its files are not ours
     deleted = waiting = 0
     for log in logs:
         if size + attachments.size <= limit * _ROOM:
             break
         if log.run in kept or log.may_be_running or histories.name(log.run):
-            continue
-        if log.header and log.header.wrote_baseline:  # any branch may have that baseline
             continue
         if log.has_results and histories.await_import(log.folder):
             waiting += 1
