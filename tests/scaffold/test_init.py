@@ -239,6 +239,26 @@ def test_another_ci_system_gets_no_workflows(empty):
     empty.pytest("evals", "--collect-only").exits(0, "6 tests collected")
 
 
+@pytest.mark.parametrize(
+    "folders", [("apps/a-b", "apps/a/b"), ("bot", "bot-nightly"), ("nightly", "."), (".", "+")]
+)
+def test_projects_whose_names_would_clash_get_workflows_of_their_own(empty, folders):
+    for folder in folders:
+        (empty.root / folder).mkdir(parents=True, exist_ok=True)
+        said = list(scaffold(empty.root / folder, ModelSettings("m"), URL))
+        assert not [line for line in said if line.startswith("kept") and ".github" in line]
+    names = [path.name for path in (empty.root / ".github/actions").iterdir()]
+    assert {defaults(empty.root, name)["working-directory"] for name in names} == set(folders)
+    rulesets = (json.loads(path.read_text()) for path in empty.root.glob(".github/rulesets/*"))
+    assert len({json.dumps(ruleset["rules"]) for ruleset in rulesets}) == 2  # and so two checks
+
+    before = contents(empty.root)
+    list(scaffold(empty.root / folders[1], ModelSettings("m"), URL, Wanted(secrets=["MY_TOKEN"])))
+    changed = [data for name, data in contents(empty.root).items() if before.get(name) != data]
+    own = next(n for n in names if defaults(empty.root, n)["working-directory"] == folders[1])
+    assert len(changed) == 2 and all(f"actions/{own} ".encode() in data for data in changed)
+
+
 def test_a_project_in_a_subfolder_gets_workflows_at_the_top(empty):
     empty.write("pyproject.toml", "[project]\nname = 'top'")
     (inner := empty.root / "apps/help bot").mkdir(parents=True)

@@ -1,7 +1,6 @@
 """What `llmeval init` writes."""
 
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from pytest_llmeval.runs.wording import some
 from pytest_llmeval.scaffold import next_steps, secrets
 from pytest_llmeval.scaffold.dependencies import find_dependencies
 from pytest_llmeval.scaffold.install_source import find_source
+from pytest_llmeval.scaffold.names import named_setup
 from pytest_llmeval.scaffold.starters import STARTERS
 from pytest_llmeval.scaffold.workflows import Setup, render
 
@@ -110,9 +110,7 @@ def _github_files(root: Path, top: Path, setup: Setup, source: str | None) -> di
 
 def _setup(root: Path, top: Path, policy: Policy, default: ModelSettings) -> Setup:
     directory = relative(root, top)
-    slug = re.sub(r"[^\w.]+", "-", directory).strip("-.")
-    name = f"llmeval-{slug}" if slug else "llmeval"
-    setup = Setup(f"./.github/actions/{name}", name, f" ({slug})" if slug else "", directory)
+    setup = named_setup(top, directory)
     setup.python = "{}.{}".format(*sys.version_info)
     keys: set[str] = set()
     models = [*filter(None, (policy.model("app", name) for name in policy.models))] or [default]

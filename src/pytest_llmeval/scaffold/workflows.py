@@ -54,8 +54,13 @@ class Setup:
         """The pull request's workflow and the nightly one."""
         return f".github/workflows/{self.name}.yml", f".github/workflows/{self.name}-nightly.yml"
 
+    @property
+    def workflows(self) -> tuple[str, str, str]:
+        """Those two, and the one for a fork's comment."""
+        return *self.running_evals, f".github/workflows/{self.name}-fork-comment.yml"
+
     def files(self) -> dict[str, bytes]:
-        pull_request, nightly = self.running_evals
+        pull_request, nightly, fork_comment = self.workflows
         templates = {
             f"{self.action.rstrip('/')}/action.yml".removeprefix("./"): "action.yml",
             pull_request: "pull_request.yml",
@@ -63,7 +68,7 @@ class Setup:
         if self.nightly:
             templates[nightly] = "nightly.yml"
         if self.forks:
-            templates[f".github/workflows/{self.name}-fork-comment.yml"] = "fork.yml"
+            templates[fork_comment] = "fork.yml"
         templates[self.ruleset] = "ruleset.json"
         values = asdict(self) | {"check": self.check, "pins": PINS}
         return {path: render(template, **values) for path, template in templates.items()}
