@@ -36,6 +36,7 @@ _NAMED = re.compile(rb"""(?:key|token|secret|password|authorization)\\?["']? ?[:
 _IDENTITY = {"test", "case", "metric", "outcome", "status", "fingerprint"}
 _CONTENT = {"input", "output", "expected", "metadata", "fields"}  # where a number may be the user's
 _TELLING = 6  # characters: less of a secret, or a shorter number, gives little away
+_SHORTEST_CREDENTIAL = 4  # characters: "x" or "1" guards nothing, and stands in most texts
 _LONGEST_EXCERPT = 2000
 _LONG_KEY = 20  # characters: under that, a variable such as SORT_KEY holds an ordinary word
 _REMEMBERED = 64  # values found by their field's name: each case may bring a token of its own
@@ -45,6 +46,11 @@ def names_a_secret(name: str) -> bool:
     """Whether a field or argument holds a credential. A bare `token` is as often text."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name)
     return name != "token" and bool(_SECRET_NAME.search(words))
+
+
+def _is_distinctive(secret: str) -> bool:
+    """Stand-ins such as "unused" or "ollama" are ordinary words that outputs may hold."""
+    return len(secret) >= (16 if secret.isalpha() else 8) and secret != MASK
 
 
 def pattern_problem(pattern: str) -> str | None:
@@ -96,14 +102,24 @@ class Masker:
     def add(self, secret: str) -> None:
         self._learn(secret.strip(), self._given.add)
 
+    def add_credential(self, secret: str) -> None:
+        """Known to be sent as one, so masked even if it looks ordinary: then as a whole word."""
+        if _is_distinctive(secret):
+            self.add(secret)
+        elif len(secret) >= _SHORTEST_CREDENTIAL and secret not in MASK:
+            # In a stream's text or a URL, the character before it may be escaped.
+            word = re.compile(rf"(?:(?<!\w)|(?<=\\[nrt])|(?<=%\w\w)){re.escape(secret)}(?!\w)")
+            with self._lock:
+                if word not in self._patterns:
+                    self._patterns = [*self._patterns, word]
+
     def secrets(self) -> list[str]:
         """For another process that is handed what this one made."""
         with self._lock:
             return [*self._given, *self._found]
 
     def _learn(self, secret: str, keep: Callable[[str], None]) -> None:
-        # Stand-ins such as "unused" or "ollama" are ordinary words that outputs may hold.
-        if len(secret) >= (16 if secret.isalpha() else 8) and secret != MASK:
+        if _is_distinctive(secret):
             with self._lock:
                 if secret not in self._given and secret not in self._found:
                     keep(secret)

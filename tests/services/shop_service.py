@@ -54,6 +54,15 @@ async def find(topic: str, q: str, request: Request):
     return q
 
 
+@app.post("/search", **guarded)
+async def search(asked: Question):
+    page = "other" if state["mode"] == "worse" else asked.question
+    return {
+        "answer": f'It says "page {asked.question}".',
+        "found": [{"id": page, "text": f"page {page}"}],
+    }
+
+
 @app.post("/moved", **guarded)
 async def moved():
     return RedirectResponse("/chat")

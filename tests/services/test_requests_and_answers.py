@@ -76,6 +76,26 @@ def test_the_environment_is_sent_and_masked_but_never_shown(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("header", "variable", "value", "masked"),
+    [
+        ("Authorization", "SHOP", "hunter", True),
+        ("Ocp-Apim-Subscription-Key", "SHOP", "opensesame", True),
+        ("X-Access", "SHOP_KEY", "4711", True),
+        ("Cookie", "SHOP", "a.b+c", True),
+        ("X-Role", "ROLE", "user", False),
+        ("Authorization", "SHOP", "x", False),
+    ],
+)
+def test_a_short_key_is_masked_as_a_whole_word(monkeypatch, header, variable, value, masked):
+    monkeypatch.setenv(variable, value)
+    http, masker = Http(url=HOST, headers={header: f"${{{variable}}}"}, body="{{ id }}"), Masker()
+    Requests(http, blame).prepared(Case(id="c", input="q"), masker)
+    echo = r'Bearer {0}. "a\n{0}" Bearer%20{0}'
+    assert masker.text(echo.format(value)) == echo.format("[masked]" if masked else value)
+    assert masker.text(f"{value}s") == f"{value}s"
+
+
+@pytest.mark.parametrize(
     ("line", "problem"),
     [
         ('url: "http://{{ input }}.test/"', "5: a case cannot choose the host"),
@@ -90,6 +110,7 @@ def test_the_environment_is_sent_and_masked_but_never_shown(monkeypatch):
         ('body: {q: "{{ input"}', "5: unexpected end of template"),
         ("body:\n    q: {{ input }}", "6: .*[Qq]uote"),
         ('answer: "$.["', "6: .* is not a JSONPath"),
+        ('context: "$.["', "6: .* is not a JSONPath"),
         ("anser: $.a", "6: unknown key 'anser'"),
         ("event: a\nprompt: p", "7: an eval with `http` takes no `prompt`"),
     ],
@@ -155,6 +176,29 @@ def test_the_answer_in_each_form_of_reply(kind, text, http, answer):
 def test_no_answer_is_guessed_at(kind, text, http, problem):
     with pytest.raises(ModelError, match=problem):
         answer_in(kind, text, **http)
+
+
+def passages_in(kind, text, path):
+    reply = {"http": {"status": "200", "content-type": kind}, "text": text}
+    return Answers(Http(url=HOST, answer="$.a", context=path, event="a"), blame).passages("", reply)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "path", "passages"),
+    [
+        (JSON, '{"s": ["x", {"id": 1}]}', "$.s", ["x", {"id": 1}]),
+        (JSON, '{"s": [{"t": "x"}, {"t": "y"}]}', "$.s[*].t", ["x", "y"]),
+        (JSON, '{"s": "x"}', "$.s", ["x"]),
+        (JSON, '{"s": []}', "$.s[*].t", []),
+        (JSON, '{"s": null}', "$.s", []),
+        (SSE, 'event: s\ndata: {"s": ["x"]}\n\nevent: a\ndata: y\n\ndata: [DONE]', "$.s", ["x"]),
+        (NDJSON, TYPED, "$[?@.type == 'token'].text", ["Os", "lo"]),
+    ],
+)
+def test_the_passages_in_each_form_of_reply(kind, text, path, passages):
+    assert passages_in(kind, text, path) == passages
+    with pytest.raises(ModelError, match=r"nothing is at \$.other in the reply. Check `context`"):
+        passages_in(kind, text, "$.other")
 
 
 def test_an_error_status_is_the_applications_failure_and_an_image_is_an_answer():

@@ -139,3 +139,15 @@ def test_a_reply_with_no_answer_is_an_error_that_shows_it(project, switch):
         "redirects to /chat",
     )
     assert verdict(project) == "unjudged" and len(switch()) == 2
+
+
+def test_retrieved_passages_are_scored_and_named_when_they_change(project, switch):
+    project.dataset(numbered(6, context=["the dataset's, which the service did not use"]))
+    declare(project, path="/search", answer="$.answer", context="$.found")
+    file = project.root / "shop.eval.yaml"
+    file.write_text(file.read_text().replace('"equals"', '"retrieval_recall", "quotes_in_source"'))
+    project.update("--llmeval-trials=2")
+    assert {s["value"] for result in project.report()["results"] for s in result["scores"]} == {1}
+    switch("worse")
+    project.pytest().exits(1, "is not in the context", "passages")
+    assert {s["value"] for result in project.report()["results"] for s in result["scores"]} == {0}

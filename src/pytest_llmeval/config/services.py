@@ -17,5 +17,6 @@ class Http(Section, frozen=True):
     headers: dict[str, str | int] = {}
     body: Any = None
     answer: Annotated[str, Meta(min_length=1)] | None = None  # a JSONPath
+    context: Annotated[str, Meta(min_length=1)] | None = None  # one to the retrieved passages
     format: ReplyFormat | None = None  # where the reply's content type does not tell
     event: str | None = None  # the name of the server-sent events that hold the answer

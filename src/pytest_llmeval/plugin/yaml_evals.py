@@ -87,11 +87,11 @@ def _test_of_service(http: Http, document: Yaml, metrics: list[Metric]) -> Calla
     def test(case: Case, score: Callable[..., None]) -> None:
         __tracebackhide__ = True
         try:
-            answer = service.answer(case)
+            answer, fields = service.answer(case)
         except ServiceFailed as error:
             __tracebackhide__ = False  # or pytest would remark that every frame is hidden
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        score(answer, *metrics)
+        score(answer, *metrics, **fields)
 
     return test
 

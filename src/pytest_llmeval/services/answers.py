@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from pytest_llmeval.config.services import Http, ReplyFormat
@@ -34,19 +35,19 @@ class Answers:
     def __init__(self, http: Http, blame: Blame) -> None:
         """Raises InputError for a section that could not run."""
         self._path, self._format, self._event = http.answer, http.format, http.event
-        if self._path and self._format == "text":
-            raise blame("text has no paths. Remove `answer` or `format`.", "answer")
-        try:
-            json_path(self._path) if self._path else None
-        except CannotScore as error:
-            raise blame(str(error), "answer") from None
+        self._context = http.context
+        for key, path in (("answer", http.answer), ("context", http.context)):
+            if path and self._format == "text":
+                raise blame(f"text has no paths. Remove `{key}` or `format`.", key)
+            try:
+                json_path(path) if path else None
+            except CannotScore as error:
+                raise blame(str(error), key) from None
 
     def read(self, name: str, reply: Body) -> Any:
         """`name` is the request's, and `reply` has the form in which it is stored."""
         __tracebackhide__ = True
-        text = (
-            reply["text"] if "text" in reply else json.dumps(reply.get("json"), ensure_ascii=False)
-        )
+        text = _text(reply)
         if (status := int(reply["http"]["status"])) >= 300:
             raise ServiceFailed(f"{name} answered {status_line(status, text)}")
         if "base64" in reply:
@@ -54,13 +55,31 @@ class Answers:
                 kind = reply["http"]["content-type"]
                 raise ModelError(f"the reply ({kind}) is no text. Have the service send UTF-8.")
             return data  # an image or a PDF
-        try:
-            return self._answer(text, self._format or self._format_of(reply))
-        except _NoAnswer as problem:
-            shown = excerpt(text, _SHOWN) or "nothing"
-            raise ModelError(f"{problem} {name} answered: {shown}") from None
+        with _showing(name, text):
+            return self._answer(text, self._format_of(reply))
+
+    def passages(self, name: str, reply: Body) -> list[Any] | None:
+        """What `context` finds in a reply that has an answer, or in any event of its stream."""
+        __tracebackhide__ = True
+        if not (path := self._context):
+            return None
+        text, format = _text(reply), self._format_of(reply)
+        with _showing(name, text):
+            if format == "sse":
+                found = _in_events(path, [_json_or_text(d) for _, d in server_sent_events(text)])
+            elif format == "ndjson":
+                found = _in_events(path, _lines(text))
+            else:
+                found = select(path, _parsed(text, "the reply"))
+            # A path with `*` or a filter also finds nothing where nothing was retrieved.
+            if not found and json_path(path).singular_query():
+                raise _NoAnswer(f"nothing is at {path} in the reply. Check `context`.")
+        lists = (each if isinstance(each, list) else [each] for each in found if each is not None)
+        return [passage for each in lists for passage in each]
 
     def _format_of(self, reply: Body) -> ReplyFormat:
+        if self._format:
+            return self._format
         subtype = reply["http"]["content-type"].partition("/")[2].removeprefix("x-")
         if subtype in _FORMATS:
             return _FORMATS[subtype]
@@ -72,8 +91,7 @@ class Answers:
         if format == "sse":
             return self._of_sse(text)
         if format == "ndjson":
-            lines = (line for line in _LINE_END.split(text) if line.strip())
-            return self._of_events([_parsed(line, "a line of the reply") for line in lines])
+            return self._of_events(_lines(text))
         value = _parsed(text, "the reply", " For a stream, set `format` to sse or ndjson.")
         if not self._path:
             return value
@@ -110,10 +128,7 @@ class Answers:
             raise _NoAnswer(
                 f"the stream ended in an error: {excerpt(error.content.decode(), 300)}."
             )
-        found = events
-        if path := self._path:
-            within = [events] if _OF_ALL_EVENTS.match(path) else events
-            found = [piece for each in within for piece in select(path, each)]
+        found = _in_events(self._path, events) if self._path else events
         pieces = [piece for piece in found if piece is not None] or self._nothing()
         if all(isinstance(piece, str) for piece in pieces):
             return "".join(pieces)
@@ -130,6 +145,30 @@ class Answers:
 
 class _NoAnswer(Exception):
     pass
+
+
+@contextmanager
+def _showing(name: str, text: str) -> Iterator[None]:
+    __tracebackhide__ = True
+    try:
+        yield
+    except _NoAnswer as problem:
+        shown = excerpt(text, _SHOWN) or "nothing"
+        raise ModelError(f"{problem} {name} answered: {shown}") from None
+
+
+def _text(reply: Body) -> str:
+    text: str | None = reply.get("text")
+    return json.dumps(reply.get("json"), ensure_ascii=False) if text is None else text
+
+
+def _in_events(path: str, events: list[Any]) -> list[Any]:
+    within = [events] if _OF_ALL_EVENTS.match(path) else events
+    return [piece for each in within for piece in select(path, each)]
+
+
+def _lines(text: str) -> list[Any]:
+    return [_parsed(line, "a line of the reply") for line in _LINE_END.split(text) if line.strip()]
 
 
 def server_sent_events(text: str) -> Iterator[tuple[str, str]]:

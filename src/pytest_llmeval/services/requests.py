@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.config.services import Http
 from pytest_llmeval.files import to_json
-from pytest_llmeval.masking import Masker
+from pytest_llmeval.masking import Masker, names_a_secret
 from pytest_llmeval.models.request import SERVICE, Body, Target
 from pytest_llmeval.outputs.attachments import with_stand_ins
 from pytest_llmeval.services.templates import (
@@ -100,9 +100,12 @@ class Requests:
         keys = {name: key for key, text in self._headers.items() for name in VARIABLE.findall(text)}
         secrets = {name: self._read(name, "headers", key) for name, key in keys.items()}
         secrets |= {name: self._read(name) for name in self._variables}
-        spellings = {text for value in secrets.values() for text in (value, quote(value, safe=""))}
-        for text in spellings:
-            masker.add(text)
+        spellings: set[str] = set()
+        for name, value in secrets.items():
+            is_key = _names_a_key(name) or _names_a_key(keys.get(name, ""))
+            for text in (value, quote(value, safe="")):
+                spellings.add(text)
+                (masker.add_credential if is_key else masker.add)(text)
         headers = {"user-agent": "llmeval"} | {
             name.lower(): VARIABLE.sub(lambda found: secrets[found[1]], value)
             for name, value in self._headers.items()
@@ -142,6 +145,11 @@ class Requests:
         if self._kind == _TEXT or (isinstance(body, str) and not self._kind):
             return text_of(body).encode(), f"{_TEXT}; charset=utf-8"
         return to_json(body), _JSON
+
+
+def _names_a_key(name: str) -> bool:
+    """Of a variable or a header. Another may hold a tenant or a role, which outputs mention."""
+    return names_a_secret(name) or name.lower().endswith(("key", "token", "auth", "cookie"))
 
 
 def _values(case: Case, environment: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pytest_llmeval.models.service_calls import call_service
 from pytest_llmeval.runtime.loops import model_loop
 from pytest_llmeval.services.answers import Answers
 from pytest_llmeval.services.requests import Requests
+from pytest_llmeval.tracing.spans import start_span
 
 
 class Service:
@@ -23,7 +24,8 @@ class Service:
 
         self._requests, self._answers = Requests(http, blame), Answers(http, blame)
 
-    def answer(self, case: Case) -> Any:
+    def answer(self, case: Case) -> tuple[Any, dict[str, Any]]:
+        """With the fields that the reply has for `score`."""
         __tracebackhide__ = True
         gateway, requests = active(), self._requests
         try:
@@ -32,4 +34,9 @@ class Service:
             gateway.stop(str(error))
         prepare = partial(requests.prepared, case, gateway.masker)
         reply = model_loop.wait(call_service(gateway, requests.name, shown, prepare))
-        return self._answers.read(requests.name, reply)
+        answer = self._answers.read(requests.name, reply)
+        if (passages := self._answers.passages(requests.name, reply)) is None:
+            return answer, {}
+        # The retrieval metrics and "What changed" look for such a step.
+        start_span("context", "retrieval").output = passages
+        return answer, {"context": passages}
