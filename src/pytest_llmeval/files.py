@@ -106,8 +106,12 @@ def _fields(value: object) -> object:
 def _describe(value: object) -> str:
     if isinstance(value, str | Path):
         return str.__str__(str(value))
+    try:
+        text = repr(value)
+    except Exception:  # an argument that is only traced must not fail the application
+        text = object.__repr__(value)
     # An address would make equal values hash differently in each run.
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
 
 
 def to_json(value: object, *, ordered: bool = False) -> bytes:

@@ -18,6 +18,7 @@ from pytest_llmeval.runs.records import Result, Span
 from pytest_llmeval.runs.report import read_report
 from pytest_llmeval.runs.shared_values import MARK, Resolving, Sharing
 from pytest_llmeval.runs.traces import stored_trace
+from pytest_llmeval.tracing.copies import copied
 
 LONG = "word " * 30
 TEXTS = st.sampled_from(["", "a", LONG, LONG + "more", LONG + "more\nand more", "é" * 200])
@@ -83,6 +84,14 @@ def test_a_compact_trace_is_masked_as_a_whole_one_is(tmp_path):
         assert secret.encode() not in bytes(result.trace)
     masked = [{"password": "[masked]"}, {"private_key": "[masked]"}, f"{LONG} [masked]"]
     assert result.spans()[59].input == [*masked, {"card": "[masked]"}, *map(said, range(59))]
+
+
+def test_an_argument_whose_repr_fails_is_traced_by_its_class():
+    class Detached:
+        def __repr__(self):
+            raise RuntimeError
+
+    assert copied({"row": Detached()})["row"].endswith("Detached object>")
 
 
 @pytest.mark.parametrize("reference", [7, [0], [7, 0, 1], "x", None])
