@@ -14,6 +14,12 @@ Status = Literal["ran", "failed", "error", "skipped"]
 Billed = dict[str, list[tuple[int, int, int, int]]]
 NO_LABEL = "(none)"
 NO_TRACE = msgspec.Raw(b"[]")
+_TRACE = msgspec.Meta(
+    description="A list of spans or, in format 2, `spans` that refer to `shared` values.",
+    extra_json_schema={
+        "anyOf": [{"type": "array"}, {"required": ["spans", "shared"], "type": "object"}]
+    },
+)
 FEW_SPANS = 24  # so many are handled whole, which is quickest
 
 
@@ -153,8 +159,8 @@ class Result(Record):
     stages: dict[str, float | None] | None = None  # seconds in each traced function
     only: list[str] | None = None  # the metrics in doubt, where a further trial scored no other
     repeats_draw: bool = False  # a fixture or stage gave it what an earlier trial's calls made
-    # A list of spans or a CompactTrace, left encoded: they are large and rarely read.
-    trace: msgspec.Raw = msgspec.field(default_factory=lambda: NO_TRACE)
+    # Left encoded: it is large and rarely read.
+    trace: Annotated[msgspec.Raw, _TRACE] = msgspec.field(default_factory=lambda: NO_TRACE)
 
     @property
     def key(self) -> tuple[str, str, int]:
