@@ -13,6 +13,7 @@ from support.providers import as_stream, reply
 from support.runs import TEST, reference_of
 from support.traces import RULES, WORDS, Trace, agent, traced_run, words
 
+from pytest_llmeval.config.policy import Rule
 from pytest_llmeval.files import to_json
 from pytest_llmeval.gate.alignment import by_test_and_case
 from pytest_llmeval.gate.baseline import build_baseline, encode_baseline, parse_baseline
@@ -22,7 +23,7 @@ from pytest_llmeval.gate.diagnosis.text import steady
 from pytest_llmeval.gate.diagnosis.traces import Reading
 from pytest_llmeval.gate.verdict import decide
 from pytest_llmeval.models.providers import PROVIDERS
-from pytest_llmeval.runs.records import Result, Span
+from pytest_llmeval.runs.records import Result, Span, Usage
 from pytest_llmeval.views.markdown import verdict_markdown
 from pytest_llmeval.views.terminal import verdict_lines
 
@@ -118,6 +119,33 @@ def test_what_an_earlier_call_wrote_is_no_change_to_a_later_prompt():
     for trials in (1, 5):
         found = differences(chain("big", "billing"), chain("small", "bugs"), trials=trials)
         assert found == [("route", "model", ["big"], ["small"])]
+
+
+def test_a_later_turn_of_a_conversation_belongs_to_the_step_that_sends_it():
+    def criticised(rule):
+        def application(t):
+            t.ask(said=(draft := words(random.random())), parent=t.step("write", "function"))
+            later = [{"role": "assistant", "content": draft}, {"role": "user", "content": rule}]
+            t.ask(messages=t.spans[-1].input["messages"] + later, parent=t.step("check", "agent"))
+
+        return application
+
+    found = differences(criticised("Check the sums."), criticised("Say it is fine."))
+    assert found == [("check", "prompt", ["Check the sums."], ["Say it is fine."])]
+
+
+def test_a_block_by_a_budget_names_what_changed_though_no_case_broke():
+    def costing(report, tokens):
+        for result in report.results:
+            result.usage = Usage(calls=1, input_tokens=tokens)
+        return report
+
+    baseline = stored(Trace.ask)
+    for case in baseline.cases:
+        case.calls, case.tokens, case.cost = [1] * 5, [100] * 5, [0] * 5
+    report = costing(traced_run(lambda t: t.ask(system=f"{RULES}\nThink aloud."), 5), 900)
+    report.gate = decide(report, reference_of(baseline, metrics={"tokens": Rule(max_rise=0.1)}))
+    assert "12 of 12 cases send a changed prompt. + Think aloud." in printed(report)
 
 
 def test_a_traced_function_that_builds_the_prompt_does_not_hide_its_lines():

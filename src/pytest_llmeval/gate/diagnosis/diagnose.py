@@ -42,18 +42,21 @@ def diagnoses(
             blocked.add(table.test)
         stage = table.test in report.tests and report.tests[table.test].shared
         if table.baseline and (stage or table.test in blocked or table.test in broken):
-            made = diagnose(table, broken[table.test] | failed, spans_of)
-            made.stage = stage
+            made, fell = Diagnosis(table.test, stage), broken[table.test] | failed
+            _group(made, _compare(made, table, fell, spans_of), fell)
             if made.differences or made.broken or made.unrecorded:
                 found.append(made)
     return sorted(found, key=lambda d: (not d.stage, d.test not in blocked, -d.broken))
 
 
-def diagnose(table: Table, broken: set[str], spans_of: SpansOf) -> Diagnosis:
+def _compare(
+    made: Diagnosis, table: Table, broken: set[str], spans_of: SpansOf
+) -> dict[str, list[Departure]]:
+    """Each case's departures beyond noise, where both the baseline and the run have its steps."""
     assert table.baseline is not None
     paired = {old.id: (old, rs) for old, rs in zip(table.pairs, table.every, strict=True) if old}
     cases = Cases({case: results for case, (_, results) in paired.items()}, spans_of)
-    stored, noise, made = Stored(table.baseline), Noise(), Diagnosis(table.test)
+    stored, noise = Stored(table.baseline), Noise()
     recorded = any(old.steps for old, _ in paired.values())
     if recorded and len(paired) >= min(FEW, len(table.baseline.cases)):
         cases.learn(_SHARE)
@@ -62,7 +65,7 @@ def diagnose(table: Table, broken: set[str], spans_of: SpansOf) -> Diagnosis:
     for case, (old, _) in paired.items():
         if (before := stored.usual(old)) is None:
             # A stage has no broken cases, though those that read it may.
-            if case in broken or not table.columns:
+            if case in broken or made.stage:
                 made.unrecorded += any(cases.trials(case, {}))
         elif trials := cases.trials(case, lines_by_step(before.facts)):
             draws = len(list(filter(None, old.draws([1] * table.baseline.trials))))
@@ -71,14 +74,19 @@ def diagnose(table: Table, broken: set[str], spans_of: SpansOf) -> Diagnosis:
                 before.varied, draws, [departures(before.facts, t) for t in trials], table.trials
             )
             departed[case] = case_departures(before.facts, in_most(trials))
-    broken = broken.intersection(departed)
-    made.broken, made.others = len(broken), len(departed) - len(broken)
     topics = {departure.topic for found in departed.values() for departure in found}
     real = {topic for topic in topics if not noise.explains(topic)}
+    return {case: [d for d in found if d.topic in real] for case, found in departed.items()}
+
+
+def _group(made: Diagnosis, departed: dict[str, list[Departure]], broken: set[str]) -> None:
+    """With no broken cases, as where a budget blocks, by what all the cases have first."""
+    broken = broken.intersection(departed)
+    made.broken, made.others = len(broken), len(departed) - len(broken)
     having: dict[Key, dict[str, Values]] = defaultdict(dict)
     first, ranks = defaultdict(list), defaultdict(list)
     for case, found in departed.items():
-        differences = case_differences((d for d in found if d.topic in real), made.trials > 1)
+        differences = case_differences(found, made.trials > 1)
         made.unexplained += case in broken and not differences
         for rank, (key, values) in enumerate(differences.items()):
             having[key][case] = values
@@ -91,4 +99,3 @@ def diagnose(table: Table, broken: set[str], spans_of: SpansOf) -> Diagnosis:
         difference(k, having[k], broken, first[k]) for k in keys[:_MOST_DIFFERENCES]
     ]
     made.unlisted = len(keys) - len(made.differences)
-    return made

@@ -20,7 +20,7 @@ from pytest_llmeval.runs.records import Span
 MOST_TEXTS = 20  # prompts of one step that are hashed
 _MOST_CALLS = 3  # of one step, whose arguments and results are kept
 _MOST_PASSAGES = 30  # of one step
-_OPEN = 16  # conversations that a call may continue
+_OPEN = 16  # conversations of its step that a call may continue
 _SCORING = ("metric", "juror", "arbiter")
 _TEXTS = ("page_content", "content", "text")
 _PASSAGE = 48  # characters
@@ -78,7 +78,9 @@ class Reading:
         giving = [span for span in spans if span.kind in ("model", "tool", "retrieval")]
         pending = deque(sorted(giving, key=lambda span: span.start + span.seconds))
         seen: dict[str, tuple[str, bool]] = {}  # a line stays as it first was, if a model quotes it
-        conversations: deque[tuple[list[Any], Prompt]] = deque(maxlen=_OPEN)
+        conversations: dict[str, deque[tuple[list[Any], Prompt]]] = defaultdict(
+            lambda: deque(maxlen=_OPEN)
+        )
 
         def lines(role: str, text: str) -> Iterator[Line]:
             for sent in lines_of(text):
@@ -95,7 +97,7 @@ class Reading:
                 upstream.add(requests.written(done) if done.kind == "model" else done.output)
             sent, step = requests.turns(span), self._name(span)
             earlier, prompt = next(
-                ((old, prompt) for old, prompt in conversations if sent[: len(old)] == old),
+                ((old, prompt) for old, prompt in conversations[step] if sent[: len(old)] == old),
                 ([], []),
             )
             for role, text in requests.texts(sent[len(earlier) :]):
@@ -108,7 +110,7 @@ class Reading:
                 whole = [text for text, _ in groupby(line.blanked for line in prompt)]
                 self._texts[step].add(hashed("\n".join(whole)))
             if prompt:
-                conversations.appendleft((sent, prompt))
+                conversations[step].appendleft((sent, prompt))
 
 
 def _ended_before(one: Span, other: Span) -> bool:
