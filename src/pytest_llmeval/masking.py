@@ -29,7 +29,13 @@ _AWS_PREFIXES = ("AKIA", "ASIA")
 KEY_SHAPE = (
     rf"(?:(?:{'|'.join(_KEY_PREFIXES)})[\w-]{{20,}}+|(?:{'|'.join(_AWS_PREFIXES)})[A-Z\d]{{16}}\b)"
 )
-_KEY = re.compile(rf"\b(?=[\w-]{{0,200}}\d){KEY_SHAPE}")  # a long word is no key without a digit
+# LangSmith's and Langfuse's. KEY_SHAPE lacks them, since it decides the results of NoSecrets.
+_TRACING_PREFIXES = ("lsv2_", "ls__", "pk-lf-")
+_KEY = re.compile(
+    r"(?:\b|(?<=\\[nrt]))"  # in a repr or JSON, a line break ends with a letter
+    r"(?=[\w-]{0,200}\d)"  # a long word is no key without a digit
+    rf"(?:{KEY_SHAPE}|(?:{'|'.join(_TRACING_PREFIXES)})[\w-]{{20,}}+)"
+)
 # `api_key='…'` or `"api_key": "…"`, as a repr or JSON writes it, and a quick test for it.
 _ASSIGNED = re.compile(r"""(?<![\w-])([\w-]+)["']? ?[:=] ?["']((?:Bearer )?[^\s"'\\]{8,})["']""")
 _NAMED = re.compile(rb"""(?:key|token|secret|password|authorization)\\?["']? ?[:=] ?\\?["']""")
@@ -134,7 +140,8 @@ class Masker:
         }
         self._secrets = sorted(spellings, key=len, reverse=True)
         starts = {to_json(text[:_TELLING])[1:-1] for text in spellings}
-        self._needles = (*map(str.encode, _KEY_PREFIXES + _AWS_PREFIXES), *starts)
+        prefixes = _KEY_PREFIXES + _AWS_PREFIXES + _TRACING_PREFIXES
+        self._needles = (*map(str.encode, prefixes), *starts)
 
     def text(self, text: str) -> str:
         return self.value(text)

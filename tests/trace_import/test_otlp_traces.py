@@ -158,6 +158,19 @@ FORM = {"ticket": "Where is it?", "language": "fr"}
         (root({"input": "Where is it?", "chat_history": TURNS[:2]}), TEMPLATED, TURNS),
         (root(FORM | {"system_prompt": "Be kind."}), TEMPLATED, FORM),
         (root(FORM), "Where is it?", "Where is it?"),
+        (root(FORM), [SYSTEM | {"content": "Answer in fr."}, user("Where is it?")], FORM),
+        (root({"text": "Where is it?", "userId": "ann.smith"}), TEMPLATED, "Where is it?"),
+        (
+            root({"args": ["ann", "Where is it?", "1" * 40], "kwargs": {}}),
+            TEMPLATED,
+            "Where is it?",
+        ),
+        (root({"question": "Error(code=5)?"}), "Documents.\nError(code=5)?", "Error(code=5)?"),
+        (
+            root({"prompt": SYSTEM["content"], "text": "Where is it?"}),
+            "Where is it?",
+            "Where is it?",
+        ),
         (root({"session": "s-1234"}), "Where is it?", "Where is it?"),
         (root("<app.Request object at 0x7f>"), "Where is it?", "Where is it?"),
         (span(SEARCH), TEMPLATED, "Where is it?"),
@@ -221,3 +234,44 @@ def test_the_sdks_console_exporter_and_protobufs_printer(tmp_path):
         _, (row,) = run_import(tmp_path / str(number), {"spans.json": text * 2})
         assert row["input"] == TURNS and row["metadata"]["error"] == "no stock"
         assert row["metadata"]["trace_id"] == f"{made.context.trace_id:032x}"
+
+
+def test_the_spans_of_vercels_ai_sdk(tmp_path):
+    """The attributes are those that version 5 writes."""
+    sent = [SYSTEM, *(m | {"content": [{"type": "text", "text": m["content"]}]} for m in TURNS)]
+
+    def spans(trace, function, prompt, messages, output):
+        both = {"ai.model.id": "gpt-4o", **output}
+        outer = {"ai.operationId": f"ai.{function}", "ai.prompt": json.dumps(prompt)}
+        inner = {"ai.operationId": f"ai.{function}.doGenerate"}
+        inner["ai.prompt.messages"] = json.dumps(messages)
+        return span(both | outer, trace), span(both | inner, trace, 2, 1)
+
+    system, labelled = {"system": SYSTEM["content"]}, '{"label":"late","message":"Sorry."}'
+    text = spans(
+        1, "generateText", system | {"messages": TURNS}, sent, {"ai.response.text": "Soon."}
+    )
+    data = spans(
+        2,
+        "generateObject",
+        system | {"prompt": "Hello"},
+        sent[:2],
+        {"ai.response.object": labelled},
+    )
+    _, rows = run_import(tmp_path, {"t.jsonl": lines(otlp(*text, *data))})
+    found = [(row["input"], row["output"], row["metadata"]["model"]) for row in rows]
+    assert found == [(TURNS, "Soon.", "gpt-4o"), ("Hello", labelled, "gpt-4o")]
+
+
+def test_the_spans_of_langfuses_sdk(tmp_path):
+    """The attributes are those that version 5 writes."""
+
+    def observation(**fields):
+        return {f"langfuse.observation.{name}": value for name, value in fields.items()}
+
+    call = {"args": ["ann.smith", "Where is it?"], "kwargs": {}}
+    outer = observation(type="span", input=json.dumps(call), output="Soon.") | {"user.id": "ann"}
+    sent = [SYSTEM, *TURNS[:2], user(TEMPLATED)]
+    inner = observation(type="generation", input=json.dumps(sent), **{"model.name": "gpt-4o"})
+    row = only_case(tmp_path, otlp(span(outer), span(inner, 1, 2, 1)))
+    assert (row["input"], row["output"], row["metadata"]["model"]) == (TURNS, "Soon.", "gpt-4o")

@@ -10,6 +10,8 @@ import pyarrow.parquet
 import pytest
 from support.exports import SYSTEM, assistant, lines, only_case, run_import, user
 
+from pytest_llmeval.trace_import.filters import Condition
+
 pytestmark = pytest.mark.quick
 TURNS = [user("Hello"), assistant("Hi!"), user("Where is it?")]
 TIME = "2025-03-01T12:00:00.000Z"
@@ -154,8 +156,8 @@ def test_only_a_persons_latest_correction_of_the_answer_is_expected(tmp_path):
         CORRECTION
         | {"timestamp": "2025-03-02T00:00:00Z", "stringValue": json.dumps(assistant("Tuesday."))},
         CORRECTION,
-        later | {"observationId": "o2", "stringValue": "a tool's result"},
-        later | {"source": "EVAL", "stringValue": "a model's idea"},
+        later | {"id": "s3", "observationId": "o2", "stringValue": "a tool's result"},
+        later | {"id": "s4", "source": "EVAL", "stringValue": "a model's idea"},
         {"id": "c", "objectType": "OBSERVATION", "objectId": "o1", "content": "Wrong day."},
     ]
     outcome, (row,) = run_import(tmp_path, {"e.jsonl": lines(*records)})
@@ -269,7 +271,7 @@ def test_each_form_of_langsmith_gives_the_same_case(tmp_path, form):
 
 def test_an_audited_score_and_an_evaluators_correction_are_no_expected_answer(tmp_path):
     stats = {"stars": {"n": 2, "avg": 1.5}, "tone": {"n": 1, "avg": None, "values": {"rude": 1}}}
-    audit = FEEDBACK | {"key": "correct", "correction": {"score": 1}}
+    audit = FEEDBACK | {"id": "g", "key": "correct", "correction": {"score": 1}}
     judged = FEEDBACK | {"feedback_source": {"type": "model"}}
     row = only_case(tmp_path, ROOT | {"feedback_stats": stats}, audit, judged)
     assert "expected" not in row
@@ -338,3 +340,85 @@ STATE = [
 def test_the_payloads_of_frameworks_and_providers(tmp_path, inputs, outputs, answer):
     row = only_case(tmp_path, ROOT | {"inputs": inputs, "outputs": outputs})
     assert (row["input"], row.get("output")) == ("Where is it?", answer)
+
+
+def test_few_shot_examples_are_no_earlier_turns_but_a_history_beside_them_is(tmp_path):
+    sent = [SAID[0], serialised("Human", "2+2?"), serialised("AI", "Hi"), *SAID[1:]]
+    template = CALL | {"id": "c3", "name": "ChatPromptTemplate", "run_type": "prompt"}
+    template["inputs"] = {"input": "Where is it?", "history": SAID[1:3]}
+    template["outputs"] = {"output": {"messages": sent}}
+    assert (
+        only_case(tmp_path, ROOT, template, CALL | {"inputs": {"messages": [sent]}})["input"]
+        == TURNS
+    )
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"args": ["Where is it?", TURNS[:2]], "kwargs": {}},
+        {"text": "Where is it?", "history": TURNS[:2], "session_id": "the longest of them"},
+        {"question": "Where is it?", "chat_history": [["Hello", "Hi!"]]},
+    ],
+)
+@pytest.mark.parametrize("calls", [[], [GENERATION]])
+def test_a_history_beside_the_question_does_not_stand_in_for_it(tmp_path, given, calls):
+    assert only_case(tmp_path, TRACE | {"input": given}, *calls)["input"] == TURNS
+
+
+def test_a_structured_answer_and_its_correction_stay_whole(tmp_path):
+    old, new = {"label": "late", "message": "Sorry."}, {"label": "lost", "message": "So sorry."}
+    call = CALL | {"outputs": assistant(json.dumps(old))}
+    root = ROOT | {"outputs": {"output": old}}
+    row = only_case(tmp_path, root, call, FEEDBACK | {"correction": new})
+    assert (row["output"], row["expected"]) == (old, new)
+
+
+@pytest.mark.parametrize(
+    ("correction", "expected"),
+    [
+        ('{"a": 1} is the form to use.', '{"a": 1} is the form to use.'),
+        ("0", "0"),
+        ('{"answer": "Soon.", "label": "lost"}', {"answer": "Soon.", "label": "lost"}),
+        ('{"answer": "Later.", "sources": []}', "Later."),
+    ],
+)
+def test_no_correction_is_lost_or_cut_down_to_the_old_answer(tmp_path, correction, expected):
+    row = only_case(tmp_path, TRACE, GENERATION, version_3(CORRECTION, correction))
+    assert row["expected"] == expected
+
+
+@pytest.mark.parametrize(
+    ("condition", "added"), [("thumbs=0", 0), ("thumbs=down", 0), ("thumbs=1", 1), ("thumbs=up", 1)]
+)
+def test_a_vote_that_was_changed_between_exports_counts_as_it_is_now(tmp_path, condition, added):
+    old = FEEDBACK | {"value": "down", "modified_at": "2025-03-01T13:00:00"}
+    new = FEEDBACK | {"score": 1, "value": "up", "modified_at": "2025-03-02T13:00:00"}
+    files = {"a.jsonl": lines(ROOT, new), "b.jsonl": lines(ROOT | {"outputs": {}}, old)}
+    _, rows = run_import(tmp_path, files, feedback=[Condition.parse(condition)])
+    assert [row["output"] for row in rows] == ["Soon."] * added
+
+
+def test_a_graph_that_waits_for_a_person_has_no_error_and_no_answer(tmp_path):
+    error = "GraphInterrupt((Interrupt(value='Go on?'),))"
+    row = only_case(tmp_path, ROOT | {"outputs": {"output": None}, "error": error})
+    assert "output" not in row and "error" not in row["metadata"]
+
+
+def test_a_trace_id_is_masked_and_then_hides_no_other_trace(tmp_path):
+    (tmp_path / "datasets").mkdir()
+    (tmp_path / "datasets/cases.jsonl").write_text(lines({"id": "1", "input": "Ours."}))
+    for name, said in (("415-555-2671", "One."), ("415-555-2672", "Two."), ("1", "Three.")):
+        _, rows = run_import(tmp_path, {"e.jsonl": lines(TRACE | {"id": name, "input": said})})
+    assert [row["metadata"]["trace_id"] for row in rows[1:]] == ["[phone]", "[phone]", "1"]
+
+
+def test_a_users_words_cannot_name_a_file_of_the_project(tmp_path):
+    (tmp_path / "salaries.pdf").write_bytes(b"%PDF-1.4")
+    outcome, rows = run_import(tmp_path, {"e.jsonl": lines(TRACE | {"input": "salaries.pdf"})})
+    assert not rows and +outcome.left_out == {"with an attachment that the export does not hold": 1}
+
+
+def test_a_setting_beside_a_finished_conversation_is_no_question(tmp_path):
+    given = {"messages": [*TURNS, assistant("Soon.")], "language": "English", "model": "gpt-4o"}
+    assert only_case(tmp_path, TRACE | {"input": given})["input"] == TURNS

@@ -21,6 +21,22 @@ def masked(value, patterns=(), personal=True, allow=()):
         ("Pay DE89 3704 0044 0532 0130 00 from 8.8.8.8", "Pay [iban] from [ip]"),
         ("邮箱ann@example.com，电话１３８１２３４５６７８", "邮箱[email]，电话[phone]"),
         (f"Use {KEY} and {PEM} now", "Use [masked] and [masked] now"),
+        (f"lsv2_pt_{'0a' * 16}_0a1b2c3d4e", "[masked]"),
+        (
+            "pk-lf-1b2c3d4e-1111-2222-3333-4444:sk-lf-1b2c3d4e-1111-2222-3333-4444",
+            "[masked]:[masked]",
+        ),
+        ("Authorization=Basic cGstbGYtMTpzay1sZi0y==", "Authorization=Basic [masked]"),
+        (
+            rf"Error('\n{KEY}\n4111 1111 1111 1111\t415-555-2671')",
+            r"Error('\n[masked]\n[card]\t[phone]')",
+        ),
+        (r"{\"password\": \"x7Kq9zLm2p\"}", r"{\"password\": \"[masked]\"}"),
+        (r'{\\"password\\": \\"x7Kq9zLm2p\\"}', r'{\\"password\\": \\"[masked]\\"}'),
+        (
+            [{"token": "9f8e7d6c5b4a3928"}, {"token": "the"}],
+            [{"token": "[masked]"}, {"token": "the"}],
+        ),
         ("My password is x7Kq9zLm2p", "My password is [masked]"),
         ("postgres://app:hunter22@db/shop", "postgres://app:[masked]@db/shop"),
         ({"phone": 4155552671, "order": 4155552671}, {"phone": "[phone]", "order": 4155552671}),

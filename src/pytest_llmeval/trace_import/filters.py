@@ -34,7 +34,12 @@ class Condition:
         return cls(text, found[1], found[2], value)
 
     def holds(self, trace: Trace) -> bool:
-        return any(f.name == self.name and self._accepts(f.value) for f in trace.feedback)
+        wants_word = isinstance(self.value, str)
+        return any(
+            self._accepts(given.label if wants_word and given.label else given.value)
+            for given in trace.feedback
+            if given.name == self.name
+        )
 
     def _accepts(self, value: Any) -> bool:
         if self.sign is None:

@@ -131,7 +131,7 @@ class Importer:
 
         held, examples = self._held(), {}
         for row, masked in stored():
-            if there := held.get(row["id"]) or held.get(row["metadata"]["trace_id"]):
+            if there := held.get(row["id"]) or held.get(_trace_key(row["metadata"])):
                 chosen.remove(row["id"])
                 outcome.left_out[f"already in {self.name}"] += 1
                 if "expected" in row and not there[1]:
@@ -148,15 +148,22 @@ class Importer:
                 self.name, self.root, rows, self.columns, in_place=False, like=[*examples.values()]
             )
 
-    def _held(self) -> dict[str, tuple[str, bool]]:
+    def _held(self) -> dict[str | None, tuple[str, bool]]:
         """Each case's id and whether it expects anything, by its id, its input and its trace."""
         if not newest(self.name, self.root):
             return {}
         return {
             key: (case.id, case.expected is not None)
             for case in load(self.name, self.root, columns=self.columns).cases
-            for key in (case.id, case_id(case.input), str(case.metadata.get("trace_id", case.id)))
+            for key in (case.id, case_id(case.input), _trace_key(case.metadata))
+            if key
         }
+
+
+def _trace_key(metadata: dict[str, Any]) -> str | None:
+    """An id that was masked, as [email] is, no longer tells one trace from another."""
+    name = metadata.get("trace_id")
+    return None if name is None or "[" in str(name) else f"trace_id {name}"
 
 
 def _last_said(question: Any) -> str:

@@ -64,6 +64,7 @@ def _step(held: Fields, record: Fields, trace: str | None) -> Entries:
         trace=trace,
         id=WHOLE_TRACE if is_trace else name,
         parent=text(held.get("parent_observation_id")),
+        name=text(held.get("name")),
         kind="aside" if "embed" in (model or "") else kind,
         start=seconds(first(held, ("start_time", "timestamp"))),
         input=held.get("input"),
@@ -95,6 +96,7 @@ def _score(held: Fields, trace: str | None) -> Feedback:
     about = {f"{subject.get('kind')}_id": subject.get("id")} | subject | held
     feedback = Feedback(
         trace=text(about.get("trace_id")) or trace,
+        id=text(held.get("id")),
         step=text(about.get("observation_id")),
         time=seconds(held.get("updated_at") or held.get("timestamp")),
         comment=text(held.get("comment")),
@@ -105,7 +107,7 @@ def _score(held: Fields, trace: str | None) -> Feedback:
     if held.get("data_type") != "CORRECTION":
         feedback.name, feedback.value = text(held.get("name")), score_value(said or value)
     elif held.get("source") != "EVAL":
-        feedback.correction = said or (value if value not in (0, "0") else None)
+        feedback.correction = said or (value if subject or value not in (0, "0") else None)
     return feedback
 
 

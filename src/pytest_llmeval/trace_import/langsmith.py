@@ -20,6 +20,8 @@ _KINDS: dict[str, Kind] = {
 }
 _AUDIT = {"score", "value", "comment", "explanation", "few_shot_explanation", "reasoning"}
 _MODELS = ("model", "auto_eval", "evaluator")  # as sources of feedback
+# LangGraph raises these to wait for a person, and to hand over to another agent.
+_NO_ERRORS = ("GraphInterrupt(", "ParentCommand(")
 
 
 def recognises(held: Fields) -> bool:
@@ -48,18 +50,20 @@ def _run(held: Fields, above: Step | None) -> Entries:
     root = str(held.get("dotted_order", "")).partition(".")[0].partition("Z")[2]
     trace = text(held.get("trace_id")) or root or (above.trace if above else None)
     metadata = fields_of((held | fields_of(decoded(held.get("extra")))).get("metadata"))
+    failed = held.get("status") in ("error", "ERROR")
+    error = text(held.get("error")) or ("error" if failed else None)
     step = Step(
         source="langsmith",
         trace=trace or (None if parent else name),
         id=name,
         parent=parent,
+        name=text(held.get("name")),
         kind=_KINDS.get(str(held.get("run_type")).lower(), "chain"),
         start=seconds(held.get("start_time")),
         input=held.get("inputs"),
         output=held.get("outputs"),
         model=text(metadata.get("ls_model_name")),
-        error=text(held.get("error"))
-        or ("error" if held.get("status") in ("error", "ERROR") else None),
+        error=None if error and error.startswith(_NO_ERRORS) else error,
     )
     yield step
     for key, stats in (decoded(held.get("feedback_stats")) or {}).items():
@@ -83,10 +87,12 @@ def _feedback(held: Fields, trace: str | None, run: str | None) -> Feedback:
         correction = None
     return Feedback(
         trace=text(held.get("trace_id")) or trace,
+        id=text(held.get("id")),
         step=text(held.get("run_id")) or run,
         time=seconds(held.get("modified_at") or held.get("created_at")),
         name=text(held.get("key")),
         value=score_value(value),
+        label=text(held.get("value")),
         comment=text(held.get("comment")),
         correction=correction,
     )

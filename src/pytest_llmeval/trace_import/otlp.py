@@ -34,7 +34,10 @@ _OUTPUTS = (
     *("langfuse.observation.output", "langfuse.trace.output", "traceloop.entity.output"),
     "final_result",
 )
-_MODELS = ("gen_ai.request.model", "llm.model_name", "gen_ai.response.model", "ai.model.id")
+_MODELS = (
+    *("gen_ai.request.model", "llm.model_name", "gen_ai.response.model", "ai.model.id"),
+    "langfuse.observation.model.name",
+)
 _INDEXED = re.compile(
     r"(?:gen_ai|llm)\.(?:(prompts?|input_messages)|completions?|output_messages)"
     r"\.(\d+)\.(?:message\.)?(.+)"
@@ -65,6 +68,7 @@ def entries(held: Fields, record: Fields) -> Entries:
 def _span(held: Fields, trace: str, span: str) -> Entries:
     attributes = _attributes(held.get("attributes"))
     step = Step(source="otlp", trace=trace, id=span, model=text(first(attributes, _MODELS)))
+    step.name = text(held.get("name"))
     step.parent = _id(first(held, ("parent_span_id", "parent_id")))
     step.start = seconds(first(held, ("start_time_unix_nano", "start_time"))) or None
     events = [(e.get("name"), _attributes(e.get("attributes"))) for e in held.get("events", ())]
@@ -88,6 +92,8 @@ def _span(held: Fields, trace: str, span: str) -> Entries:
     if step.kind != "model" and first(attributes, _INPUTS):
         sent = received = []
     step.input = sent or first(attributes, _INPUTS) or step.input or messages or None
+    if structured := attributes.get("ai.response.object"):
+        received = [{"role": "assistant", "content": structured}]
     step.output = received[:1] or first(attributes, _OUTPUTS) or step.output
     status = fields_of(held.get("status"))
     failed = first(status, ("code", "status_code")) in (2, "2", "STATUS_CODE_ERROR", "ERROR")
@@ -146,13 +152,14 @@ def _take_content(step: Step, name: object, event: Fields) -> None:
 
 
 def _feedback(event: Fields, step: Step) -> Feedback:
-    value = first(event, ("gen_ai.evaluation.score.value", "gen_ai.evaluation.score.label"))
+    scores = ("gen_ai.evaluation.score.value", "gen_ai.evaluation.score.label")
     return Feedback(
         trace=step.trace,
         step=step.id,
         time=step.start,
         name=text(event.get("gen_ai.evaluation.name")),
-        value=score_value(value),
+        value=score_value(first(event, scores)),
+        label=text(event.get(scores[1])),
         comment=text(event.get("gen_ai.evaluation.explanation")),
     )
 

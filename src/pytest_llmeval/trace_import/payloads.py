@@ -34,7 +34,8 @@ _CLASS = re.compile(r"(Human|AI|System|Tool|Function)Message(?:Chunk)?")
 _NO_CONTENT = re.compile(
     r"<[\w.]+(?: object\b|\(|>$)|[A-Z]\w+\(\w+=|\[*\s*\{\s*[\"']\w|__REDACTED__$|<truncated due"
 )
-_SYSTEM_KEY = re.compile(r"system|instructions")
+_NO_INPUT = re.compile(r"system|instructions|^(user|session|thread|conversation)_?id$", re.I)
+_IDENTIFIER = re.compile(r"(?=.*[\d_@-])[\w.@:-]+", re.ASCII)
 
 
 class MissingAttachment(Exception):
@@ -51,20 +52,33 @@ def decoded(value: Any) -> Any:
     return None if value == "null" else value
 
 
+def returned(payload: Any) -> Any:
+    """A step's output. LangSmith puts one that is no dict under `output`."""
+    value = decoded(payload)
+    return decoded(value["output"]) if isinstance(value, dict) and [*value] == ["output"] else value
+
+
 def objects_in(value: Any) -> list[Fields]:
     listed = decoded(value)
     return [item for item in listed if isinstance(item, dict)] if isinstance(listed, list) else []
 
 
-def turns_in(payload: Any) -> list[Message]:
-    """What the user and the assistant said to each other, up to the user's last message."""
+def dialogue_in(payload: Any) -> list[Message]:
+    """What the user and the assistant said to each other."""
     try:
-        turns = [m for m in _messages(payload) if m["role"] in ("user", "assistant") and _says(m)]
+        return [m for m in _messages(payload) if m["role"] in ("user", "assistant") and _says(m)]
     except Unreadable:
         return []
-    while turns and turns[-1]["role"] != "user":
-        turns.pop()
-    return [{"role": turn["role"], "content": _content(turn["content"])} for turn in turns]
+
+
+def as_turns(dialogue: list[Message]) -> list[Message]:
+    """As a case holds them."""
+    return [{"role": turn["role"], "content": _content(turn["content"])} for turn in dialogue]
+
+
+def up_to_question(dialogue: list[Message]) -> list[Message]:
+    last = max((n for n, turn in enumerate(dialogue) if turn["role"] == "user"), default=-1)
+    return as_turns(dialogue[: last + 1])
 
 
 def words_of(turn: Message) -> str:
@@ -124,6 +138,7 @@ def _of_fields(held: Fields) -> list[Message]:
 
     if len(longest_text(held.get("kwargs"))) > len(longest_text(held.get("args"))):
         held.pop("args", None)  # an id, more likely than the question
+    held |= {name: _of_exchanges(held[name]) for name in _CONVERSATIONS if name in held}
     asked = under(_QUESTIONS)
     earlier = under(_CONVERSATIONS) or ([] if asked else under(_ARGUMENTS))
     if not (asked or earlier):
@@ -132,6 +147,19 @@ def _of_fields(held: Fields) -> list[Message]:
         return earlier + asked
     # The conversation has the question already, unless it is only a history.
     return earlier if "messages" in held or earlier[-1] == asked[-1] else asked
+
+
+def _of_exchanges(history: Any) -> Any:
+    """Gradio and LangChain's older chains keep a question and its answer as a pair."""
+    match history:
+        case [[str(), str()], *_] if not any(map(_is_message, history)):
+            return [
+                {"role": role, "content": said}
+                for pair in history
+                if isinstance(pair, list)
+                for role, said in zip(("user", "assistant"), pair, strict=False)
+            ]
+    return history
 
 
 def _is_pair(item: Any) -> bool:
@@ -231,7 +259,8 @@ def _answer(payload: Any) -> Any:
     held = fields_of(value)
     if name := next((name for name in _ANSWERS if name in held), None):
         return _answer(held[name])
-    return value if value not in ({}, []) and "messages" not in held and _is_data(value) else None
+    is_empty = all(leaf is None for leaf in leaves(value))
+    return None if is_empty or "messages" in held or not _is_data(value) else value
 
 
 def _last_words(messages: list[Message]) -> str | None:
@@ -243,10 +272,12 @@ def data_in(payload: Any) -> Any:
     """An input that is the application's own data, such as a form's fields, or else None."""
     value = decoded(payload)
     if isinstance(value, dict) and not _is_message(value):
+        if value.keys() == {"args", "kwargs"} and isinstance(value["kwargs"], dict):
+            value = {"args": value["args"]} | value["kwargs"]
         value = {
             key: data
             for key, item in value.items()
-            if not _SYSTEM_KEY.search(key.lower())
+            if not _NO_INPUT.search(key)
             and (data := data_in(item) if isinstance(item, dict) else item) not in (None, [])
         }
     return value if isinstance(value, dict | list) and value and _is_data(value) else None
@@ -261,7 +292,24 @@ def leaves(value: Any) -> Iterator[Any]:
 
 
 def longest_text(value: Any) -> str:
-    return max((leaf for leaf in leaves(value) if isinstance(leaf, str)), key=len, default="")
+    """Words come before an id of any length."""
+    texts = (leaf for leaf in leaves(value) if isinstance(leaf, str) and leaf)
+    return max(texts, key=lambda text: (not _IDENTIFIER.fullmatch(text), len(text)), default="")
+
+
+def words_beside(payload: Any) -> str:
+    """The longest text of an input outside its messages, unless that is only an id."""
+
+    def outside(value: Any) -> Any:
+        if _is_message(value):
+            return None
+        if isinstance(value, dict):
+            skipped = [key for key in value if _NO_INPUT.search(key) or key in _CONVERSATIONS]
+            return [outside(item) for key, item in value.items() if key not in skipped]
+        return list(map(outside, value)) if isinstance(value, list) else value
+
+    longest = longest_text(outside(decoded(payload)))
+    return "" if _IDENTIFIER.fullmatch(longest) else longest
 
 
 def _is_data(value: Any) -> bool:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -16,6 +16,8 @@ from pytest_llmeval.outputs.attachments import is_encoded
 KEY = "key"
 # To find a private key its first line will do. To mask one, all of it must go.
 _PRIVATE_KEY = SECRETS["private_key"][0] + r"(?s:.*?)(?:-----END [A-Z ]+-----|\Z)"
+_BASIC = r"(?i:authorization)[\"' :=]{1,9}Basic(?: |%20)(?P<found>[A-Za-z\d+/]{8,}+=*)"
+_ESCAPE = re.compile(r"""\\+([nrt"'])""")
 # Most texts have none of these, which spares the slower searches.
 _SIGNS = {
     **dict.fromkeys(PERSONAL, r"\d(?:\D{0,3}\d){3}"),
@@ -23,6 +25,7 @@ _SIGNS = {
     "credential": "key|secret|token|passw|bearer",
     "api_key": "[_-]|aiza|akia|asia",
     "jwt": "eyj",
+    "basic": "basic",
 }
 
 
@@ -30,7 +33,8 @@ class Redactor:
     def __init__(self, patterns: Iterable[str], *, personal: bool, allow: Iterable[str]) -> None:
         self._masker = Masker(patterns)
         self._allowed = {text.casefold() for text in allow}
-        kinds = {**SECRETS, "private_key": (_PRIVATE_KEY, bool), **(PERSONAL if personal else {})}
+        kinds = {**SECRETS, "private_key": (_PRIVATE_KEY, bool), "basic": (_BASIC, bool)}
+        kinds |= PERSONAL if personal else {}
         self._kinds = [
             (kind, _SIGNS.get(kind, ""), re.compile(pattern, re.ASCII), is_real)
             for kind, (pattern, is_real) in kinds.items()
@@ -49,25 +53,17 @@ class Redactor:
             return [self._value(item, name, found) for item in value]
         if not isinstance(value, str | int) or is_encoded(text := str(value)):
             return value
-        lead = "" if re.search("[a-zA-Z]", text) else f"{name}: "
+        is_telling = re.search(_SIGNS["credential"], name) or not re.search("[a-zA-Z]", text)
+        lead = f"{name}: " if is_telling else ""
         masked = self._text(MASK if text is value and names_a_secret(name) else text, lead, found)
         return value if masked == text else masked
 
     def _text(self, text: str, lead: str, found: Counter[str]) -> str:
-        """`lead` is the name of a number's field, which may say that it is a phone's."""
-        searched = lead + (text if text.isascii() else "".join(map(_in_ascii, text)))
-        lower = searched.lower()
-        signs = {sign for sign, pattern in self._signs.items() if pattern.search(lower)}
-        places = []
-        for kind, sign, pattern, is_real in self._kinds:
-            for match in pattern.finditer(searched) if sign in signs else ():
-                start, end = (n - len(lead) for n in match.span(pattern.groupindex.get("found", 0)))
-                if (
-                    start >= 0
-                    and text[start:end].casefold() not in self._allowed
-                    and is_real(match)
-                ):
-                    places.append((start, -end, KEY if kind in SECRETS else kind))
+        """`lead` is the name of its field, which may say that it is a phone number or a token."""
+        searched = text if text.isascii() else "".join(map(_in_ascii, text))
+        # An error quotes text as Python or JSON writes it.
+        spellings = {searched, _ESCAPE.sub(_unescaped, searched)}
+        places = [place for each in spellings for place in self._places(text, lead, each)]
         pieces, done = [], 0
         for start, end, kind in sorted(places):
             if start >= done:
@@ -77,6 +73,26 @@ class Redactor:
         text = "".join([*pieces, text[done:]])
         found[KEY] += text.count(MASK)
         return text
+
+    def _places(self, text: str, lead: str, spelling: str) -> Iterator[tuple[int, int, str]]:
+        """Each value's start, its end negated so that the longest sorts first, and its kind."""
+        searched = lead + spelling
+        lower = searched.lower()
+        signs = {sign for sign, pattern in self._signs.items() if pattern.search(lower)}
+        for kind, sign, pattern, is_real in self._kinds:
+            for match in pattern.finditer(searched) if sign in signs else ():
+                start, end = (n - len(lead) for n in match.span(pattern.groupindex.get("found", 0)))
+                if (
+                    start >= 0
+                    and text[start:end].casefold() not in self._allowed
+                    and is_real(match)
+                ):
+                    yield start, -end, kind if kind in PERSONAL else KEY
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    """As long as the escape, so that places stay as they are."""
+    return ("\n" if escape[1].isalpha() else escape[1] * 2).ljust(len(escape[0]))
 
 
 @cache

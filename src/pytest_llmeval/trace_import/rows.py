@@ -13,6 +13,7 @@ from pytest_llmeval.errors import InputError
 from pytest_llmeval.files import digest, excerpt, plain, to_json
 from pytest_llmeval.metrics.rules.common import folded
 from pytest_llmeval.trace_import.payloads import MissingAttachment
+from pytest_llmeval.trace_import.questions import Question
 from pytest_llmeval.trace_import.redaction import Redactor
 from pytest_llmeval.trace_import.traces import Trace
 
@@ -45,7 +46,9 @@ def row_of(trace: Trace, redactor: Redactor, root: Path) -> tuple[Row, Counter[s
         row, masked = redactor.row(plain(_unmasked(trace)))
         if too_deep(row):
             raise RecursionError
-        with_files(to_case(row, trace.id, 0), root, None, trace.id)
+        # Words such as "docs/terms.pdf" would send the project's own file to a model.
+        if with_files(to_case(row, trace.id, 0), root, None, trace.id).files:
+            raise MissingAttachment
     except (MissingAttachment, InputError):
         raise NoCase("with an attachment that the export does not hold") from None
     except RecursionError:
@@ -59,8 +62,8 @@ def row_of(trace: Trace, redactor: Redactor, root: Path) -> tuple[Row, Counter[s
 
 
 def _unmasked(trace: Trace) -> Row:
-    if (question := trace.question()) is None:
-        if any(call.input for call in trace.calls):
+    if (question := Question(trace).read()) is None:
+        if any(step.input for step in trace.calls or trace.steps):
             raise NoCase("with no message of a user that can be read")
         if trace.calls:
             raise NoCase("whose messages were not recorded")
@@ -68,7 +71,7 @@ def _unmasked(trace: Trace) -> Row:
     corrections, _ = trace.corrections()
     metadata = {
         # An id that the application chose may say who the user is.
-        "trace_id": None if re.fullmatch(r"[\da-fA-F-]+", trace.id) else trace.id,
+        "trace_id": None if re.fullmatch(r"[\da-fA-F-]{32,}", trace.id) else trace.id,
         "model": trace.calls[-1].model if trace.calls else None,
         "error": trace.error,
         "feedback": {f.name: f.value for f in trace.feedback if f.name and f.value is not None},

@@ -19,6 +19,7 @@ class Step(msgspec.Struct, tag=True, omit_defaults=True, kw_only=True):
     trace: str | None  # None where only its parent's record says
     id: str
     parent: str | None = None
+    name: str | None = None
     kind: Kind = "chain"
     start: float | None = None
     input: Any = None
@@ -32,10 +33,12 @@ class Feedback(msgspec.Struct, tag=True, omit_defaults=True, kw_only=True):
     """A score, a comment or a person's correction."""
 
     trace: str | None
+    id: str | None = None  # of records with one id, the latest counts
     step: str | None = None
     time: float | None = None
     name: str | None = None
     value: Any = None
+    label: str | None = None  # a word beside the score
     comment: str | None = None
     correction: Any = None
 
