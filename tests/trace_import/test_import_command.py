@@ -212,3 +212,13 @@ def test_the_recipe(project, endpoint):
     follow_page(project, "docs/recipes/production-traces.md")
     assert project.scores("correctness") == {load("failures", project.root).cases[0].id: 1}
     assert last_message(endpoint.app_requests[0]) == "I am [email]. How long are returns free?"
+
+
+def test_the_old_answer_is_not_expected_where_the_dataset_calls_that_output(project):
+    project.write("datasets/own.jsonl", lines({"input": "Ours?", "output": "Yes."}))
+    records = trace("a", "One?"), trace("b", "Two?", 2), correction("b", "Monday.")
+    project.write("t.jsonl", lines(*records))
+    project.llmeval("dataset", "import", "own", "t.jsonl", "--column", "expected=output").exits(0)
+    ours, *added = load("own", project.root, columns={"expected": "output"}).cases
+    assert ours.expected == "Yes."
+    assert [(c.expected, c["old_output"]) for c in added] == [(None, "Soon."), ("Monday.", "Soon.")]

@@ -101,6 +101,8 @@ def _own_names(
     """The dataset's names for our columns, under which `rows` must change none of its cases."""
     old = _rows_in(current)
     own = renamer_for(enumerate(old, 1), current, columns).own_names() if current and old else {}
+    if "output" in own.values():  # or an old answer would be read as, say, the expected one
+        own.setdefault("output", "old_output")
     before = load(old, root, columns=columns).cases if old else []
     after = load(old + [_renamed(row, own) for row in rows], root, columns=columns).cases
     for was, now in zip(before, after, strict=False):
