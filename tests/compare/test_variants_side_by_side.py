@@ -8,9 +8,12 @@ from support.runs import report_of
 from pytest_llmeval.compare.comparison import compare
 from pytest_llmeval.compare.names import find_sides, report_side
 from pytest_llmeval.compare.sides import column_groups
-from pytest_llmeval.config.policy import Policy
+from pytest_llmeval.config.policy import Policy, PolicyFile
 from pytest_llmeval.errors import InputError
+from pytest_llmeval.gate.reference import Reference
+from pytest_llmeval.gate.verdict import decide
 from pytest_llmeval.runs.records import MetricScore
+from pytest_llmeval.views.breakdowns import breakdowns
 from pytest_llmeval.views.comparison import comparison_lines, comparison_markdown
 from pytest_llmeval.views.html.plot import layout
 
@@ -63,6 +66,8 @@ def test_a_lead_that_would_do_between_two_is_not_enough_for_the_best_of_six():
     assert not found.best.ahead
     assert found.best.rivals[0].why == "trails on m. That could be chance, as in 1 run in 256."
     assert "Among 6 sides" in found.best.advice and "1 run in 1,500" in found.best.advice
+    of_two = compared(variants(a=passing(18), b=passing(20))).best.advice
+    assert "stricter" in found.best.advice and of_two and "stricter" not in of_two
 
 
 @pytest.mark.parametrize(("trials", "fixed"), [(1, None), (1, 1), (3, 3)])
@@ -150,3 +155,8 @@ def test_names_choose_variants_models_or_both():
     assert rows("baseline", "x", find=no_such_run)[1] == ["other"]
     with pytest.raises(InputError, match="Did you mean 'x@m-1'"):
         rows("x@m1", "x@n")
+    with pytest.raises(InputError, match="Name only variants, only models"):
+        rows("x", "n")
+    run.gate = decide(run, Reference(PolicyFile(Policy())))
+    (_, table), _ = breakdowns(run)
+    assert [row[0] for row in table[1:]] == [f"{side} [own]" for side in both]

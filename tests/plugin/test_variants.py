@@ -21,7 +21,7 @@ def test_prompts_on_models_are_gated_each_by_its_own_baseline(project, endpoint)
         "reply.eval.yaml",
         "{dataset: cases, prompt: [plain, v2/kind], models: [m, n], metrics: [contains]}",
     )
-    project.update().says("reply by variant and model", "v2/kind-n 100.0%")
+    project.update().says("reply by variant and model", "v2/kind@n 100.0%")
     assert outputs(project) == {
         f"reply[{name}-{model}]": {f"{model} {start}q{n}" for n in range(3)}
         for name, start in (("plain", ""), ("v2/kind", "please "))

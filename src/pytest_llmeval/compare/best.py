@@ -26,10 +26,10 @@ def best_of(
     else:
         whom = "every other side" if len(rivals) > 1 else sides[others[0]].name
         why = f"is ahead of {whom}, by more than chance explains."
+    stricter = ", which is stricter than the table" * (len(sides) > 2)
     advice = (
-        f"Among {len(sides)} sides, a gap counts once chance gives it in {chance(alpha)} at most, "
-        "which is stricter than the table. More cases would tell, or more trials, as with "
-        "`pytest --llmeval-trials 10`."
+        f"Among {len(sides)} sides, a gap counts once chance gives it in {chance(alpha)} at most"
+        f"{stricter}. More cases would tell, or more trials, as with `pytest --llmeval-trials 10`."
     )
     return Best(top, not close, why, rivals, advice * any(r.standing == "unclear" for r in rivals))
 

@@ -34,10 +34,12 @@ def compare(sides: list[Side], policy: Policy, most: int | None = None) -> RunCo
     held = sum(bool(m.sides[0] and other) for m in metrics for other in m.sides[1:])
     if not held:
         listed = some(other.name for other in sides[1:])
-        raise InputError(
-            f"shares no eval and metric with {listed}. Compare runs of one suite.",
-            subject=first.name,
+        remedy = (
+            "Name only variants, only models, or only `variant@model`, of one eval."
+            if any(side.is_column for side in sides)
+            else "Compare runs of one suite."
         )
+        raise InputError(f"shares no eval and metric with {listed}. {remedy}", subject=first.name)
     pairs, share = [Pairs(scores, gate) for scores in metrics], _share(held, first, gate)
     rows = [
         Row(

@@ -51,20 +51,7 @@ def column_groups(run: Side) -> list[list[str]]:
 def _with_columns(run: Side) -> list[tuple[ScoreColumns, str, Eval]]:
     """Each test that has a variant or model and ran, with its id less those."""
     infos = ((each, run.run.tests.get(each.test)) for each in run.tests.values() if each.column)
-    return [
-        (each, _without_parameter(_without_parameter(each.test, info.model), info.variant), info)
-        for each, info in infos
-        if info
-    ]
-
-
-def _without_parameter(test: str, last: str | None) -> str:
-    # pytest escapes what is not ASCII, unless it is told not to.
-    for spelling in (last, last.encode("unicode_escape").decode()) if last else ():
-        for end, left in ((f"[{spelling}]", ""), (f"-{spelling}]", "]")):
-            if test.endswith(end):
-                return test.removesuffix(end) + left
-    return test
+    return [(each, info.without_column(each.test), info) for each, info in infos if info]
 
 
 def _with_parameter(test: str, last: str | None) -> str:

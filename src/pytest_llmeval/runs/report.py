@@ -42,9 +42,22 @@ class Eval(Record):
         """Its name beside the other variants and models of its test."""
         return "@".join(filter(None, [self.variant, self.model])) or None
 
+    def without_column(self, test: str) -> str:
+        """Its id, less its variant and model."""
+        return _without_parameter(_without_parameter(test, self.model), self.variant)
+
     @property
     def expected(self) -> list[str]:
         return self.cases if self.selected is None else self.selected
+
+
+def _without_parameter(test: str, last: str | None) -> str:
+    # pytest escapes what is not ASCII, unless it is told not to.
+    for spelling in (last, last.encode("unicode_escape").decode()) if last else ():
+        for end, left in ((f"[{spelling}]", ""), (f"-{spelling}]", "]")):
+            if test.endswith(end):
+                return test.removesuffix(end) + left
+    return test
 
 
 class Report(Record, kw_only=True):

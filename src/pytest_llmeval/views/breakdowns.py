@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from pytest_llmeval.runs.report import Report, short_name
+from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.wording import amount, label, percent
 from pytest_llmeval.views.verdict_rows import USAGE
 
@@ -26,7 +26,7 @@ def _variants(report: Report) -> Iterator[Table]:
         metrics = list(dict.fromkeys(metric for test, metric in scores if test in tests))
         rows = [
             [
-                test.partition("[")[2].removesuffix("]"),
+                _side(test, report.tests[test]),
                 *("" if (now := scores.get((test, m))) is None else percent(now) for m in metrics),
                 *(used.get((test, name), "") for name in USAGE),
             ]
@@ -36,6 +36,12 @@ def _variants(report: Report) -> Iterator[Table]:
             info = report.tests[tests[0]]
             kind = " and ".join(name for name in ("variant", "model") if getattr(info, name))
             yield f"{short_name(function)} by {kind}", [[kind, *metrics, *USAGE.values()], *rows]
+
+
+def _side(test: str, info: Eval) -> str:
+    """As `llmeval compare` takes it, and then the test's own parameters."""
+    _, bracket, others = info.without_column(test).partition("[")
+    return f"{info.column} {bracket}{others}".rstrip()
 
 
 def _confusions(report: Report) -> Iterator[Table]:
