@@ -161,6 +161,7 @@ ORDERS = [
     ("open label! push! docs", "stale", "unconfirmed"),
     ("open label push! reopen", "stale", "unconfirmed"),
     ("open push label undo", "stale", "stale"),
+    ("open push! label! undo", "stale", "stale"),
     ("open label retarget", "stale", "unconfirmed"),
     ("open retarget label retarget", "stale", "unconfirmed"),
     ("open label push unlabel! label", "accepted", "accepted"),

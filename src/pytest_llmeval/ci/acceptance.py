@@ -45,10 +45,12 @@ def on_pull(event: Event, pull: Pull, now: Pull | None, label: str, record: Path
         return "unconfirmed"
     elif now and (known := from_history(now, label)):
         state = known
-    elif _came_after(event, pull, label) or (record.is_file() and record.read_bytes() == change):
+    elif _came_after(event, pull, label):
         state = "accepted"
+    elif event.action == "synchronize" and event.first_attempt:
+        state = "stale"  # also where the push goes back to the commit in `record`
     else:
-        state = "stale" if event.action == "synchronize" and event.first_attempt else "unconfirmed"
+        state = "accepted" if record.is_file() and record.read_bytes() == change else "unconfirmed"
     write_atomic(record, change if state in ("absent", "accepted") else b"none")
     return state
 
