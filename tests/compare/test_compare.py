@@ -83,7 +83,7 @@ def test_a_mean_counts_each_case_once_however_many_of_its_trials_were_skipped():
 
 
 def test_two_single_runs_that_differ_by_chance_are_not_called_worse():
-    assert cell_of([[1]] * 20, [[0]] * 2 + [[1]] * 18).standing == "unclear"
+    assert cell_of([[1]] * 20, [[0]] * 2 + [[1]] * 18).standing == "undecided"
     assert cell_of([[1]] * 20, [[0]] * 9 + [[1]] * 11).standing == "worse"
 
 

@@ -49,7 +49,7 @@ def standings(found):
 def test_the_best_is_held_against_each_other_side_and_not_only_the_first():
     found = compared(variants(a=passing(2), b=passing(18), c=passing(20)))
     assert [cell.standing for cell in found.rows[0].cells] == ["", "better", "better"]
-    assert standings(found) == ("c", False, {"b": "unclear", "a": "behind"})
+    assert standings(found) == ("c", False, {"b": "undecided", "a": "behind"})
     assert found.best.why == "has the highest quality, but is not clearly ahead of b."
     found = compared(variants(a=passing(2), b=passing(20), c=passing(8)))
     assert standings(found) == ("b", True, {"c": "behind", "a": "behind"})

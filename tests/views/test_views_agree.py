@@ -60,7 +60,7 @@ def words(markup):
 def figures(row):
     """The last share before the change is the mean now."""
     now, change = re.search(r"(\d+\.\d%)(?: \d+\.\d%)? ([+-]\d+\.\d)", row).groups()
-    (standing,) = re.findall(r"\b(ok|level|blocked|worse|undecided|unclear)\b", row.lower())
+    (standing,) = re.findall(r"\b(ok|level|blocked|worse|undecided)\b", row.lower())
     assert standing in ("ok", "level", "blocked", "worse"), row
     return now, change, re.search(r"\d+/\d+", row)[0], standing in ("blocked", "worse")
 

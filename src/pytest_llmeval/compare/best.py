@@ -31,7 +31,9 @@ def best_of(
         f"Among {len(sides)} sides, a gap counts once chance gives it in {chance(alpha)} at most"
         f"{stricter}. More cases would tell, or more trials, as with `pytest --llmeval-trials 10`."
     )
-    return Best(top, not close, why, rivals, advice * any(r.standing == "unclear" for r in rivals))
+    return Best(
+        top, not close, why, rivals, advice * any(r.standing == "undecided" for r in rivals)
+    )
 
 
 def _rival(number: int, top: int, metrics: list[Pairs], share: float, alpha: float) -> Rival:
@@ -65,7 +67,7 @@ def _rival(number: int, top: int, metrics: list[Pairs], share: float, alpha: flo
         return Rival(number, "behind", f"{said('is worse')}.{rest}")
     if gaps := said("trails", "leads"):
         odds = f", as in {chance(min(p_values))}" if min(p_values, default=1) <= 0.5 else ""
-        return Rival(number, "unclear", f"{gaps}. That could be chance{odds}.")
+        return Rival(number, "undecided", f"{gaps}. That could be chance{odds}.")
     if found["may differ"]:
-        return Rival(number, "unclear", f"{said('may differ')}, by more than shows in the noise.")
+        return Rival(number, "undecided", f"{said('may differ')}, by more than shows in the noise.")
     return Rival(number, "level", "is within the tolerance on every metric.")

@@ -84,7 +84,7 @@ class Pairs:
         standings: dict[str, Standing] = {"pass": "level", "blocked": "better" if rose else "worse"}
         why = said.why and f"{(old if rose else new).side.name} {said.why}"
         why = why or f"It is within the tolerance of {points(made.tolerance)}."
-        return Pair(paired, made, standings.get(said.standing, "unclear"), said.p_value, why)
+        return Pair(paired, made, standings.get(said.standing, "undecided"), said.p_value, why)
 
     def _compare(
         self, old: Scores, new: Scores, share: float, without_errors: bool

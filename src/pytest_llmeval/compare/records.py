@@ -8,7 +8,7 @@ from pytest_llmeval.runs.records import Record
 from pytest_llmeval.summary.score_columns import Totals
 
 FORMAT = 1
-Standing = Literal["", "worse", "better", "level", "unclear"]
+Standing = Literal["", "worse", "better", "level", "undecided"]
 
 
 class Move(Record):
@@ -54,7 +54,7 @@ class Rival(Record):
     """Another side, against the best."""
 
     side: int
-    standing: Literal["behind", "level", "unclear", "mixed"]
+    standing: Literal["behind", "level", "undecided", "mixed"]
     why: str  # a sentence, less the side's name at its start
 
 
@@ -65,7 +65,7 @@ class Best(Record):
     ahead: bool  # whether every other is behind
     why: str  # a sentence, less the side's name at its start
     rivals: list[Rival]
-    advice: str = ""  # where one is unclear
+    advice: str = ""  # where one is undecided
 
 
 class GridCell(Record):

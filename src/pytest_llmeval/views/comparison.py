@@ -15,7 +15,7 @@ from pytest_llmeval.views.tables import aligned, width_of
 from pytest_llmeval.views.verdict_rows import USAGE, interval, rise, signed
 
 _COLUMNS = ("score", "change", "95% interval", "scored", "broke", "fixed", "")
-_COLOURS: dict[str, terminal.Colour] = {"worse": "red", "better": "green", "unclear": "yellow"}
+_COLOURS: dict[str, terminal.Colour] = {"worse": "red", "better": "green", "undecided": "yellow"}
 SHOWN_CASES = 20  # of a grid
 _CSV_COLUMNS = (
     *("test", "metric", "side", "run", "value", "change", "interval_low", "interval_high"),
