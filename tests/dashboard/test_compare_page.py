@@ -14,7 +14,7 @@ LONG = "a_name_that_goes_on_" * 4
 EVALS = f"""
     @pytest.mark.llmeval("cases")
     def test_it(case, score):
-        assert case.id != os.environ.get("CRASH")
+        assert case.id not in os.environ.get("CRASH", "")
         score(case.input if case.id > "c2" else "no", Equals(), HumanRating("Is it kind?"))
 
     @pytest.mark.llmeval("cases", variants={{"baseline": 0, "<i>new</i>": 10, "{LONG}": 1}})
@@ -36,7 +36,7 @@ def server(tmp_path_factory):
         runs[name] = project.report()["run"]
 
     run("whole")
-    run("crashed", "-k", "test_it", CRASH="c9")
+    run("crashed", "-k", "test_it", CRASH="c0 c9")  # c0 had the worst score already
     run("some", "-k", "test_it and (c0 or c1 or c2 or c3)")
     labels = [("c5", "equals", 0), ("c6", "human_rating", 0.25)]
     rows = (
@@ -62,7 +62,11 @@ def page(server):
 @pytest.mark.parametrize(
     ("other", "qualities", "reason"),
     [
-        ("crashed", ["70.0%", "60.0%"], "failed, which counts as the worst score, on 1 case (c9)"),
+        (
+            "crashed",
+            ["70.0%", "60.0%"],
+            "failed, which counts as the worst score, on 2 cases (c0, c9)",
+        ),
         ("some", ["25.0%", "25.0%"], "did not run 6 of the cases"),
         ("labelled", ["42.5%", "42.5%"], "another side's labels also count"),
     ],
@@ -72,8 +76,10 @@ def test_runs_are_compared_like_with_like(page, server, other, qualities, reason
     expect(page.locator(".totals td:nth-child(2) b")).to_have_text(qualities)
     expect(page.locator("main")).to_contain_text(reason)
     expect(page.locator("main")).not_to_contain_text("another metric or judge")
-    moved = [text.split()[0] for text in page.locator(".moved .chip").all_text_contents()]
-    assert moved == ["c9"] * (other == "crashed")
+    expect(page.locator(".best")).not_to_contain_text(server.runs[other])  # but only its end
+    moved = page.locator(".moved .chip.broke")
+    expect(moved).to_have_text(["c9 100% to failed", "c0 0% to failed"] * (other == "crashed"))
+    expect(page.locator(".moved .chip")).to_have_count(moved.count())
 
 
 def test_variants_have_a_verdict_and_a_grid_whose_cells_open_the_case(page, server):

@@ -143,8 +143,32 @@ def test_before_is_the_baseline_that_the_gate_used(page, open_run, run):
     expect(page.locator(".before .text")).to_have_text(re.compile("^Straße q3 and so on.*…$"))
     expect(page.locator(".after .text")).to_have_text("Sorry")
     open_run(run, case_path("c12"))  # it did not move, and no other run stands in for its baseline
+    expect(page.locator(".before")).to_contain_text("baseline, which keeps an excerpt")
+    expect(page.locator(".before .text")).to_have_text(re.compile("^Straße q12 and so on.*…$"))
+
+
+def test_a_baseline_that_the_gate_did_not_use_gives_no_before(page, clone, open_run):
+    [path] = clone.root.glob("baselines/*test_reply.json")
+    path.write_text(path.read_text("utf-8").replace("q12 and", "q12 or"), "utf-8")
+    open_run("again", case_path("c12"))
+    clone.git("checkout", ".")
     expect(page.locator(".after h3")).to_have_text("Output")
     expect(page.locator(".before")).to_have_count(0)
+
+
+def test_a_link_from_an_earlier_server_opens_once_it_has_the_token(browser, server, clone):
+    path = f"/runs/{clone.runs['again']}{case_path('c3')}"
+    with browser.new_context() as context:
+        page = context.new_page()
+        assert page.goto(f"{server.home}/0123456789abcdef{path}").status == 401
+        for pasted, said in [("stale", "not the token of this server"), (server.address, "Sorry")]:
+            page.get_by_role("textbox").fill(pasted)
+            page.keyboard.press("Enter")
+            expect(page.locator("body")).to_contain_text(said)
+        expect(page).to_have_url(server.pages + path)
+    for start in (server.base, "/"):
+        asking = server.ask("GET", f"{start}/other.invalid", False, headers={"accept": "text/html"})
+        assert 'action="/other.invalid"' in asking.text and server.base not in asking.text
 
 
 def test_a_history_in_postgresql_has_the_baselines_whole_output(browser, clone):
@@ -171,6 +195,13 @@ def test_a_history_in_postgresql_has_the_baselines_whole_output(browser, clone):
             page.goto(f"{server.pages}/runs/{runs['restored']}{case_path('c12')}")
             written = clone.origin.report()["run"][-8:]
             expect(page.locator(".after h3")).to_contain_text(re.compile(f"same as in .*{written}"))
+            page.goto(f"{server.pages}/review")
+            with page.expect_navigation():
+                page.keyboard.type("4 a kind start\n")
+            page.get_by_role("link", name="Labelled").click()
+            page.locator(".case-line", has_text="a kind start").click()
+            expect(page.locator(".ballot")).to_contain_text("Labelled 4")
+            assert page.goto(f"{server.pages}/calibration").ok
 
 
 def test_the_root_cause_is_the_check_that_missed(page, server, clone, open_run):

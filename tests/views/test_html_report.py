@@ -91,3 +91,30 @@ def test_a_diff_loses_no_text_and_leaves_unmarked_only_what_is_shared(before, af
         after * times,
     ]
     assert "".join(t for t, d in left if not d) == "".join(t for t, d in right if not d)
+
+
+def test_changed_tool_calls_are_shown_and_a_failed_case_is_no_miss(endpoint, tmp_path):
+    agent = Project(tmp_path, endpoint)
+    agent.dataset(numbered(3))
+    agent.eval_of(
+        """
+        tool = os.environ.get("TOOL", "look_up")
+        assert (tool, case.id) != ("wipe", "c2")
+        called = {"name": tool if case.id == "c0" else "look_up", "arguments": "{}"}
+        call = {"id": f"for-{tool}", "type": "function", "function": called}
+        reply = {"role": "assistant", "content": "On it.", "tool_calls": [call]}
+        score(reply, ToolCalls(["look_up"]), Contains("On it", needs="tool_calls"))
+        """
+    )
+    agent.update()
+    agent.pytest(TOOL="wipe").exits(1)
+    agent.llmeval("report", "--html", "report.html", "--against", "previous").exits(0)
+    address = (agent.root / "report.html").as_uri()
+    with chromium() as browser, watched_page(browser, address) as page:
+        page.goto(address)
+        said = ["Root cause1 missed, 1 error", "1 error, 1 not run"]
+        expect(page.locator(".node em")).to_have_text(said)
+        changed = page.locator(".case", has=page.locator(".calls"))
+        expect(changed.locator(".case-id b")).to_have_text(["c0"])  # c1's call has only a new id
+        expect(changed.locator(".calls :is(del, ins)")).to_have_text(["look_up", "wipe"])
+        expect(changed.locator(".after h3").first).to_contain_text("the same text as in run")

@@ -49,15 +49,25 @@ class Pairs:
             return cell
         cell.standing, cell.p_value, cell.why = pair.standing, pair.p_value, pair.why
         fell, rose = paired.moved()
-        failed = np.array(own.columns.failed, np.intp)
-        moved = np.union1d(fell, failed[paired.after[failed] < paired.before[failed]]), rose
+        # As on a run's page, a case whose test now fails broke, even from the worst score.
+        theirs, ours = paired_rows(first.columns, own.columns)
+        fails, failed = own.failed, np.full(len(own.cells), True)
+        failed[ours] = first.failed[theirs]
+        gains = paired.after - paired.before
+        broke = fails & ((gains < 0) | ~failed & (gains == 0))
+        moved = np.union1d(fell, np.flatnonzero(broke)), rose
         cell.broke, cell.fixed = map(len, moved)
         for rows in moved:
             sizes = np.abs(paired.after[rows] - paired.before[rows])
             largest = paired.means(rows[np.argsort(-sizes, kind="stable")][:most])
             cell.moves += [
-                Move(own.columns.ids[row], *(oriented(m, made.higher_is_better) for m in means))
-                for row, *means in largest
+                Move(
+                    own.columns.ids[row],
+                    oriented(before, made.higher_is_better),
+                    oriented(after, made.higher_is_better),
+                    bool(broke[row]),
+                )
+                for row, before, after in largest
             ]
         return cell
 

@@ -15,6 +15,7 @@ class Move(Record):
     case: str
     before: float
     after: float
+    fails: bool = False  # its test does
 
 
 class Cell(Record, omit_defaults=False):

@@ -32,11 +32,13 @@ class Scores:
         return np.asarray((self.cells >= ERROR).any(1))
 
     @property
+    def failed(self) -> Mask:
+        return np.isin(np.arange(len(self.cells)), self.columns.failed)
+
+    @property
     def errors(self) -> Mask:
         """The rows that lack a score through no fault of the application."""
-        found = np.asarray((self.cells == ERROR).any(1))
-        found[self.columns.failed] = False
-        return found
+        return np.asarray((self.cells == ERROR).any(1) & ~self.failed)
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,14 @@ server knows that path, and the path is of no use without the cookie.
 
 import re
 import secrets
+from urllib.parse import quote
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from pytest_llmeval.views.html.engine import environment
 
 MAX_BODY = 64_000
 _COOKIE = "llmeval-session"
@@ -40,7 +43,9 @@ class Guard:
         request = Request(scope)
         request.state.base, request.state.in_browser = self.base, in_base
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
-        in_url = _same(request.query_params.get("token", ""), self.token)
+        # Where a page asks for the token, the whole printed address will do.
+        given = request.query_params.get("token", "").rpartition("token=")[2].strip()
+        in_url = _same(given, self.token)
         refusal = _refusal(
             request,
             in_url or _same(bearer, self.token),
@@ -58,12 +63,24 @@ class Guard:
                     headers.append("set-cookie", value)
             await send(message)
 
-        app = PlainTextResponse(refusal[1], refusal[0]) if refusal else self.app
+        app = _refused(request, *refusal) if refusal else self.app
         return await app(scope, receive, guarded)
 
 
 def _same(given: str, secret: str) -> bool:
     return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+def _refused(request: Request, status: int, message: str) -> Response:
+    """A link from another browser, or from before a restart, opens once it is given the token."""
+    if status != 401 or "text/html" not in request.headers.get("accept", ""):
+        return PlainTextResponse(message, status)
+    # Less an earlier server's base. With two slashes at its start, a path would name a host.
+    path = re.sub(r"^(/[0-9a-f]{16}(?=/|$))?/*", "/", request.scope["path"])
+    query = [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
+    page = environment().get_template("pages/token.html")
+    wrong = "token" in request.query_params
+    return HTMLResponse(page.render(path=quote(path, "/@"), query=query, wrong=wrong), status)
 
 
 def _refusal(request: Request, has_token: bool, has_cookie: bool) -> tuple[int, str] | None:

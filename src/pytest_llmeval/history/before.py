@@ -1,10 +1,14 @@
-"""The stored run that has a case's whole outputs, of which a baseline keeps only the start."""
+"""A case's output in the baseline that the gate used: whole in a stored run, or else its start."""
 
 import math
+from functools import lru_cache
+from pathlib import Path
 
 import sqlalchemy as sa
 
-from pytest_llmeval.gate.baseline import kept_excerpt
+from pytest_llmeval.errors import InputError
+from pytest_llmeval.files import read_bytes
+from pytest_llmeval.gate.baseline import baseline_mark, baseline_path, kept_excerpt, parse_baselines
 from pytest_llmeval.history.cases import Case, find_case
 from pytest_llmeval.history.schema import cases, runs, sheets
 from pytest_llmeval.history.store import History, Run
@@ -28,6 +32,29 @@ def baseline_of(
         if old and (exact or _is_baseline_of(old, case)):
             return other, old
     return None
+
+
+def excerpt_in_baseline(root: Path, case: Case, mark: str | None) -> str | None:
+    """A run keeps it only for a case that moved. For the rest, baselines/ may still have it."""
+    first = baseline_path(root, case.row.test)
+    files = ((path, path.stat()) for path in sorted(first.parent.glob(f"{first.stem}*.json")))
+    stamps = tuple((path, stat.st_mtime_ns, stat.st_size) for path, stat in files)
+    return _excerpts(stamps).get(mark, {}).get((case.row.case, case.results[0].fingerprint))
+
+
+@lru_cache(8)
+def _excerpts(
+    stamps: tuple[tuple[Path, int, int], ...],
+) -> dict[str | None, dict[tuple[str, str], str]]:
+    """By a baseline's mark, then by a case's id and fingerprint."""
+    try:
+        baselines = parse_baselines({path: read_bytes(path) for path, _, _ in stamps})
+    except InputError:
+        return {}  # the gate reports it
+    return {
+        baseline_mark(baseline): {(c.id, c.fingerprint): c.excerpt for c in baseline.cases}
+        for baseline in baselines.values()
+    }
 
 
 def _is_baseline_of(old: Case, case: Case) -> bool:

@@ -86,6 +86,7 @@ class Tally(Record):
     misses: int = 0  # errors too
     causes: dict[str, int] = {}  # those not run, by the need that stopped them
     origins: dict[str, str] = {}  # the test in which each of those needs missed
+    errors: int = 0  # of the misses with no such cause, those that failed or were not measured
 
 
 class RunSummary(Record):
@@ -261,11 +262,16 @@ def _tallies(cases: list[list[Result]], report: Report) -> list[Tally]:
     for results in cases:
         test, case = results[0].test, results[0].case
         missed: dict[str, str | None] = {}
+        errors = set()
         for score in (score for result in results for score in result.scores):
             if (test, score.metric) not in tallies:
                 tallies[test, score.metric] = Tally(test, score.metric)
             if score.outcome in ("miss", "error"):
                 missed[score.metric] = missed.get(score.metric) or cause_of(score)
+            if score.outcome == "error":
+                errors.add(score.metric)
+        for metric in errors:
+            tallies[test, metric].errors += not missed[metric]
         misses += [Miss(test, case, metric, cause) for metric, cause in missed.items()]
     # What broke is traced as the verdict has it, whatever else has always missed.
     began = origins(misses, report.has_stages)

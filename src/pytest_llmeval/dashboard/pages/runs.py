@@ -12,7 +12,7 @@ from pytest_llmeval.dashboard import site
 from pytest_llmeval.dashboard.pages.frame import render, run_choices, run_name, run_or_latest
 from pytest_llmeval.dashboard.site import PageNumber, TheFilter, TheHistory
 from pytest_llmeval.history import cases
-from pytest_llmeval.history.before import baseline_of
+from pytest_llmeval.history.before import baseline_of, excerpt_in_baseline
 from pytest_llmeval.history.store import NotFound
 from pytest_llmeval.outputs.attachments import PDF, TYPES
 from pytest_llmeval.outputs.store import Store
@@ -80,17 +80,20 @@ def case_page(
     run = history.get(name)
     found = cases.get_case(history, run, eval, id)
     summary = history.summary(run)
-    other, was = None, None
+    other, was, start = None, None, None
+    mark = summary.gate.baselines.get(eval)
     if against:
         other = history.get(against)
         was = cases.find_case(history, other, against_eval or eval, id, traces=False)
-    elif held := baseline_of(history, run, found, summary.gate.baselines.get(eval)):
+    elif held := baseline_of(history, run, found, mark):
         other, was = held
+    elif (start := found.row.was) is None:
+        start = excerpt_in_baseline(history.root, found, mark)
     called = run_name(other) if other else ""
     if against_eval and against_eval != eval:
         called = against_eval.rpartition("::")[2]
     locate = linked(history.root, request.state.base)
-    row = msgspec.structs.replace(found.row, was=None) if against else found.row
+    row = msgspec.structs.replace(found.row, was=start)
     case = evidence(row, found.results, locate, was.results if was else None, called, trial)
     labels = site.labels(history.root)
     return render(

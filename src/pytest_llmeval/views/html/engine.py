@@ -53,8 +53,9 @@ def moment(created: str) -> str:
         return created
 
 
-def short_run(run: str) -> str:
-    return run[-8:] if re.fullmatch(r"\d{8}-\d{6}-\w{8}", run) else run
+def short_run(text: str) -> str:
+    """With each run's id cut to its end, which is how the pages name a run."""
+    return re.sub(r"(?<![\w/.-])\d{8}-\d{6}-(\w{8})(?![\w/-]|\.\w)", r"\1", text)
 
 
 @cache

@@ -40,6 +40,7 @@ class Evidence:
     other: str  # what the output is held against
     before: Parts | None
     after: Parts
+    calls: tuple[Parts, Parts] | None  # before and after, where they differ beside an answer
     beside: dict[str, object]  # what the output holds besides its answer, by title
     given: list[Shown]  # the case's attachments
     made: list[Shown]  # the output's
@@ -47,7 +48,7 @@ class Evidence:
     @property
     def is_data(self) -> bool:
         answer = _reading(self.shown).answer
-        return not (answer and isinstance(answer, str))
+        return answer is not None and not (answer and isinstance(answer, str))
 
     def listing(self) -> Listing | None:
         """For a trace that repeats much."""
@@ -75,14 +76,20 @@ def evidence(
     )
     reading = _reading(shown)
     output = _answer(reading)
-    before, after = None, [(output, False)]
+    before, after, calls = None, [(output, False)], None
     if others:
         # The trial that differs most in its scores is the one that explains a change.
         pick = min if row.state == "fixed" else max
         was = pick(others, key=lambda result: sum(score.quality for score in result.scores))
-        before, after = diff(_answer(_reading(was)), output)
+        old = _reading(was)
+        before, after = diff(_answer(old), output)
+        known = old.messages and reading.messages  # plain text does not tell of its calls
+        if known and (old.answer or reading.answer) and _calls(old) != _calls(reading):
+            calls = diff(_calls(old), _calls(reading))
     elif row.was is not None:
-        if row.was.endswith("…") or not (reading.answer and isinstance(reading.answer, str)):
+        # An excerpt loses its line breaks, which a diff would then mark as changes.
+        is_cut = row.was.endswith("…") or row.was == " ".join(output.split()) != output
+        if is_cut or not (reading.answer and isinstance(reading.answer, str)):
             before, other = [(row.was, False)], "baseline, which keeps an excerpt"
         else:
             (before, after), other = diff(row.was, output), "baseline"
@@ -94,7 +101,8 @@ def evidence(
     beside = {title: value for title, value in beside.items() if value}
     given = shown_in([shown.input, shown.expected, shown.fields], locate)
     made = shown_in(reading.attachments, locate)
-    return Evidence(row, trials, shown, _steps(shown), other, before, after, beside, given, made)
+    steps = _steps(shown)
+    return Evidence(row, trials, shown, steps, other, before, after, calls, beside, given, made)
 
 
 def _reading(result: Result) -> Reading:
@@ -105,8 +113,14 @@ def _reading(result: Result) -> Reading:
 
 def _answer(reading: Reading) -> str:
     if reading.answer == "":
-        return pretty(reading.tool_calls or "\n".join(reading.attachments))
+        return _calls(reading) or "\n".join(reading.attachments)
     return "" if reading.answer is None else pretty(reading.answer)
+
+
+def _calls(reading: Reading) -> str:
+    """Without their ids, which are new in every reply."""
+    calls = reading.tool_calls
+    return pretty([{"name": c.name, "arguments": c.arguments} for c in calls]) if calls else ""
 
 
 def _steps(result: Result) -> list[Step]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pytest_llmeval.runs.causes import nearest
 from pytest_llmeval.summary.evals import whole_metrics
-from pytest_llmeval.summary.run import RunSummary
+from pytest_llmeval.summary.run import RunSummary, Tally
 
 Key = tuple[str, str]  # test and metric
 WIDTH, GAP, HEIGHT = 244, 56, 92  # at their usual size: the page stretches the whole to fit
@@ -23,6 +23,7 @@ class Node:
     needs: list[Key] = field(default_factory=list)
     column: int = 0
     row: int = 0
+    errors: int = 0  # of the misses, those that failed or were not measured
 
     @property
     def state(self) -> str:
@@ -53,8 +54,8 @@ def graph(summary: RunSummary) -> Graph:
     def node(key: Key) -> Node:
         if key not in nodes:
             score = means[key].now if key in means else None
-            misses = tallies[key].misses if key in tallies else 0
-            nodes[key] = Node(*key, key in tallies, score, misses)
+            tally = tallies.get(key) or Tally(*key)
+            nodes[key] = Node(*key, key in tallies, score, tally.misses, errors=tally.errors)
         return nodes[key]
 
     def source(test: str, need: str) -> Key:
