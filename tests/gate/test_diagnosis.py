@@ -265,7 +265,7 @@ def test_noise_is_not_named_and_does_not_hide_a_change(trials):
     assert [difference[:2] for difference in found] == [("search", "passages")] * (trials > 2)
 
 
-def test_a_baseline_of_one_trial_puts_a_changed_model_before_what_may_be_noise_and_says_so():
+def test_a_baseline_of_one_trial_names_a_changed_model_and_says_that_it_left_out_the_rest():
     def application(model):
         def run(t):
             t.step("search", "retrieval", t.question, [words(random.random())])
@@ -273,9 +273,73 @@ def test_a_baseline_of_one_trial_puts_a_changed_model_before_what_may_be_noise_a
 
         return run
 
-    said = printed(blocked(application("big"), application("small"), trials=1))
-    assert "test_it 6 of 6 broken cases use another model (big → small)" in said
+    for broken in (6, 12):
+        said = printed(blocked(application("big"), application("small"), trials=1, broken=broken))
+        assert f"test_it {broken} of {broken} broken cases use another model (big → small)" in said
+        assert "passages" not in said and "Differences that may be noise are left out." in said
+
+
+def test_a_baseline_of_one_trial_names_only_what_the_cases_give_evidence_of():
+    rng, sizes = random.Random(0), {"cases": 24, "broken": 12, "trials": 1}
+    for _ in range(10):
+        before = stored(noisy(rng, "4 January 2027"), 1, 24)
+        assert differences(before, noisy(rng, "5 March 2027"), **sizes) == []
+    found = differences(before, noisy(rng, "5 March 2027", skip=1), **sizes)
+    assert found == [("look_up", "step", [], [])]
+    found = differences(before, noisy(rng, "5 March 2027", missed=12), **sizes)
+    assert [difference[:2] for difference in found] == [("search", "passages")]
+
+
+@pytest.mark.parametrize(("cases", "broken"), [(1, 1), (3, 2), (12, 6), (12, 12)])
+def test_a_baseline_of_one_trial_names_the_change_to_a_steady_application(cases, broken):
+    def now(t):
+        agent(passages=(0, 5) if t.case < broken else (0, 1))(t)
+
+    said = printed(blocked(agent(), now, cases, broken, trials=1))
+    assert "other passages from `search`" in said and "left out" not in said
     assert "A baseline of one trial cannot show which of these vary by chance." in said
+    found = differences(agent(), agent(params={"top_p": 0}), cases=cases, broken=broken, trials=1)
+    assert found == [("", "parameter", ["1"], ["0"])]
+
+
+def test_a_baseline_of_one_trial_puts_passages_before_the_prompt_that_lists_them():
+    def application(worse):
+        def run(t):
+            found = ["junk"] if t.case < worse else [words(t.case + 99)]
+            t.step("search", "retrieval", t.question, found)
+            t.ask(system=f"{RULES}\n[1] {found[0]}")
+
+        return run
+
+    said = printed(blocked(application(0), application(4), broken=4, trials=1))
+    assert "test_it 4 of 4 broken cases get other passages" in said and "left out" not in said
+
+
+def test_a_tool_is_not_blamed_for_its_result_to_another_id_or_date():
+    def calling(argument, result):
+        def application(t):
+            t.question = f"Where is order 7700000{t.case}?"
+            t.step("look_up", "tool", {"q": argument.format(t.case)}, result)
+
+        return application
+
+    before = calling("7700000{}", "sent")
+    assert differences(before, calling("12345678", "unknown")) == [
+        ("look_up", "arguments", ['{"q": "<given id>"}'], ['{"q": "<id>"}'])
+    ]
+    assert differences(before, calling("7700000{}", "lost")) == [("look_up", "result", [], [])]
+    assert differences(calling("2027-01-04", "free"), calling("2027-04-01", "full")) == []
+
+
+def test_a_cases_metadata_is_no_part_of_the_template():
+    report = traced_run(lambda t: t.ask(system=f"{RULES}\nYou serve Ann Fairley today."), 1)
+    for result in report.results:
+        result.metadata = {"customer": "Ann Fairley"}
+    results = by_test_and_case(report)[TEST]
+    baseline = build_baseline(TEST, report.tests[TEST], results)
+    add_steps(baseline, results, Result.spans, None, amending=False)
+    data = encode_baseline(baseline).decode()
+    assert "You serve {…} today." in data and "Ann Fairley" not in data
 
 
 def test_an_update_of_a_noisy_application_keeps_the_lines_of_cases_that_are_as_they_were():

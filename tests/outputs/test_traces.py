@@ -109,6 +109,21 @@ def test_an_agents_last_reply_does_not_hide_its_earlier_calls():
         assert scored(m.ToolCalls([]), spans, last).outcome == "miss"
 
 
+def test_a_loops_results_are_read_without_the_turns_that_each_request_repeats(monkeypatch):
+    read, transcript_of = [], traced.transcript_of
+    monkeypatch.setattr(
+        traced, "transcript_of", lambda items: read.extend(items) or transcript_of(items)
+    )
+    sent, spans = [{"role": "user", "content": "Go."}], []
+    for n in range(1, 51):
+        calls = [{"id": f"c{n}", "function": WIPE}]
+        spans.append(model(completion(None, tool_calls=calls).body, n, messages=list(sent)))
+        sent.append({"role": "assistant", "tool_calls": calls})
+        sent.append({"role": "tool", "tool_call_id": f"c{n}", "content": f"r{n}"})
+    assert [step.result for step in traced.steps(spans)] == [*(f"r{n}" for n in range(1, 50)), None]
+    assert len(read) <= 2 * len(spans)
+
+
 def test_only_the_outermost_retrieval_counts():
     spans = [
         Span(1, None, "rank", "retrieval", 0, output=[{"id": "b"}]),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pytest_llmeval.errors import LlmevalError
 from pytest_llmeval.models.bodies import events
 from pytest_llmeval.outputs.calls import ToolCall
-from pytest_llmeval.outputs.messages import messages_in
+from pytest_llmeval.outputs.messages import transcript_of
 from pytest_llmeval.outputs.objects import Unreadable
 from pytest_llmeval.outputs.parts import Message
 from pytest_llmeval.outputs.streams import calls_in_events
@@ -76,14 +76,15 @@ def _may_have_called(span: Span) -> bool:
 def _results(span: Span) -> list[Message]:
     """What the application told the model that the tools of its last turn had returned."""
     request = span.input if isinstance(span.input, dict) else {}
+    sent = request.get("messages") or request.get("contents") or request.get("input")
+    # From the end, an item at a time: each request of a loop repeats all the earlier turns.
+    items = reversed(sent if isinstance(sent, list) else [sent])
+    messages = (message for item in items for message in reversed(transcript_of([item])))
+    latest = takewhile(lambda message: message["role"] != "assistant", messages)
     try:
-        sent = messages_in(
-            request.get("messages") or request.get("contents") or request.get("input")
-        )
+        return [message for message in latest if message["role"] == "tool"][::-1]
     except Unreadable:
         return []
-    latest = takewhile(lambda message: message["role"] != "assistant", reversed(sent or ()))
-    return [message for message in latest if message["role"] == "tool"][::-1]
 
 
 def _step(span: Span, requested: list[ToolCall]) -> Step:

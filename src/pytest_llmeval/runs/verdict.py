@@ -23,7 +23,7 @@ Aspect = Literal[
     "ranking",
     "output",  # of a function
 ]
-SELDOM_RANDOM = ("model", "served", "tool", "prompt")
+SELDOM_RANDOM = ("model", "served", "tool", "prompt", "parameter")
 Change = Literal["removed", "added", "changed"]
 
 
@@ -143,6 +143,9 @@ class Diagnosis(Record):
     unexplained: int = 0  # broken cases with no difference
     unrecorded: int = 0  # broken cases, or runs of a stage, of which the baseline has no steps
     trials: int = 0  # of the baseline
+    doubtful: bool = (
+        False  # broken cases differ in further ways, which one trial cannot tell from noise
+    )
 
 
 class Rerun(Record):

@@ -117,4 +117,8 @@ def _remarks(diagnosis: Diagnosis) -> list[str]:
         )
     if diagnosis.trials == 1 and any(d.aspect not in SELDOM_RANDOM for d in diagnosis.differences):
         remarks.append("A baseline of one trial cannot show which of these vary by chance.")
+    if diagnosis.doubtful:
+        remarks.append(
+            "Differences that may be noise are left out. A baseline of more trials can tell."
+        )
     return remarks

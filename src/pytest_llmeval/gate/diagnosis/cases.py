@@ -60,7 +60,7 @@ class Cases:
                 except msgspec.DecodeError:
                     continue
                 if spans or not result.usage:  # or else its calls left no trace
-                    yield Reading(spans, result.input)
+                    yield Reading(spans, [result.input, result.metadata])
 
 
 def lines_by_step(facts: Iterable[Fact]) -> dict[str, dict[str, None]]:

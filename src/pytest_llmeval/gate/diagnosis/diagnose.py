@@ -14,6 +14,7 @@ from pytest_llmeval.gate.diagnosis.differences import (
 )
 from pytest_llmeval.gate.diagnosis.facts import departures, in_most
 from pytest_llmeval.gate.diagnosis.noise import Noise
+from pytest_llmeval.gate.diagnosis.one_trial import evident
 from pytest_llmeval.gate.diagnosis.stored import Stored
 from pytest_llmeval.gate.diagnosis.templates import FEW
 from pytest_llmeval.runs.records import SpansOf
@@ -74,9 +75,17 @@ def _compare(
                 before.varied, draws, [departures(before.facts, t) for t in trials], table.trials
             )
             departed[case] = case_departures(before.facts, in_most(trials))
-    topics = {departure.topic for found in departed.values() for departure in found}
-    real = {topic for topic in topics if not noise.explains(topic)}
-    return {case: [d for d in found if d.topic in real] for case, found in departed.items()}
+    if made.trials == 1:
+        real = evident(departed, broken)
+    else:
+        topics = {departure.topic for found in departed.values() for departure in found}
+        real = {topic for topic in topics if not noise.explains(topic)}
+    kept = {case: [d for d in found if d.topic in real] for case, found in departed.items()}
+    made.doubtful = made.trials == 1 and any(
+        case_differences(departed[case]) != case_differences(kept[case])
+        for case in broken.intersection(departed)
+    )
+    return kept
 
 
 def _group(made: Diagnosis, departed: dict[str, list[Departure]], broken: set[str]) -> None:
@@ -86,7 +95,7 @@ def _group(made: Diagnosis, departed: dict[str, list[Departure]], broken: set[st
     having: dict[Key, dict[str, Values]] = defaultdict(dict)
     first, ranks = defaultdict(list), defaultdict(list)
     for case, found in departed.items():
-        differences = case_differences(found, made.trials > 1)
+        differences = case_differences(found)
         made.unexplained += case in broken and not differences
         for rank, (key, values) in enumerate(differences.items()):
             having[key][case] = values

@@ -7,10 +7,10 @@ from typing import NamedTuple, get_args
 from pytest_llmeval.files import excerpt
 from pytest_llmeval.gate.diagnosis.facts import Fact, Topic, departures, kind_of
 from pytest_llmeval.gate.diagnosis.traces import MOST_TEXTS
-from pytest_llmeval.runs.verdict import SELDOM_RANDOM, Aspect, Change, Difference
+from pytest_llmeval.runs.verdict import Aspect, Change, Difference
 
 _ORDER = {aspect: place for place, aspect in enumerate(get_args(Aspect))}
-_HASHED = ("result", "output", "ranking", "text")  # their values say nothing to a reader
+_UNSHOWN = ("step", "result", "output", "ranking", "text")  # their values say nothing to a reader
 _REPLACED = ("served", "sequence", "arguments", "result", "output", "ranking", "text")
 _LAST_RESORT = ("output", "text")  # nearly any other difference brings these about
 _MOST_CASES, _MOST_VALUES, _LONGEST, _LEAD = 50, 40, 400, 60
@@ -53,7 +53,7 @@ def case_departures(before: list[Fact], now: list[Fact]) -> list[Departure]:
                 continue
         kind = {"step": topic.name, "result": "tool", "output": "function"}.get(aspect)
         place = places.get((step, kind or kind_of(aspect)), 0)
-        values = () if aspect in (*_HASHED, "step") else tuple(fact.value for fact in facts)
+        values = tuple(fact.value for fact in facts)
         listed.append(
             Departure(topic, _first_tool(places) if aspect == "sequence" else place, values)
         )
@@ -74,15 +74,10 @@ def _first_tool(places: dict[tuple[str, str], float]) -> float:
     return min((place for (_, kind), place in places.items() if kind == "tool"), default=0)
 
 
-def case_differences(found: Iterable[Departure], noise_known: bool) -> dict[Key, Values]:
+def case_differences(found: Iterable[Departure]) -> dict[Key, Values]:
     """In order, and less those that only say again what another says."""
-
-    def order(departure: Departure) -> tuple[bool, float, int]:
-        aspect = departure.topic.aspect
-        return not (noise_known or aspect in SELDOM_RANDOM), departure.place, _ORDER[aspect]
-
     sides: dict[tuple[str, Aspect, str], dict[bool, tuple[str, ...]]] = defaultdict(dict)
-    for topic, _, values in sorted(found, key=order):
+    for topic, _, values in sorted(found, key=lambda d: (d.place, _ORDER[d.topic.aspect])):
         sides[topic[:3]][topic.gained] = values
 
     def is_implied(step: str, aspect: Aspect, name: str) -> bool:
@@ -98,7 +93,7 @@ def case_differences(found: Iterable[Departure], noise_known: bool) -> dict[Key,
         change: Change = "changed" if len(side) == 2 else "added" if True in side else "removed"
         if (change == "changed" or aspect not in _REPLACED) and not is_implied(step, aspect, name):
             change = "changed" if aspect in ("prompt", "passages") else change
-            shown = {} if aspect == "tool" and change != "changed" else side
+            shown = {} if aspect in _UNSHOWN or (aspect == "tool" and change != "changed") else side
             made[Key(step, aspect, name, change)] = Values(
                 shown.get(False, ()), shown.get(True, ())
             )

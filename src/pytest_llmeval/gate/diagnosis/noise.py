@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from pytest_llmeval.gate.diagnosis.facts import Topic
 
-_CHANCE = 0.005  # that noise is named, for one test
+CHANCE = 0.005  # that noise is named, for one test
 
 
 class Noise:
@@ -39,17 +39,17 @@ class Noise:
             self._now[topic], self._trials_now, math.ceil(self._before[topic]), self._trials_before
         )
         in_one = self._outright.get(topic, 1) * self._varying[topic]
-        return min(in_all, in_one) * len(self._before) > _CHANCE
+        return min(in_all, in_one) * len(self._before) > CHANCE
 
 
 def at_least(found: int, trials: int, found_before: int, trials_before: int) -> float:
     """Fisher's exact test: the chance that so many of all that were found fall in `trials`."""
     total, every = found + min(found_before, trials_before), trials + trials_before
     return math.fsum(
-        math.exp(_ways(trials, n) + _ways(trials_before, total - n) - _ways(every, total))
+        math.exp(ways(trials, n) + ways(trials_before, total - n) - ways(every, total))
         for n in range(found, min(total, trials) + 1)
     )
 
 
-def _ways(size: int, chosen: int) -> float:
+def ways(size: int, chosen: int) -> float:
     return math.lgamma(size + 1) - math.lgamma(chosen + 1) - math.lgamma(size - chosen + 1)

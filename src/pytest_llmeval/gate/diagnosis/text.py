@@ -44,17 +44,30 @@ def steady(text: str) -> str:
     return _VOLATILE.sub(lambda found: f"<{found.lastgroup}>", text)
 
 
+def steady_arguments(arguments: Any, given: str) -> tuple[str, str | None]:
+    """As text, and a hash by which to know the same ones again.
+
+    They have none with a date or id that is not in `given`: that may be today's, or a wrong one.
+    """
+    text = _sorted(arguments)
+    foreign = [m[0] for m in _VOLATILE.finditer(text) if m[0] not in given]
+    shown = _VOLATILE.sub(lambda m: f"<{'' if m[0] in foreign else 'given '}{m.lastgroup}>", text)
+    return shown, None if foreign else digest(text.encode(), 6)
+
+
 def hashed(value: Any) -> str:
-    return digest(steady(value if isinstance(value, str) else _sorted(value)).encode(), 6)
+    return digest(steady(_sorted(value)).encode(), 6)
 
 
 def shortened(value: Any, length: int) -> str:
     """Its start, with a hash of the whole where that is longer."""
-    text = " ".join(steady(value if isinstance(value, str) else _sorted(value)).split())
+    text = " ".join(steady(_sorted(value)).split())
     return text if len(text) <= length else f"{excerpt(text, length - 8)} #{hashed(text)}"
 
 
 def _sorted(value: Any) -> str:
+    if isinstance(value, str):
+        return value
     return msgspec.json.format(msgspec.json.encode(value, order="sorted"), indent=0).decode()
 
 

@@ -12,7 +12,15 @@ from pytest_llmeval.files import as_text
 from pytest_llmeval.gate.diagnosis import requests
 from pytest_llmeval.gate.diagnosis.facts import Fact
 from pytest_llmeval.gate.diagnosis.templates import Line, Prompt
-from pytest_llmeval.gate.diagnosis.text import HOLE, Inserted, hashed, lines_of, shortened, steady
+from pytest_llmeval.gate.diagnosis.text import (
+    HOLE,
+    Inserted,
+    hashed,
+    lines_of,
+    shortened,
+    steady,
+    steady_arguments,
+)
 from pytest_llmeval.metrics import traced
 from pytest_llmeval.outputs.parts import first
 from pytest_llmeval.runs.records import Span
@@ -28,15 +36,17 @@ _SKEW = 0.001  # seconds
 
 
 class Reading:
-    def __init__(self, spans: list[Span], case_input: Any) -> None:
+    def __init__(self, spans: list[Span], case_data: Any) -> None:
         self._by_id = _of_application(spans)
         spans = list(self._by_id.values())
         self.prompts: dict[str, list[Prompt]] = defaultdict(list)  # by step
         self._texts: dict[str, set[str]] = defaultdict(set)
         if any(span.kind == "model" for span in spans):
-            self._read_prompts(spans, case_input)
+            self._read_prompts(spans, case_data)
         # The prompts' lines are not among them: it takes many cases to tell the template's.
-        self.facts = list(dict.fromkeys([*self._steps(spans), *_tool_calls(spans)]))
+        self.facts = list(
+            dict.fromkeys([*self._steps(spans), *_tool_calls(spans, as_text(case_data))])
+        )
         for step, texts in self._texts.items():
             self.facts += (Fact(step, "text", "", text) for text in sorted(texts)[:MOST_TEXTS])
 
@@ -71,9 +81,9 @@ class Reading:
             yield from (Fact(step, "passages", "", name) for name in list(found)[:_MOST_PASSAGES])
             yield Fact(step, "ranking", "", hashed(list(found)))
 
-    def _read_prompts(self, spans: list[Span], case_input: Any) -> None:
+    def _read_prompts(self, spans: list[Span], case_data: Any) -> None:
         own, upstream = Inserted(), Inserted()
-        own.add(case_input)
+        own.add(case_data)
         # A function's output is not among them: it may be the prompt itself.
         giving = [span for span in spans if span.kind in ("model", "tool", "retrieval")]
         pending = deque(sorted(giving, key=lambda span: span.start + span.seconds))
@@ -127,7 +137,7 @@ def _of_application(spans: list[Span]) -> dict[int, Span]:
     return kept
 
 
-def _tool_calls(spans: list[Span]) -> Iterator[Fact]:
+def _tool_calls(spans: list[Span], given: str) -> Iterator[Fact]:
     made: list[traced.Step] = []
     with suppress(LlmevalError):  # the trace does not show them
         made = traced.steps(spans) or []
@@ -136,8 +146,10 @@ def _tool_calls(spans: list[Span]) -> Iterator[Fact]:
         yield Fact(step := steady(call.name), "step", "tool")
         calls[step] += 1
         if calls[step] <= _MOST_CALLS:
-            yield Fact(step, "arguments", "", shortened(call.arguments, 60))
-            yield Fact(step, "result", hashed(call.arguments), hashed(result))
+            arguments, same = steady_arguments(call.arguments, given)
+            yield Fact(step, "arguments", "", shortened(arguments, 60))
+            if same:
+                yield Fact(step, "result", same, hashed(result))
     if made:
         runs = ((name, len(list(run))) for name, run in groupby(step.call.name for step in made))
         names = (f"{name} ({times} times)" if times > 1 else name for name, times in runs)
