@@ -68,6 +68,8 @@ def test_a_lead_that_would_do_between_two_is_not_enough_for_the_best_of_six():
     assert "Among 6 sides" in found.best.advice and "1 run in 1,500" in found.best.advice
     of_two = compared(variants(a=passing(18), b=passing(20))).best.advice
     assert "stricter" in found.best.advice and of_two and "stricter" not in of_two
+    once = compared(replace(variants(a=passing(18), b=passing(20)), trials=1))
+    assert once.rows[0].cells[1].standing == "better" and "stricter" in once.best.advice
 
 
 @pytest.mark.parametrize(("trials", "fixed"), [(1, None), (1, 1), (3, 3)])

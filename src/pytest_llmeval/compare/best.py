@@ -26,7 +26,10 @@ def best_of(
     else:
         whom = "every other side" if len(rivals) > 1 else sides[others[0]].name
         why = f"is ahead of {whom}, by more than chance explains."
-    stricter = ", which is stricter than the table" * (len(sides) > 2)
+    # Of two sides, it is so only where the table takes a single trial at its word.
+    in_table = (pairs.cell(1, share, 0) for pairs in metrics)
+    differs = len(sides) > 2 or any(c and c.standing in ("better", "worse") for c in in_table)
+    stricter = ", which is stricter than the table" * differs
     advice = (
         f"Among {len(sides)} sides, a gap counts once chance gives it in {chance(alpha)} at most"
         f"{stricter}. More cases would tell, or more trials, as with `pytest --llmeval-trials 10`."
