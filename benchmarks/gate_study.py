@@ -1,6 +1,6 @@
 """How often the gate blocks, and how many trials it asks for, on the reference study's draws.
 
-    uv run --with statgate benchmarks/gate_study.py --study ../shared/bench/gate_study.py
+    uv run --with statgate benchmarks/gate_study.py --study STUDY.py
 
 Each draw becomes a baseline and a report, and goes through `decide` round by round, as in pytest.
 `--stress` uses made-up trials whose flakiness is of other kinds, and where nothing has changed.

@@ -1,6 +1,6 @@
 """The CPU that llmeval adds to one request of the application's, in all of the run's processes.
 
-    python benchmarks/seen_calls.py --endpoint ../shared/tools/endpoint.py
+    python benchmarks/seen_calls.py --endpoint ENDPOINT.py
 
 Each figure is the difference between a case of many requests and a case of few, so that start-up
 drops out, less the same difference in a test that is no eval.

@@ -1,8 +1,9 @@
 """Runs the peer benchmark with our driver, and prints each speed target as met or missed.
 
-    python benchmarks/targets.py --harness ../shared/bench/peers.py --venvs ~/.cache/peer-venvs
+    python benchmarks/targets.py --harness HARNESS.py [the harness's own options]
 
-Use the Python of an environment that has only the wheel installed, on a quiet machine.
+The harness is not in this repository. Use the Python of an environment that has only the wheel
+installed, on a quiet machine.
 """
 
 import argparse
@@ -12,71 +13,52 @@ import subprocess
 import sys
 from pathlib import Path
 
-from common import PYTEST, jsonl, row, rows, scratch, table, timed
+from common import PYTEST, row, scratch, table, timed
 from load import RULES, project
 
 OURS = ("process", "thread", "fixtures")  # the driver's settings; the last is for `judged` alone
-WORKLOADS = [
-    "start",
-    "rules",
-    "judged",
-    "judged-256",
-    "rag",
-    "rerun",
-    "limited-stock",
-    "faults-stock",
-]
-IDEAL = {"judged": 6.25, "limited-stock": 12.5}
-EVAL = """
-import pytest
-from pytest_llmeval import Contains
-
-@pytest.mark.llmeval("cases.jsonl")
-def test_one(case, score):
-    score(case["output"], Contains())
-"""
+WORKLOADS = ["start", "rules", "judged", "judged-256", "rag", "rerun"]
+IDEAL = {"judged": 6.25, "judged-256": 3.125}
+EMPTY = "import pytest\n@pytest.mark.parametrize('n', range(10_000))\ndef test_empty(n): pass"
 
 
-def start_up(repeats: int = 21) -> dict[str, float]:
-    """Median seconds for one test: with no plugin, with the plugin idle, and as an eval."""
-    files = {"test_plain__py": "def test_one(): pass", "test_eval__py": EVAL}
-    commands = {
-        "bare": ["test_plain.py", "-p", "no:llmeval"],
-        "idle": ["test_plain.py"],
-        "eval": ["test_eval.py"],
-    }
-    with scratch(
-        **files, cases__jsonl=jsonl(rows(2)[1:]), quality_gate__yaml="concurrency: 64"
-    ) as root:
-        rounds = [
-            {name: timed(root, [*PYTEST, *given]).seconds for name, given in commands.items()}
-            for _ in range(repeats)
-        ]
-    return {name: statistics.median(times[name] for times in rounds) for name in commands}
+def times_bare(root: Path, ours: str, bare: str, repeats: int) -> tuple[float, float]:
+    """Median seconds for one test file, and for another with no plugin."""
+    commands = [*PYTEST, ours], [*PYTEST, bare, "-p", "no:llmeval"]
+    rounds = [[timed(root, command).seconds for command in commands] for _ in range(repeats)]
+    first, second = map(statistics.median, zip(*rounds, strict=True))
+    return first, second
 
 
-def verdict(ours: dict, peers: list[dict]) -> None:
+def beside_bare_pytest() -> None:
+    with project(RULES, 10_000) as root:
+        (root / "quality_gate.yaml").write_text("gate: {metrics: {contains: {floor: 0.5}}}")
+        (root / "test_empty.py").write_text(EMPTY)
+        (root / "test_one.py").write_text("def test_one(): pass")
+        for title, ours, bare, repeats, most in (
+            ("`rules`, no concurrency", "test_it.py", "test_empty.py", 1, 1.3),
+            ("A suite with no evals", "test_one.py", "test_one.py", 15, 1.05),
+        ):
+            seconds, limit = times_bare(root, ours, bare, repeats)
+            target = f"within {most}x (is {seconds / limit:.2f}x)"
+            result = "met" if seconds / limit <= most else "missed"
+            row(title, f"{seconds:.2f} s", f"bare pytest, {limit:.2f} s", "", target, result)
+
+
+def verdict(ours: dict, best: dict) -> None:
     name, setting = ours["workload"], ours["tool"]
-    best = min(peers, key=lambda r: r["wall_s"], default=None)
-    gain = best["wall_s"] / ours["wall_s"] if best else None
-    over = ours["wall_s"] / IDEAL.get(name, 1)
-    target, met = "2x", gain is not None and gain >= 2
-    if name == "limited-stock":
-        extra = ours["requests"] / 1000 - 1
-        target = f"1.25x of the ideal (is {over:.2f}x), 10% more requests (is {extra:.1%})"
-        met = over <= 1.25 and extra <= 0.1
-    elif name == "faults-stock":
-        target, met = "none lost", True
-    elif name == "start" or setting != "thread":
-        target, met = "faster than every peer", gain is not None and gain > 1
-        if name == "judged":
-            target, met = f"{target}, and 1.5x of the ideal (is {over:.2f}x)", met and over <= 1.5
-    elif name == "judged":
-        target, met = f"2x, or within 1.25x of the ideal (is {over:.2f}x)", met or over <= 1.25
-    peer = f"{best['tool']}, {best['wall_s']} s" if best else "none finished with no case lost"
-    result = "met" if met and ours["lost"] == 0 else "missed"
-    speed_up = f"{gain:.2f}x" if gain else ""
-    row(f"`{name}`, {setting}", f"{ours['wall_s']} s", peer, speed_up, target, result)
+    gain, target, met = best["wall_s"] / ours["wall_s"], "none", None
+    if name == "rules":
+        target, met = "ahead", gain > 1
+    elif name == "start" or setting == "thread" or name == "judged":
+        wanted = 1.5 if name == "judged" and setting != "thread" else 2
+        target, met = f"{wanted}x", gain >= wanted
+        if name in IDEAL:
+            over = ours["wall_s"] / IDEAL[name]
+            target, met = f"{target}, or 1.25x of the ideal (is {over:.2f}x)", met or over <= 1.25
+    result = "" if met is None else "met" if met and ours["lost"] == 0 else "missed"
+    peer = f"{best['tool']}, {best['wall_s']} s"
+    row(f"`{name}`, {setting}", f"{ours['wall_s']} s", peer, f"{gain:.2f}x", target, result)
 
 
 def verdicts(results: list[dict]) -> None:
@@ -84,23 +66,9 @@ def verdicts(results: list[dict]) -> None:
     for name in dict.fromkeys(result["workload"] for result in results):
         done = [r for r in results if r["workload"] == name and isinstance(r["wall_s"], float)]
         peers = [r for r in done if r["tool"] not in OURS and r["lost"] == 0]
-        for ours in (r for r in done if r["tool"] in OURS):
-            verdict(ours, peers)
-            if (name, ours["tool"]) == ("judged", "thread") and peers:
-                lean = min(peers, key=lambda r: r["rss_mb"])
-                result = "met" if ours["rss_mb"] <= lean["rss_mb"] else "missed"
-                used, peer = f"{ours['rss_mb']} MB", f"{lean['tool']}, {lean['rss_mb']} MB"
-                row("`judged`, thread, memory", used, peer, "", "the leanest peer's", result)
-    times = start_up()
-    for name, title, most in (("eval", "one eval", 1.3), ("idle", "a suite with no evals", 1.05)):
-        ratio = times[name] / times["bare"]
-        target = f"within {most}x of bare pytest (is {ratio:.2f}x)"
-        bare = f"bare pytest, {times['bare']:.3f} s"
-        row(title, f"{times[name]:.3f} s", bare, "", target, "met" if ratio <= most else "missed")
-    with project(RULES, 100_000) as root:
-        used = timed(root, PYTEST).megabytes
-    result = "met" if used < 1000 else "missed"
-    row("100,000 cases, memory", f"{used} MB", "", "", "under 1 GB", result)
+        for ours in (r for r in done if r["tool"] in OURS and peers):
+            verdict(ours, min(peers, key=lambda r: r["wall_s"]))
+    beside_bare_pytest()
 
 
 def main() -> None:

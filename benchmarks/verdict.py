@@ -3,8 +3,8 @@
     python benchmarks/verdict.py --peer pydantic-evals=path/to/its/python
 
 There are 200 cases with a call and three judged metrics, 32 at once, and a simulated endpoint that
-answers in 1 s. For each metric, 80% of the cases always pass, 8% never do, and the others pass at
-a rate of their own. Every run starts with no cache, as on a pull request.
+answers in 1 s. For each metric, `--flaky` percent of the cases pass at a rate of their own, 8%
+never pass, and the others always do. Every run starts with no cache, as on a pull request.
 """
 
 import argparse
@@ -36,11 +36,11 @@ def test_reply(case, llm, score):
 class Endpoint:
     """The application's reply lists its own faults, and the judge reads them there."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, flaky: int) -> None:
         self.latency, self.requests, self._rng = 0.0, 0, random.Random(seed)
         self._rates = [
             {
-                name: self._rng.choices([1, 0, self._rng.random()], [80, 8, 12])[0]
+                name: self._rng.choices([1, 0, self._rng.random()], [92 - flaky, 8, flaky])[0]
                 for name in METRICS
             }
             for _ in range(CASES)
@@ -79,8 +79,9 @@ class Endpoint:
         return {"role": "assistant", "content": None, "tool_calls": [call]}
 
 
-def measure(seed: int, runs: int, commands: dict[str, list[str]]) -> dict[str, list[tuple]]:
-    endpoint = Endpoint(seed)
+def measure(
+    endpoint: Endpoint, runs: int, commands: dict[str, list[str]]
+) -> dict[str, list[tuple]]:
     env = {"OPENAI_BASE_URL": endpoint.start(), "OPENAI_API_KEY": "unused"}
     policy = {"models": {"app": "gpt-4o-mini", "judge": "gpt-4o-mini"}, "concurrency": AT_ONCE}
     files = {"cases__jsonl": jsonl(rows(CASES)), "quality_gate__yaml": json.dumps(policy)}
@@ -103,12 +104,15 @@ def main() -> None:
     parser.add_argument("--peer", action="append", default=[], help=f"NAME=PYTHON, for {names}")
     parser.add_argument("--runs", type=int, default=5, help="of the live gate, whose trials vary")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--flaky", type=int, default=30)
     options = parser.parse_args()
     commands = {"llmeval": PYTEST, "llmeval, replaying": [*PYTEST, "--llmeval-replay-unchanged"]}
     for name, _, python in (peer.partition("=") for peer in options.peer):
         commands[name] = [python, "-P", str(PEERS / f"{name}.py"), str(AT_ONCE), *METRICS]
     table("Tool", "Median seconds", "Each run", "Requests", "Exit codes")
-    for name, runs in measure(options.seed, options.runs, commands).items():
+    for name, runs in measure(
+        Endpoint(options.seed, options.flaky), options.runs, commands
+    ).items():
         seconds, requests, codes = zip(*runs, strict=True)
         each = ", ".join(f"{value:.1f}" for value in seconds)
         row(name, f"{statistics.median(seconds):.1f}", each, requests, codes)

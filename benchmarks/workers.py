@@ -1,6 +1,6 @@
 """The `judged` workload in worker processes, with fixtures and the application's own client.
 
-    python benchmarks/workers.py --endpoint ../shared/tools/endpoint.py
+    python benchmarks/workers.py --endpoint ENDPOINT.py
 
 Memory is the peak of the processes' summed PSS, from a second run, since measuring it takes time.
 The `service` suite needs FastAPI and SQLAlchemy.
