@@ -117,7 +117,10 @@ class Yaml:
         if error.validator == "additionalProperties":
             known = schema["properties"]
             key = next(key for key in error.instance if key not in known)
-            return self.error(f"unknown key {key!r}. {suggestion(str(key), known)}", *place, key)
+            hint = suggestion(str(key), known)
+            if place and key in getattr(kind, "__struct_encode_fields__", ()):
+                hint = "It belongs at the top level, with no indent."
+            return self.error(f"unknown key {key!r}. {hint}", *place, key)
         remedy = "Correct the value."
         if str(error.instance).endswith("%") or schema.get("maximum") == 1:
             remedy = "Write shares as fractions: 0.05 for 5%."

@@ -89,6 +89,7 @@ def test_yaml_is_read_as_people_mean_it():
             "```yaml\ncache: all\n```",
             ":1: is not valid YAML: found character '`' that cannot start any token. Remove the Markdown fence",
         ),
+        ("gate:\n  concurrency: 8", ":2: unknown key 'concurrency'. It belongs at the top level"),
         ("- a list", ":1: the file"),
     ],
 )

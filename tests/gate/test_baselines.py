@@ -244,3 +244,10 @@ def test_a_new_model_that_also_judges_is_told_how_to_be_compared(project):
     project.pytest().exits(1, "rubric was changed", "name the old one as the judge")
     project.policy("models: {app: gpt-4o-mini, judge: gpt-4o}")
     project.pytest().exits(0)
+
+
+def test_a_refused_update_says_why_its_test_failed(project):
+    project.dataset(numbered(1))
+    project.eval_of("raise TypeError('no key was given')")
+    done = project.llmeval("baseline", "update", "--llmeval-trials=1")
+    done.exits(1, "No baseline was written. - test_it failed on 1 case (c0): TypeError: no key was")

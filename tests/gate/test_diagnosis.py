@@ -102,7 +102,7 @@ def test_a_line_that_only_the_broken_cases_lose_is_counted_against_the_others():
     said = printed(blocked(Trace.ask, now))
     assert "4 of 6 broken cases send a changed prompt; 1 of 6 others. - Be brief." in said
     assert "First in c0, c1, c2, c3." in said
-    assert "No difference beyond noise was seen in the steps of 2 of 6 broken cases." in said
+    assert "No difference beyond noise was seen in the traced calls of 2 of 6 broken cases." in said
 
 
 def test_what_an_earlier_call_wrote_is_no_change_to_a_later_prompt():

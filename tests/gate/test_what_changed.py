@@ -111,5 +111,6 @@ def test_a_replay_does_not_differ_from_the_live_call_in_its_providers_form(proje
     project.eval_of(body)
     project.update("--llmeval-record")
     project.pytest("--llmeval-replay", TAIL="!", **NO_KEYS).exits(
-        1, "What changed in test_it No difference beyond noise was seen in the steps of 3 of 3"
+        1,
+        "What changed in test_it No difference beyond noise was seen in the traced calls of 3 of 3",
     )

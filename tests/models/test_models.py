@@ -1,6 +1,7 @@
 """The llm fixture against an endpoint that misbehaves in each way that real ones do."""
 
 import itertools
+import json
 import socket
 import time
 
@@ -273,3 +274,18 @@ def test_no_key_reaches_a_file(project, endpoint):
     assert project.report()["results"][0]["output"] == "[masked]"
     files = [path for path in project.root.rglob("*") if path.is_file()]
     assert [path for path in files if key.encode() in path.read_bytes()] == []
+
+
+def test_another_makers_model_names_its_provider_and_not_openais_key(project):
+    project.dataset(numbered(1))
+    project.eval_of("score(llm.chat(case.input, model='claude-haiku-5-5'), Equals())")
+    project.pytest(OPENAI_API_KEY=None).exits(1, "{provider: anthropic, name: claude-haiku-5-5}")
+
+
+def test_a_recording_with_too_few_trials_says_so_though_it_holds_no_request(project):
+    project.dataset(numbered(1))
+    project.eval_of("score(llm.chat(case.input), Equals())")
+    project.pytest("--llmeval-record", "--llmeval-trials=1").exits(0)
+    (file,) = (project.root / "recordings").iterdir()
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"request": None}))
+    project.pytest("--llmeval-replay", "--llmeval-trials=2").exits(1, "or not in trial 2")

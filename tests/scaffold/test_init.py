@@ -340,3 +340,16 @@ def test_this_repository_uses_the_same_templates():
     for name, content in files.items():
         assert (REPOSITORY / name).read_bytes() == content, "run .github/regenerate.py"
     lint(REPOSITORY)
+
+
+def test_the_next_steps_fit_a_gated_project_with_a_service_and_no_requirements(empty):
+    empty.policy()
+    empty.write("baselines/.keep", "")
+    empty.write("evals/a.eval.yaml", "dataset: cases\nhttp: {url: '${AT}'}\nmetrics: [contains]")
+    done = empty.llmeval("init", "--source", URL)
+    done.exits(0, "list its packages in requirements.txt", "service that evals/a.eval.yaml calls")
+    assert "record their baseline" not in done.out
+    empty.write("requirements.txt", "anthropic")
+    shutil.rmtree(empty.root / ".github/actions/llmeval")
+    assert "list its packages" not in empty.llmeval("init", "--source", URL).exits(0).out
+    assert defaults(empty.root)["install"] == "uv pip install -r requirements.txt"

@@ -116,6 +116,8 @@ def test_filters(tmp_path, filters, kept):
 def test_a_mistyped_filter_is_an_error(tmp_path):
     with pytest.raises(InputError, match="Did you mean 'stars'"):
         run_import(tmp_path, {"e.jsonl": RATED}, feedback=[Condition.parse("star<2")])
+    outcome, _ = run_import(tmp_path, {"e.jsonl": RATED}, feedback=[Condition.parse("stars=few")])
+    assert outcome.unmet == {"stars=few": ["1", "5"]}
     for text in ("stars<few", "stars=", "<1"):
         with pytest.raises(InputError, match="is no condition"):
             Condition.parse(text)

@@ -104,6 +104,8 @@ def _summary(outcome: "Outcome", name: str, root: Path) -> Iterator[tuple[str, s
         kinds = ", ".join(f"{kind} ({n:,})" for kind, n in outcome.masked.most_common())
         unmasked = "Names and street addresses are not masked: read the cases before you commit."
         yield f"Masked {kinds or 'nothing'}. {unmasked}", ""
+    for condition, values in outcome.unmet.items():
+        yield f"note: no trace has {condition}. Its values include: {', '.join(values)}.", "yellow"
     if number := outcome.stray_feedback:
         yield f"note: passed over {count(number, 'piece')} of feedback on no trace here.", "yellow"
     if number := outcome.step_corrections:

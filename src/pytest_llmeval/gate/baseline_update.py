@@ -21,6 +21,7 @@ from pytest_llmeval.gate.baseline import (
     encode_baseline,
     parse_baseline,
 )
+from pytest_llmeval.gate.completeness import failures
 from pytest_llmeval.gate.dataset_changes import only
 from pytest_llmeval.gate.moves import moved_tests
 from pytest_llmeval.gate.weakening import removed_tests
@@ -76,8 +77,7 @@ def obstacles(report: Report) -> list[str]:
             reasons.append(
                 f"{name} ran only {len(info.selected)} of its cases. Select whole tests."
             )
-        if failed := sorted({r.case for r in results if r.status == "failed"}):
-            reasons.append(f"{name} failed on {some(failed)}.")
+        reasons += failures(test, results)
         missed = {r.case for r in results for s in r.scores if r.must_pass and s.outcome == "miss"}
         if missed:
             reasons.append(f"{name} missed on must_pass cases: {some(sorted(missed))}.")

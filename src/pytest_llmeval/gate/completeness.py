@@ -1,7 +1,7 @@
 """Whether a run measured all that it had to. What is yielded keeps it from passing."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pytest_llmeval.config.policy import applies
 from pytest_llmeval.errors import InputError
@@ -10,7 +10,7 @@ from pytest_llmeval.gate.alignment import ERROR, SLACK, Table
 from pytest_llmeval.gate.budgets import budget_names
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.runs.merge import missing
-from pytest_llmeval.runs.records import oriented
+from pytest_llmeval.runs.records import Result, oriented
 from pytest_llmeval.runs.report import Report, short_name
 from pytest_llmeval.runs.verdict import Verdict
 from pytest_llmeval.runs.wording import count, label, limit_name, percent, sentences, some
@@ -71,12 +71,12 @@ def errors(tables: list[Table], reference: Reference, verdict: Verdict) -> Itera
         verdict.notes.append(f"{summary}, allowed and counted as 0, {detail}")
 
 
-def failures(table: Table) -> Iterator[str]:
-    if failed := [result for result in table.unfinished if result.status == "failed"]:
+def failures(test: str, results: Iterable[Result]) -> Iterator[str]:
+    if failed := [result for result in results if result.status == "failed"]:
         cases = sorted({result.case for result in failed})
         first = excerpt(failed[0].error or "", 200)
         where = f"{count(len(cases), 'case')} ({some(cases)})"
-        yield f"{short_name(table.test)} failed on {where}: {first}"
+        yield f"{short_name(test)} failed on {where}: {first}"
 
 
 def gaps(

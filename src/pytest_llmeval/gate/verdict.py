@@ -58,7 +58,7 @@ def decide(
     verdict.usage = total(result.usage for result in report.results)
     verdict.judge_usage = total(result.judge_usage for result in report.results)
     removed = weakening.removed_tests(report, reference.baselines, root)
-    blocked = [reason for table in tables for reason in completeness.failures(table)]
+    blocked = [why for t in tables for why in completeness.failures(t.test, t.unfinished)]
     unjudged = [
         *completeness.incomplete(report, reference, verdict, command),
         *completeness.errors(tables, reference, verdict),

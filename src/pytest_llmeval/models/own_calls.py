@@ -17,6 +17,7 @@ from pytest_llmeval.models.gateway import Gateway, charge
 from pytest_llmeval.models.providers import PROVIDERS
 from pytest_llmeval.models.reply import BadReply
 from pytest_llmeval.models.request import Body, Fallback, Operation, Post, Route, Target
+from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.records import Usage, total
 from pytest_llmeval.runtime.context import everyone
 from pytest_llmeval.tracing.copies import copied, deduplicated
@@ -24,6 +25,7 @@ from pytest_llmeval.tracing.spans import span
 
 T = TypeVar("T")
 ASKS = 3  # how often a model is asked for a reply that can be used
+_MAKERS = {"claude": "anthropic", "gemini": "google"}
 _HEADERS = {
     "accept": "application/json",
     "content-type": "application/json",
@@ -152,10 +154,7 @@ def _target(gateway: Gateway, model: ModelSettings, route: Route) -> Target:
         with everyone:
             credentials = provider.credentials(model) if given is UNSET else None
         if not credentials:
-            raise InputError(
-                f"{names[0]} is not set. Export the key for {model.name} (any text, if the "
-                "server needs none), or use recordings with --llmeval-replay."
-            )
+            raise InputError(f"{names[0]} is not set. {_without_key(model)}")
         headers = {}
         for secret in credentials[:2]:
             gateway.masker.add(secret)
@@ -165,6 +164,18 @@ def _target(gateway: Gateway, model: ModelSettings, route: Route) -> Target:
         )
     return Target(
         provider.name, route.address, name, tuple((_HEADERS | headers).items()), credentials or ()
+    )
+
+
+def _without_key(model: ModelSettings) -> str:
+    maker = _MAKERS.get(model.name.partition("-")[0])
+    if maker and model.provider == "openai" and not model.base_url:
+        return (
+            f"To call its own maker, write {{provider: {maker}, name: {model.name}}} in {POLICY}."
+        )
+    return (
+        f"Export the key for {model.name} (any text, if the server needs none), or use recordings "
+        "with --llmeval-replay."
     )
 
 

@@ -47,7 +47,8 @@ class Prompt:
                 frames = traceback.extract_tb(error.__traceback__)
                 line = next((f.lineno for f in frames if f.filename == "<template>"), None) or 1
                 given = ", ".join(variables) or "none"
-                problem = f"{error}. Pass it to llm.prompt(), which was given: {given}."
+                remedy = "Pass it to llm.prompt() or, for a YAML eval, add it as a column."
+                problem = f"{error}. {remedy} The prompt was given: {given}."
                 if isinstance(error, jinja2.TemplateNotFound):
                     problem = f"includes {error}, which is not among the prompts. Add it."
                 raise InputError(problem, self.path, first_line + line - 1) from None

@@ -79,12 +79,9 @@ class Store:
         if not (own := self._by_case.get((slot.test, slot.case))):
             return "This case has none at all."
         fields = differences.fields_of(request, self._ignored)
-        known = [
-            self._fields(asked)
-            for asked in dict.fromkeys(r.asked for r in own)
-            if asked in self._requests
-        ]
-        if fields in known:
+        hashes = dict.fromkeys(recorded.asked for recorded in own)
+        known = [self._fields(asked) for asked in hashes if asked in self._requests]
+        if fields in known or slot.key.partition("-")[0] in hashes:
             return f"It was recorded, but not so often, or not in trial {slot.trial + 1}."
         if not known:
             return "The prompt, the case or the settings have changed."

@@ -1,19 +1,21 @@
 """What `llmeval init` leaves for the user to do."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from pytest_llmeval.config.policy import Policy
-from pytest_llmeval.project import BASELINES, DATASETS, POLICY, RECORDINGS, relative
+from pytest_llmeval.files import read_bytes
+from pytest_llmeval.project import BASELINES, DATASETS, DECLARED, POLICY, RECORDINGS, relative
 from pytest_llmeval.runs.calibrations import CALIBRATIONS
 from pytest_llmeval.runs.labels import LABELS
 from pytest_llmeval.runs.wording import some
 from pytest_llmeval.scaffold.workflows import Setup
 
 
-def for_another_ci(setup: Setup, policy: Policy, ignored: list[str]) -> Iterator[str]:
-    yield _first_run(setup, policy)
+def for_another_ci(root: Path, setup: Setup, policy: Policy, ignored: list[str]) -> Iterator[str]:
+    yield from _first_run(root, setup, policy)
     yield (
         f"Commit and push.{_forced(ignored)} Then have your CI run this in a full clone, with the "
         "same variables:\n"
@@ -28,7 +30,18 @@ def for_secrets(top: Path, names: list[str]) -> str:
 def for_github(
     root: Path, top: Path, setup: Setup, policy: Policy, ignored: list[str]
 ) -> Iterator[str]:
-    yield _first_run(setup, policy)
+    yield from _first_run(root, setup, policy)
+    if not setup.install:
+        yield (
+            "If your evals import an application, list its packages in requirements.txt or "
+            f"pyproject.toml. Then delete {setup.action} and run `llmeval init` again, so that CI "
+            "installs them."
+        )
+    if services := [relative(path, root) for path in _service_evals(root, policy)]:
+        yield (
+            f"Start the service that {some(services)} calls in a step before llmeval's, and put "
+            "the variables that it names in the `env` of llmeval's step, in each job."
+        )
     alerts = setup.alert_keys if setup.nightly else []
     yield "\n".join(
         [
@@ -57,11 +70,20 @@ def for_github(
     )
 
 
-def _first_run(setup: Setup, policy: Policy) -> str:
+def _service_evals(root: Path, policy: Policy) -> Iterator[Path]:
+    for folder in (root / name for name in policy.ci.evals):
+        for path in sorted([folder, *folder.rglob("*")]):
+            if path.name.endswith(DECLARED) and re.search(rb"(?m)^http:", read_bytes(path)):
+                yield path
+
+
+def _first_run(root: Path, setup: Setup, policy: Policy) -> Iterator[str]:
+    if (root / BASELINES).exists():
+        return
     evals = shlex.join(policy.ci.evals)
     needed = [name for name, hint in setup.variables.items() if not hint]
     exports = "".join(f"export {key}=...\n" for key in (*needed, *setup.keys))
-    return (
+    yield (
         f"Choose the models in {POLICY}, then run the evals and record their baseline:\n"
         f"{exports}pytest {evals}\nllmeval baseline update {evals}"
     )

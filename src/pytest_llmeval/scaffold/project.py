@@ -71,7 +71,7 @@ def scaffold(
     elif wanted.github:
         steps = [*next_steps.for_github(root, top, setup, policy, ignored)]
     else:
-        steps = [*next_steps.for_another_ci(setup, policy, ignored)]
+        steps = [*next_steps.for_another_ci(root, setup, policy, ignored)]
     yield "\nNext:"
     for number, step in enumerate(steps, 1):
         yield f"{number}. " + step.replace("\n", "\n     ")

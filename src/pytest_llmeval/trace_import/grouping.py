@@ -69,5 +69,5 @@ def _entries(record: Any, path: Path, line: int) -> Entries:
                 raise InputError(problem, path, line) from None
             return
     found = f"its keys: {excerpt(', '.join(record))}" if held else "it is no object"
-    problem = f"is no record of OTLP, Langfuse or LangSmith ({found}). Give an export of traces."
-    raise InputError(problem, path, line)
+    remedy = "Give an export of traces, or put a table of cases in datasets/ as it is."
+    raise InputError(f"is no record of OTLP, Langfuse or LangSmith ({found}). {remedy}", path, line)

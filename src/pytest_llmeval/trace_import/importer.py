@@ -1,7 +1,7 @@
 """Adds the cases in exported traces to a dataset, and counts what it left out."""
 
 import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from pytest_llmeval.cases.datasets import load
 from pytest_llmeval.cases.editing import extend, newest, one_at_a_time
 from pytest_llmeval.cases.tables import is_chat
 from pytest_llmeval.errors import InputError, suggestion
-from pytest_llmeval.files import as_text, to_json
+from pytest_llmeval.files import as_text, excerpt, to_json
 from pytest_llmeval.trace_import.exports import files_in
 from pytest_llmeval.trace_import.filters import Filters
 from pytest_llmeval.trace_import.grouping import traces_in
@@ -23,6 +23,7 @@ from pytest_llmeval.trace_import.redaction import Redactor
 from pytest_llmeval.trace_import.rows import NoCase, Row, case_id, row_of
 from pytest_llmeval.trace_import.traces import Trace
 
+_VALUES_SHOWN = 8
 # Of the traces with one input, the highest rank gives the case, and then the latest.
 _KEEP = """
     INSERT INTO cases VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
@@ -43,6 +44,7 @@ class Outcome:
     stray_feedback: int = 0  # on traces that are not in the files
     step_corrections: int = 0  # of a step that did not give the answer
     late_corrections: list[str] = field(default_factory=list)  # cases that were there without one
+    unmet: dict[str, list[str]] = field(default_factory=dict)  # values seen, by unmet condition
     path: Path | None = None
 
 
@@ -78,13 +80,17 @@ class Importer:
         self, traces: Iterator[Trace], scratch: sqlite3.Connection, outcome: Outcome
     ) -> None:
         scratch.execute("CREATE TABLE cases (id TEXT PRIMARY KEY, rank, start, row, masked)")
-        names: set[str] = set()
+        values: defaultdict[str, set[str]] = defaultdict(set)  # a few of each feedback's
+        unmet = self.filters.feedback
         for trace in traces:
             if not trace.steps:
                 outcome.stray_feedback += len(trace.feedback)
                 continue
             outcome.traces += 1
-            names.update(feedback.name for feedback in trace.feedback if feedback.name)
+            for given in trace.feedback:
+                if given.name and len(values[given.name]) < _VALUES_SHOWN:
+                    values[given.name].add(excerpt(given.label or given.value, 20))
+            unmet = [condition for condition in unmet if not condition.holds(trace)]
             if reason := self.filters.objection(trace):
                 outcome.left_out[reason] += 1
                 continue
@@ -101,8 +107,9 @@ class Importer:
             )
         if not outcome.traces:
             raise InputError("the files hold no trace. Give the export of the traces themselves.")
-        for name in (c.name for c in self.filters.feedback if c.name not in names):
-            raise InputError(f"no trace has feedback named {name!r}. {suggestion(name, names)}")
+        for name in (condition.name for condition in unmet if condition.name not in values):
+            raise InputError(f"no trace has feedback named {name!r}. {suggestion(name, values)}")
+        outcome.unmet = {condition.text: sorted(values[condition.name]) for condition in unmet}
 
     def _sampled(self, scratch: sqlite3.Connection, outcome: Outcome) -> set[str]:
         """The dataset has no say in a sample, or a second import would pick other cases."""

@@ -109,7 +109,7 @@ def _remarks(diagnosis: Diagnosis) -> list[str]:
         remarks.append(f"And {count(diagnosis.unlisted, 'rarer difference')}.")
     if diagnosis.unexplained:
         cases = f"{diagnosis.unexplained:,} of {count(diagnosis.broken, 'broken case')}"
-        remarks.append(f"No difference beyond noise was seen in the steps of {cases}.")
+        remarks.append(f"No difference beyond noise was seen in the traced calls of {cases}.")
     if diagnosis.unrecorded:
         cases = "it" if diagnosis.stage else count(diagnosis.unrecorded, "broken case")
         remarks.append(
