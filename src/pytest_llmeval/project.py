@@ -38,7 +38,8 @@ def find_root(start: Path) -> Path:
 def nearest_policy(start: Path, top: Path) -> Path | None:
     """The nearest folder that has a policy, from `start` up to `top`."""
     folders = (folder for folder in (start, *start.parents) if folder.is_relative_to(top))
-    return next((folder for folder in folders if (folder / POLICY).is_file()), None)
+    # `start` may be an option's value that is too long for a path, at which `is_file` raises.
+    return next((one for one in folders if os.path.isfile(one / POLICY)), None)  # noqa: PTH113
 
 
 def relative(path: Path, root: Path) -> str:

@@ -105,6 +105,37 @@ def test_a_call_whose_connection_dropped_can_be_replayed(project, endpoint):
     project.pytest("--llmeval-replay").exits(0)
 
 
+def test_a_replay_refuses_a_call_at_import_and_serves_it_in_a_fixture(project, endpoint):
+    project.dataset(numbered(1))
+    asking = CALLS["create"].replace("case.input", "'q0'")
+    project.write("app.py", f"import openai\ntry:\n    {asking}\nexcept Exception:\n    pass\n")
+    project.eval_of("score(app.text, Equals())", "case, score", before="import app")
+    said = "app.py:3: a model was called before any eval ran"
+    assert "_base_client" not in project.pytest("--llmeval-replay").exits(2, said).out
+    project.write("conftest.py", "import app")
+    project.pytest("--llmeval-replay").exits(4, said)
+    assert not endpoint.requests
+
+    project.write("conftest.py", "")
+    fixture = "@pytest.fixture(scope='session')\ndef app():\n    import app\n    return app"
+    project.eval_of("score(app.text, Equals())", "case, score, app", before=fixture)
+    for option in ("--llmeval-record", "--llmeval-replay"):
+        project.pytest(option, "--llmeval-trials=1").exits(0)
+    assert len(endpoint.requests) == 1
+
+
+def test_one_recorded_reply_does_not_answer_a_second_request(project, endpoint):
+    endpoint.app = in_turn("first", "second")
+    project.dataset(numbered(1))
+    asking = "llm.chat(case.input)"
+    project.eval_of(f"score({asking}, Matches('.'))")
+    project.pytest("--llmeval-record", "--llmeval-trials=1").exits(0)
+    project.eval_of(f"score({asking} + {asking}, Matches('.'))")
+    project.pytest("--llmeval-replay-unchanged").exits(0)
+    assert project.report()["results"][0]["output"] == "firstsecond"
+    project.pytest("--llmeval-replay").exits(1, "It was recorded, but not so often")
+
+
 def test_an_outage_cannot_be_judged_and_is_run_again_on_resuming(project, endpoint):
     no_quota = {"error": {"code": "insufficient_quota", "message": "You have no credit."}}
     endpoint.app = lambda request: Http(429, no_quota, {"retry-after-ms": 1})

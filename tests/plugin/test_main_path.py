@@ -137,6 +137,12 @@ def test_the_published_schemas_are_current(project, kind):
     assert json.loads(project.llmeval("schema", kind).out) == published
 
 
+def test_the_value_of_a_conftests_option_need_not_be_a_possible_path(project):
+    project.write("conftest.py", "def pytest_addoption(parser): parser.addoption('--query')")
+    project.write("test_plain.py", "def test_a(): pass")
+    project.pytest("--query", "a" * 300).exits(0, "1 passed")
+
+
 def test_a_suite_with_no_evals_is_left_alone(project):
     project.fresh = True
     (project.root / "quality_gate.yaml").unlink()

@@ -8,13 +8,11 @@ from pathlib import Path
 from pytest_llmeval.config.ci import CiSettings
 from pytest_llmeval.errors import InputError
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.project import BASELINES, DATASETS, POLICY, PROMPTS, RECORDINGS, nearest_policy
-from pytest_llmeval.runs.calibrations import CALIBRATIONS
-from pytest_llmeval.runs.labels import LABELS
-from pytest_llmeval.runs.sources import git, holds_evals
+from pytest_llmeval.project import DATASETS, POLICY, PROMPTS, nearest_policy
+from pytest_llmeval.runs.sources import GATE_FILES, git, holds_evals
 from pytest_llmeval.runs.wording import some
 
-_ALWAYS = (POLICY, PROMPTS, DATASETS, BASELINES, RECORDINGS, CALIBRATIONS, LABELS, "conftest.py")
+_ALWAYS = (*GATE_FILES, PROMPTS, DATASETS, "conftest.py")
 _PAPERWORK = [
     f":({place}exclude){name}{suffix}"
     for place in ("", "top,")

@@ -9,10 +9,13 @@ from pytest_llmeval.gate.alignment import ERROR, SHARED, SLACK, Table, average, 
 from pytest_llmeval.gate.alpha_spending import Look
 from pytest_llmeval.gate.macro_f1 import figure
 from pytest_llmeval.gate.reference import Reference
-from pytest_llmeval.gate.skips import lost_scores
+from pytest_llmeval.gate.skips import Lost
 from pytest_llmeval.runs.records import oriented
 from pytest_llmeval.runs.verdict import CaseChange, Comparison, Rerun
 from pytest_llmeval.runs.wording import count, label, limit_name, percent, points, some
+
+# By slice, or None for the whole: the rows to run again, and the trials that each is to have.
+Suspects = dict[str | None, dict[int, int]]
 
 
 @dataclass
@@ -43,96 +46,113 @@ def quality(
     looks: Callable[[int], Look],
     shares: Sequence[float],
     unrun: set[str],
+    skipped: dict[str, Lost],
 ) -> Quality:
     """`looks` has the look after so many trials, and `shares` a metric's and a slice's part.
 
     `unrun` holds the cases that a partial run left out.
     """
-    found, gate = Quality(), reference.gate
-    groups = [group for key in gate.slices for group in table.slices(key).items()]
+    found = Quality()
+    groups = [group for key in reference.gate.slices for group in table.slices(key).items()]
     compared = compared_metrics(table)
-    for metric in table.columns:
-        limits = reference.limits(table.test, metric, table.columns[metric].higher_is_better)
-        look, slice_look = (looks(table.columns[metric].trials).share(s) for s in shares[:2])
-        listed = set()
-        suspects: dict[str | None, dict[int, int]] = {}
+    for metric, column in table.columns.items():
+        limits = reference.limits(table.test, metric, column.higher_is_better)
+        look, slice_look = (looks(column.trials).share(s) for s in shares[:2])
         if metric in compared:
-            # numpy is slow to import, and a run with no baseline does without it.
-            from pytest_llmeval.gate.paired import Paired
-
-            paired = Paired.of(table, metric)
-            base = reference.base_baselines.get(table.test)
-            # Amid noise, a narrower tolerance would cost every run more trials.
-            if slipped := base.slipped.get(metric, 0) if base and paired.is_steady else 0:
-                found.notes.append(
-                    f"{label(table.test, metric)} is {points(slipped)} worse than its last "
-                    "accepted level already, which counts against its tolerance."
-                )
-            whole = paired.comparison(max(limits.tolerance - slipped, 0), look, gate.evidence)
-            parts = [
-                paired.comparison(limits.tolerance, slice_look, gate.evidence, g) for g in groups
-            ]
-            broke, fixed = (
-                [case_change(table, metric, *moved) for moved in paired.means(rows)]
-                for rows in paired.moved()
+            whole, parts, suspects = _compare(
+                found, table, metric, reference, limits.tolerance, (look, slice_look), groups
             )
-            found.broke += broke
-            found.fixed += fixed
-            listed, suspects = {change.case for change in broke}, paired.suspects
         else:
-            whole, parts = unpaired(table, metric), []
-        lost = (
-            metric in compared
-            and look.next
-            and lost_scores(table, metric, gate.false_alarms, look.most)
-        )
+            whole, parts, suspects = unpaired(table, metric), [], {}
+        lost = look.next and skipped.get(metric)
         if lost and not lost.certain and whole.standing in ("pass", "new"):
             named = some(table.ids[row] for row in lost.rows)
             whole.standing, whole.why = "open", f"was skipped on {named}, maybe by chance."
             suspects[None] = dict.fromkeys(lost.rows, min(skips.TRIALS, look.most))
         _add_pass_rates(whole, table)
-        under_floor = _hold_to_floor(whole, limits.floor, table, unrun, look)
+        if under_floor := _hold_to_floor(whole, limits.floor, table, unrun, look):
+            suspects[None] = {}  # a floor is about the mean, and so about all the cases
         found.comparisons += [whole, *(part for part in parts if part.paired)]
         for made in (whole, *parts):
-            if made.standing == "open":  # a floor is about the mean, and so about all the cases
-                some_cases = {} if made is whole and under_floor else suspects.get(made.slice, {})
-                found.ask(
-                    metric,
-                    look.next or look.further,
-                    {table.ids[r]: n for r, n in some_cases.items()},
-                )
+            if made.standing == "open":
+                cases = {table.ids[row]: n for row, n in suspects.get(made.slice, {}).items()}
+                found.ask(metric, look.next or look.further, cases)
         whole.awaiting = len(table.awaiting.get(metric, ()))
         guarded = reference.guards(table.test, metric) or bool(whole.awaiting)
-        found.unguarded |= not guarded
-        rows = [
-            row
-            for row, results in enumerate(table.rows)
-            if (not guarded or under_floor or results[0].must_pass) and _missed(table, metric, row)
-        ]
-        found.broke += [
-            case_change(table, metric, row, None, mean(table.cells(metric, row)) or 0.0)
-            for row in rows
-            if table.ids[row] not in listed
-        ]
-        causes = {change.cause for change in found.broke if change.metric == metric}
-        whole.cause = causes.pop() if len(causes) == 1 else None
-        if hard := [table.ids[r] for r in rows if not guarded or table.rows[r][0].must_pass]:
-            what = count(len(hard), "must_pass case" if guarded else "case")
-            cause = "" if guarded else ", and has neither baseline nor floor"
-            found.hard_misses.append(
-                f"{label(table.test, metric)} missed on {what}{cause}: {some(hard)}."
-            )
-    gated = gated_figures(table, reference)
+        _add_misses(found, table, whole, guarded=guarded, under_floor=under_floor)
     for metric in sorted(table.labelling):
-        limits = reference.limits(table.test, metric + MACRO_F1)
         look = looks(table.columns[metric].trials).share(shares[0])
-        made = figure(table, metric, limits.tolerance if metric in gated else None, look)
-        if not unrun:
-            _hold_to_floor(made, limits.floor, table, unrun, look)
-        found.comparisons.append(made)
-        if made.standing == "open":
-            found.ask(metric, look.next or 0, {})
+        _add_macro_f1(found, table, metric, reference, look, unrun)
     return found
+
+
+def _compare(
+    found: Quality,
+    table: Table,
+    metric: str,
+    reference: Reference,
+    tolerance: float,
+    looks: tuple[Look, Look],
+    groups: list[tuple[str, list[int]]],
+) -> tuple[Comparison, list[Comparison], Suspects]:
+    """The whole dataset and each slice against the baseline, with a look for either."""
+    # numpy is slow to import, and a run with no baseline does without it.
+    from pytest_llmeval.gate.paired import Paired
+
+    paired, evidence = Paired.of(table, metric), reference.gate.evidence
+    base = reference.base_baselines.get(table.test)
+    # Amid noise, a narrower tolerance would cost every run more trials.
+    if slipped := base.slipped.get(metric, 0) if base and paired.is_steady else 0:
+        found.notes.append(
+            f"{label(table.test, metric)} is {points(slipped)} worse than its last "
+            "accepted level already, which counts against its tolerance."
+        )
+    look, slice_look = looks
+    whole = paired.comparison(max(tolerance - slipped, 0), look, evidence)
+    parts = [paired.comparison(tolerance, slice_look, evidence, group) for group in groups]
+    for changes, rows in zip((found.broke, found.fixed), paired.moved(), strict=True):
+        changes += [case_change(table, metric, *moved) for moved in paired.means(rows)]
+    return whole, parts, paired.suspects
+
+
+def _add_misses(
+    found: Quality, table: Table, whole: Comparison, *, guarded: bool, under_floor: bool
+) -> None:
+    """The cases whose miss counts whatever the baseline has, and the cause of all that broke."""
+    metric = whole.metric
+    found.unguarded |= not guarded
+    rows = [
+        row
+        for row, results in enumerate(table.rows)
+        if (not guarded or under_floor or results[0].must_pass) and _missed(table, metric, row)
+    ]
+    listed = {change.case for change in found.broke if change.metric == metric}
+    found.broke += [
+        case_change(table, metric, row, None, mean(table.cells(metric, row)) or 0.0)
+        for row in rows
+        if table.ids[row] not in listed
+    ]
+    causes = {change.cause for change in found.broke if change.metric == metric}
+    whole.cause = causes.pop() if len(causes) == 1 else None
+    if hard := [table.ids[r] for r in rows if not guarded or table.rows[r][0].must_pass]:
+        what = count(len(hard), "must_pass case" if guarded else "case")
+        cause = "" if guarded else ", and has neither baseline nor floor"
+        found.hard_misses.append(
+            f"{label(table.test, metric)} missed on {what}{cause}: {some(hard)}."
+        )
+
+
+def _add_macro_f1(
+    found: Quality, table: Table, metric: str, reference: Reference, look: Look, unrun: set[str]
+) -> None:
+    limits = reference.limits(table.test, metric + MACRO_F1)
+    gated = metric in gated_figures(table, reference)
+    made = figure(table, metric, limits.tolerance if gated else None, look)
+    if not unrun:
+        _hold_to_floor(made, limits.floor, table, unrun, look)
+    found.comparisons.append(made)
+    if made.standing == "open":
+        found.ask(metric, look.next or 0, {})
 
 
 def gated_figures(table: Table, reference: Reference) -> list[str]:

@@ -12,7 +12,13 @@ class Lost(NamedTuple):
     certain: bool  # if not, another trial could still score them
 
 
-def lost_scores(table: Table, metric: str, false_alarms: float, most: int) -> Lost | None:
+def lost_scores(table: Table, false_alarms: float, most: int) -> dict[str, Lost]:
+    """By metric. `most` is the number of trials that a case can get."""
+    metrics = table.baseline.metrics if table.baseline else ()
+    return {m: lost for m in metrics if (lost := _lost(table, m, false_alarms, most))}
+
+
+def _lost(table: Table, metric: str, false_alarms: float, most: int) -> Lost | None:
     """The cases that the baseline scored and no trial of this run has, unless that is chance."""
     column = table.columns.get(metric)
     if column and min(column.cells) >= ERROR:

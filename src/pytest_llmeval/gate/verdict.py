@@ -16,6 +16,7 @@ from pytest_llmeval.gate.metric_checks import compared_metrics, gated_figures, q
 from pytest_llmeval.gate.moves import following_moves
 from pytest_llmeval.gate.reference import Reference
 from pytest_llmeval.gate.repricing import repriced
+from pytest_llmeval.gate.skips import lost_scores
 from pytest_llmeval.project import POLICY
 from pytest_llmeval.runs.causes import Miss, origins
 from pytest_llmeval.runs.merge import not_run
@@ -24,7 +25,6 @@ from pytest_llmeval.runs.report import Eval, Report, short_name
 from pytest_llmeval.runs.verdict import Rerun, Verdict
 from pytest_llmeval.runs.wording import count, sentences, some
 
-_UPDATE = "run `llmeval baseline update` and commit baselines/"
 _BEHIND = "Merge or rebase on {} first: it has changed its baselines or policy since this branch."
 
 
@@ -82,7 +82,8 @@ def decide(
         looks = partial(look_after, table)
         info, look = report.tests.get(table.test), looks(table.trials)
         unrun = set(info.cases if info else ()) - {*table.ids, *table.skipped}
-        found = quality(table, reference, looks, shares, unrun)
+        lost = lost_scores(table, gate.false_alarms, report.trials or gate.trials)
+        found = quality(table, reference, looks, shares, unrun, lost)
         used = list(budgets(table, reference, look.share(shares[2]), unrun))
         verdict.comparisons += found.comparisons
         verdict.budgets += used
@@ -90,14 +91,13 @@ def decide(
         verdict.fixed += found.fixed
         blocked += found.hard_misses
         if info:
-            verdict.weakened += weakening.in_test(
-                table, info, gate.false_alarms, report.trials or gate.trials
-            )
+            verdict.weakened += weakening.in_test(table, info, lost)
             _add_context(verdict, table, info, reference.own.policy)
-        verdict.weakened += weakening.in_budgets(table, used)
+        if not (no_calls := weakening.stopped_calling(table)):
+            verdict.weakened += weakening.in_budgets(table, used)
         # A stage may read stored outputs for a local look, but not to get a change merged.
         stored = info and info.shared and not reference.ref
-        (verdict.notes if stored else verdict.weakened).extend(weakening.stopped_calling(table))
+        (verdict.notes if stored else verdict.weakened).extend(no_calls)
         verdict.notes += found.notes
         unguarded |= found.unguarded
         if any(budget.standing == "open" for budget in used):
@@ -130,7 +130,7 @@ def decide(
     if verdict.reruns and reference.ci_label is None:
         verdict.next_steps.append(f"Run them with `{command}`.")
     if unguarded and not unjudged and not can_be_accepted(verdict):
-        verdict.next_steps.append(f"To gate on changes, {_UPDATE}.")
+        verdict.next_steps.append(f"To gate on changes, {_update()}.")
     return verdict
 
 
@@ -262,12 +262,15 @@ def can_be_accepted(verdict: Verdict) -> bool:
     return verdict.verdict == "blocked" and (bool(verdict.weakened) or not all(_blocks(verdict)))
 
 
+def _update(*, every_case: bool = False) -> str:
+    return f"run `llmeval baseline update{' --all' * every_case}` and commit baselines/"
+
+
 def _steps_after_block(
     verdict: Verdict, reference: Reference, running: bool, amends: bool
 ) -> Iterator[str]:
-    accept, ref, blocks = _UPDATE, reference.ref, _blocks(verdict)
-    if amends and not all(blocks):
-        accept = accept.replace("update`", "update --all`")
+    ref, blocks = reference.ref, _blocks(verdict)
+    accept = _update(every_case=amends and not all(blocks))
     if ref and reference.ci_label is not None:
         accept += f", then have it accepted with the label {reference.ci_label}"
     elif ref:

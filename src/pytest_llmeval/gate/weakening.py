@@ -9,7 +9,7 @@ from pytest_llmeval.gate.alignment import SLACK, Table
 from pytest_llmeval.gate.alpha_spending import Look
 from pytest_llmeval.gate.baseline import Baseline
 from pytest_llmeval.gate.reference import Reference, stricter
-from pytest_llmeval.gate.skips import lost_scores
+from pytest_llmeval.gate.skips import Lost
 from pytest_llmeval.models.prices import Model, PriceTable
 from pytest_llmeval.models.request import Tokens
 from pytest_llmeval.runs.records import oriented
@@ -28,8 +28,7 @@ def removed_tests(report: Report, baselines: dict[str, Baseline], root: Path | N
     ]
 
 
-def in_test(table: Table, info: Eval, false_alarms: float, most: int) -> Iterator[str]:
-    """`most` is the number of trials that a case can get."""
+def in_test(table: Table, info: Eval, skipped: dict[str, Lost]) -> Iterator[str]:
     if table.baseline is None:
         return
     name, known = short_name(table.test), table.known
@@ -46,7 +45,7 @@ def in_test(table: Table, info: Eval, false_alarms: float, most: int) -> Iterato
             yield f"{name}: {count(len(ids), 'case')} {what}: {some(ids)}."
     for metric in table.baseline.metrics:
         column = table.columns.get(metric)
-        if lost := lost_scores(table, metric, false_alarms, most):
+        if lost := skipped.get(metric):
             if column is None:
                 yield f"{label(table.test, metric)} was removed."
             elif lost.certain:
@@ -97,7 +96,7 @@ def stopped_calling(table: Table) -> list[str]:
 
 def in_budgets(table: Table, used: list[Budget]) -> Iterator[str]:
     """A budget that the baseline could measure and this run cannot."""
-    if table.unfinished or stopped_calling(table):
+    if table.unfinished:
         return
     for budget in used:
         if budget.baseline is None or not budget.is_limited:

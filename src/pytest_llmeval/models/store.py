@@ -47,7 +47,9 @@ class Store:
     def find(self, slot: Slot, request: Asked | None) -> Any:
         """`request` is given where recordings are read or written."""
         reply = self._known.get((slot.test, slot.case, slot.key)) or self._known.get((slot.key,))
-        if reply is None and request and (reply := self._alike(slot, request)):
+        if reply is not None and request:  # or it would answer a repeat too, as one that is alike
+            self._served.add((slot.test, slot.case, slot.key))
+        elif request and (reply := self._alike(slot, request)):
             return reply
         cached = slot.cache_key and not self._renew
         if reply is None and cached and slot.cache_key and (data := self.cache.get(slot.cache_key)):

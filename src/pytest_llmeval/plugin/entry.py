@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Generator
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -147,15 +148,16 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
     if (root / POLICY).is_file() and str(root) not in sys.path:
         sys.path.append(str(root))
     if given.llmeval_replay and not given.llmeval_record:  # a conftest may build a client
-        from pytest_llmeval.plugin.replay_keys import stand_ins
+        from pytest_llmeval.plugin.replay import replaying
 
-        early_config.add_cleanup((environment := pytest.MonkeyPatch()).undo)
-        for name, value in stand_ins(root).items():
-            environment.setenv(name, value)
+        early_config.add_cleanup((undo := ExitStack()).close)
+        undo.enter_context(replaying(root))
     try:
         return (yield)
-    except Exception:
+    except (Exception, pytest.fail.Exception) as error:
         LastReport(early_config).retire(None)
+        if isinstance(error, pytest.fail.Exception):  # pytest would show it as a crash
+            raise pytest.UsageError(error.msg) from None
         raise
 
 

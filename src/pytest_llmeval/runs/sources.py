@@ -16,17 +16,8 @@ from pytest_llmeval.runs.labels import LABELS
 from pytest_llmeval.runs.report import Report
 
 _WRITTEN = "written"
-_NOT_READ = (
-    POLICY,
-    BASELINES,
-    RECORDINGS,
-    CALIBRATIONS,
-    LABELS,
-    "README*",
-    "CHANGELOG*",
-    ".*",
-    "*.pyc",
-)
+GATE_FILES = (POLICY, BASELINES, RECORDINGS, CALIBRATIONS, LABELS)
+_NOT_READ = (*GATE_FILES, "README*", "CHANGELOG*", ".*", "*.pyc")
 
 
 def project_modules(root: Path, known: Container[str] = ()) -> list[Path]:

@@ -22,6 +22,9 @@ _HOOKS = {
 
 @contextmanager
 def observing() -> Iterator[None]:
+    if any(isinstance(finder, _Finder) for finder in sys.meta_path):  # a replay begins earlier
+        yield
+        return
     with ExitStack() as undo:
         finder = _Finder(undo)
         for name in _HOOKS.keys() & sys.modules.keys():
