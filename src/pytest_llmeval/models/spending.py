@@ -73,7 +73,8 @@ class Spending:
 
     def _model(self, route: Route, served: str | None) -> Model:
         served = served if served and served != route.model else ""
-        known = None if self._table.has_own(route.model, served) else seller_at(route.address)
+        looked_up = route.address and not self._table.has_own(route.model, served)
+        known = seller_at(route.address) if looked_up else None
         return Model(route.model, served, known or PROVIDERS[route.provider].price_list)
 
 

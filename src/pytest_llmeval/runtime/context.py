@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pytest_llmeval.cases.case import Case
 from pytest_llmeval.runs.records import Span, Usage
-from pytest_llmeval.runtime.deadlines import Deadline, Stopwatch, now, running, watchdog
+from pytest_llmeval.runtime.deadlines import Deadline, Stopwatch, running, watchdog
 from pytest_llmeval.runtime.threads import after_fork
 
 everyone = Stopwatch()  # held while a large import stalls all cases
@@ -55,7 +55,7 @@ class Trial:
         self.ended = False  # it has its result: a thread that it left running is not its own
         self._asked: dict[str, set[int]] = {}
         self._taken_back: set[str] = set()  # the requests whose repeats may have gaps
-        self.stopwatch = Stopwatch()
+        self.stopwatch = Stopwatch(everyone.read)
 
     def repeats(self, request: str) -> int:
         """How often this trial has made the same request before."""
@@ -76,7 +76,7 @@ class Trial:
 
     def clock(self) -> float:
         """Seconds that leave out our own queues and imports: those are not latency."""
-        return self.stopwatch.read() + everyone.read() - now()
+        return self.stopwatch.read()
 
 
 class _Process:

@@ -19,25 +19,26 @@ now = partial(time.perf_counter)  # wrapped, so that freezegun does not find and
 
 
 class Stopwatch:
-    """A clock that stands still while anyone is inside its `with`."""
+    """A clock that stands still while anyone is inside its `with`, or its `source` does."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: Callable[[], float] = now) -> None:
+        self._source = source
         self._holders, self._since, self._lost = 0, 0.0, 0.0
         self._lock = threading.Lock()
 
     def read(self) -> float:
-        return (self._since if self._holders else now()) - self._lost
+        return (self._since if self._holders else self._source()) - self._lost
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._since = now()
+                self._since = self._source()
             self._holders += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             if self._holders == 1:
-                self._lost += now() - self._since
+                self._lost += self._source() - self._since
             self._holders -= 1
 
 
