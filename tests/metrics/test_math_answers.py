@@ -10,6 +10,7 @@ from test_rule_checks import check, scored
 
 import pytest_llmeval as m
 from pytest_llmeval.metrics.rules import math_process
+from pytest_llmeval.metrics.rules.units import unit_of
 
 pytestmark = pytest.mark.skipif(not find_spec("math_verify"), reason="needs the math extra")
 TOWER = r"\boxed{9^{9^{9^{9}}}}"
@@ -30,6 +31,17 @@ ANSWERS = {
         ["She has 20 apples.", "x = 20", r"\boxed{20 \text{ cm}}", "It costs $5 and then $20."],
         ["5 to 20", "", "No idea", r"\boxed{20} or rather \boxed{2", r"\boxed{20x}", r"\boxed{20 +}"],
     ),
+    "5 km": (
+        ["5", "5km", "She ran 5 Kilometres.", r"\boxed{5\,\mathrm{km}}", "She ran 5 in all."],
+        ["5 kg", "5m", r"\boxed{5\text{ m}}", r"$\boxed{5}$ miles", "She ran 5 meters.", "5 km/h"],
+    ),
+    r"2\pi \text{ cm}^2": (
+        [r"\boxed{2\pi} square centimeters", r"$2\pi\text{ cm}^{2}$"],
+        [r"\boxed{2\pi\text{ cm}}", r"\boxed{2\pi} cm³"],
+    ),
+    "60 mph": (["He drove 60 miles per hour.", "He drove 60 miles an hour."], ["60 km/h"]),
+    r"30^\circ\text{C}": (["About 30 degrees.", "About 30 °C."], ["About 30 degrees Fahrenheit."]),
+    "$18": (["She makes 18 dollars per day.", "$18$", "18"], ["She makes 18 cents.", "Just €18."]),
 }  # fmt: skip
 
 
@@ -67,3 +79,8 @@ def test_in_a_run(project):
     project.eval_of("score(case.input, MathEquals('2x'))", before=limit)
     project.pytest().exits(1, "timed out")
     assert project.scores(field="outcome") == {"right": "pass", "stuck": "error"}
+
+
+def test_a_variable_is_no_unit():
+    assert unit_of("2m + 3s", "2m + 3s") is None
+    assert unit_of("t = 3s", "So t = 3s.") == ("s", {("s",)})

@@ -7,8 +7,12 @@ from itertools import product
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import UNSET
+from pydantic import BaseModel, field_validator
 
 import pytest_llmeval as m
+from pytest_llmeval.metrics.base import defaults
+from pytest_llmeval.metrics.fingerprint import settings_digest
 from pytest_llmeval.metrics.registry import registry
 from pytest_llmeval.metrics.rules.json_values import paired
 from pytest_llmeval.metrics.scoring import score_all
@@ -521,3 +525,44 @@ def test_no_output_breaks_a_check(output):
     metrics += [m.NoDuplicates(), m.Ranked(), m.ToolCalls(["f"]), m.Rouge("a"), m.JsonPath("a", 1)]
     for metric in metrics:
         assert scored(metric, output, context="a", tool_calls=[]).outcome != "error", metric
+
+
+def test_none_is_null_or_an_error_and_never_the_cases_expected():
+    for null in (m.JsonPath("a", None), build_metric({"json_path": {"path": "a", "value": None}})):
+        check(null, ['{"a": null}'], ['{"a": "7"}', '{"a": "null"}', "{}", ""], expected="7")
+    check(m.Equals(None), [None, "null"], ["7", ""], expected="7")
+    check(m.At("a", m.Equals(None)), [{"a": None}], [{"a": 7}, {}], expected=7)
+    check(build_metric({"choice": "B"}), ["B"], ["A"], expected="A")
+    others = [
+        kind(**{setting: None})
+        for kind in registry().values()
+        for setting, default in defaults(kind).items()
+        if default is UNSET and kind not in (m.JsonPath, m.Equals, m.Similar, m.Correctness)
+    ]
+    assert len(others) > 20
+    for metric in others:
+        score = scored(metric, "7", expected="7")
+        assert score.outcome == "error" and "given None" in score.reason, metric
+
+
+def test_a_models_own_validators_are_run_and_are_part_of_the_fingerprint():
+    class Line(BaseModel):
+        count: int
+
+        @field_validator("count")
+        @classmethod
+        def is_even(cls, count):
+            assert count % 2 == 0, "is odd"
+            return count
+
+    class Order(BaseModel):
+        lines: list[Line]
+
+    good, odd, text = (json.dumps({"lines": [{"count": count}]}) for count in (2, 3, "2"))
+    for metric in (m.JsonSchema(Order), m.ContainsJson(Order)):
+        check(metric, [good], [odd, text])
+        assert scored(metric, odd).reason.startswith("$.lines[0].count: Assertion failed, is odd")
+        without = type(metric)(Order.model_json_schema())
+        assert without.identity() is None and settings_digest(metric) != settings_digest(without)
+    calls = [[{"name": "order", "arguments": json.loads(each)}] for each in (good, odd)]
+    check(m.ValidToolCalls({"order": Order}), calls[:1], calls[1:])

@@ -17,7 +17,8 @@ Import a metric's class from `pytest_llmeval`, or use its name in a YAML eval. I
 """
 _COMMON = """\
 Each entry says whether the metric needs a judge, which costs a model call, and which of the case's
-columns. A setting or `score()` can stand in for a column. These settings are not repeated below:
+columns. A setting or `score()` can stand in for a column. One shown as `…` is read from the case
+if you leave it out. These settings are not repeated below:
 
 | Setting | Of | Meaning |
 | --- | --- | --- |
@@ -91,6 +92,8 @@ def _settings(kind: type[Metric]) -> list[str]:
 
 
 def _shown(value: object) -> str:
+    if value is msgspec.UNSET:
+        return "…"
     return as_text([value])[1:-1] if value and isinstance(value, str | tuple) else repr(value)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from msgspec import UNSET
 
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.judged.itemized import (
@@ -45,7 +46,7 @@ class Correctness(Judged, frozen=True):
     unless the output is a list too.
     """
 
-    reference: object = None
+    reference: object = UNSET
 
     requires = ("expected",)
     prompt = """\

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Literal
 
+from msgspec import UNSET
+
 from pytest_llmeval.files import as_text, excerpt
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.libraries import library
@@ -25,9 +27,13 @@ def quoted(value: object) -> str:
     return repr(excerpt(value, 60))
 
 
-def wanted(value: object, sample: Sample) -> Any:
-    """The value that a check was given, or else the case's `expected`."""
-    return sample.require("expected") if value is None else value
+def wanted(value: object, sample: Sample, column: str = "expected") -> Any:
+    """The value that a check was given, or else the case's. None is an error."""
+    if value is None:
+        raise CannotScore(
+            f"it was given None to compare with. Give a value, or none to use the case's {column}."
+        )
+    return sample.require(column) if value is UNSET else value
 
 
 def nothing_in(sample: Sample, *, of_whole: bool = True) -> Score | None:

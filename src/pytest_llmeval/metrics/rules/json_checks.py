@@ -4,11 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 
+from msgspec import UNSET
+
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import miss, quoted, wanted
 from pytest_llmeval.metrics.rules.json_paths import at_path, json_path
-from pytest_llmeval.metrics.rules.json_schemas import validator, violation
+from pytest_llmeval.metrics.rules.json_schemas import own_validators, validator, violation
 from pytest_llmeval.metrics.rules.json_values import (
     canonical,
     lacking,
@@ -34,7 +36,10 @@ class IsJson(RuleCheck, frozen=True):
 
 
 class JsonSchema(RuleCheck, frozen=True):
-    """The whole output is JSON that fits `schema`: a JSON Schema or a pydantic model."""
+    """The whole output is JSON that fits `schema`: a JSON Schema or a pydantic model.
+
+    A model's own validators must accept it too.
+    """
 
     schema: object
     revision = 1
@@ -42,6 +47,9 @@ class JsonSchema(RuleCheck, frozen=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         validator(self.schema)
+
+    def identity(self) -> object:
+        return own_validators(self.schema)
 
     def measure(self, sample: Sample) -> bool | Score:
         if isinstance(value := parsed(sample), Score):
@@ -64,6 +72,9 @@ class ContainsJson(RuleCheck, frozen=True):
         super().__post_init__()
         if self.schema is not None:
             validator(self.schema)
+
+    def identity(self) -> object:
+        return own_validators(self.schema)
 
     def measure(self, sample: Sample) -> bool | Score:
         return limited(lambda: self._first(sample.text))
@@ -113,7 +124,7 @@ class JsonSubset(RuleCheck, frozen=True):
     Objects may have more keys, and arrays more items, in any order.
     """
 
-    value: object = None
+    value: object = UNSET
     requires = ("expected",)
 
     def measure(self, sample: Sample) -> bool | Score:
@@ -132,11 +143,11 @@ class JsonPath(RuleCheck, frozen=True):
     """The output's JSON has `value`, or else the case's `expected`, at the JSONPath `path`.
 
     A path that can find several values, such as `$.items[*].id`, gives their list. To run another
-    check on the value, use `At`.
+    check on the value, use `At`. A `value` of None is null, and a missing key is not.
     """
 
     path: str
-    value: object = None
+    value: object = UNSET
     requires = ("expected",)
 
     def __post_init__(self) -> None:
@@ -144,10 +155,10 @@ class JsonPath(RuleCheck, frozen=True):
         json_path(self.path)
 
     def measure(self, sample: Sample) -> bool | Score:
-        value = wanted(self.value, sample)
+        value = None if self.value is None else wanted(self.value, sample)
         if isinstance(found := at_path(self.path, sample), Score):
             return found
-        if isinstance(value, str) and not isinstance(found, str) and self.value is None:
+        if isinstance(value, str) and not isinstance(found, str) and self.value is UNSET:
             # A CSV cell is always text, whatever it stands for.
             read = parsed(Sample(value, sample.case))
             value = value if isinstance(read, Score) else read

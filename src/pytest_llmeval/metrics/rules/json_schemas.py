@@ -14,10 +14,12 @@ import msgspec
 
 from pytest_llmeval.files import excerpt, to_json
 from pytest_llmeval.metrics.base import CannotScore
+from pytest_llmeval.metrics.judge_detection import is_written
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import compiled, quoted
 from pytest_llmeval.metrics.rules.json_values import canonical
 from pytest_llmeval.metrics.rules.time_limits import limited, search
+from pytest_llmeval.metrics.source_hash import source_of
 
 _TIMES = {"date-time": datetime.datetime, "time": datetime.time, "duration": datetime.timedelta}
 _NOTES = {"$schema", "$id", "$comment", "title", "description"}
@@ -45,8 +47,37 @@ def violation(schema: object, value: object) -> str | None:
         errors = islice(check.iter_errors(value), 100)
         return library("jsonschema.exceptions").best_match(errors)
 
-    error = limited(worst)
-    return None if error is None else f"{error.json_path}: {excerpt(error.message)}"
+    if (error := limited(worst)) is not None:
+        return f"{error.json_path}: {excerpt(error.message)}"
+    return limited(lambda: _refusal(schema, value)) if _is_model(schema) else None
+
+
+def _is_model(schema: object) -> bool:
+    return hasattr(schema, "__pydantic_core_schema__")
+
+
+def _refusal(model: Any, value: object) -> str | None:
+    """A model's validators are not in its JSON Schema."""
+    try:
+        model.model_validate_json(to_json(value))
+    except library("pydantic").ValidationError as refusal:
+        error = refusal.errors()[0]
+        path = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in error["loc"])
+        return f"${path}: {excerpt(error['msg'])}"
+    return None
+
+
+def own_validators(*schemas: object) -> list[object] | None:
+    """For a fingerprint: the source of the validators that the project wrote in these models."""
+    return [source for s in schemas if _is_model(s) for source in _validator_sources(s)] or None
+
+
+@lru_cache(maxsize=256)
+def _validator_sources(model: Any) -> list[str]:
+    parts = _objects(model.__pydantic_core_schema__)
+    held = (part.get("function") for part in parts if part.get("type") in ("no-info", "with-info"))
+    functions: Iterator[Any] = (getattr(function, "__func__", function) for function in held)
+    return sorted({source_of(f.__code__)[0] for f in functions if is_written(f)})
 
 
 @lru_cache(maxsize=256)

@@ -3,6 +3,8 @@
 import re
 from collections import deque
 
+from msgspec import UNSET, UnsetType
+
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import LETTER, compiled, folded, normalized, quoted, wanted
@@ -34,7 +36,7 @@ class Choice(RuleCheck, frozen=True):
     0, so 1 is B.
     """
 
-    value: str | int | None = None
+    value: str | int | UnsetType | None = UNSET
     options: str = "ABCDEFGHIJ"
     requires = ("expected",)
     revision = 1
@@ -94,7 +96,7 @@ class Label(RuleCheck, frozen=True):
     """
 
     labels: tuple[object, ...] = ()
-    value: object = None
+    value: object = UNSET
     requires = ("expected",)
     revision = 1
 

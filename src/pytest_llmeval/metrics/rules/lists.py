@@ -4,6 +4,8 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from decimal import Decimal
 
+from msgspec import UNSET
+
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
 from pytest_llmeval.metrics.libraries import library
@@ -106,7 +108,7 @@ class Covers(_Alike, frozen=True):
     a row.
     """
 
-    value: object = None
+    value: object = UNSET
     items: Picker = None
     requires = ("expected",)
 
@@ -144,7 +146,7 @@ class Counts(Itemized, frozen=True):
     `relative` of the expected one. A name that is missing or extra misses.
     """
 
-    value: object = None
+    value: object = UNSET
     items: Picker = None
     tolerance: float = 0.0
     relative: float = 0.0

@@ -3,12 +3,15 @@
 import re
 from decimal import Decimal
 
+from msgspec import UNSET
+
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import compiled, miss, quoted, wanted
 from pytest_llmeval.metrics.rules.math_process import compare
 from pytest_llmeval.metrics.rules.number import is_near
 from pytest_llmeval.metrics.rules.numerals import last_number, only_number, simplified
+from pytest_llmeval.metrics.rules.units import unit_of
 
 _SEARCHED = 20_000  # characters at the end of an output
 _LONGEST = 1000  # characters of an answer
@@ -31,10 +34,11 @@ class MathEquals(RuleCheck, frozen=True):
 
     The answer is the last `\boxed{}`, or what follows "Answer:", or the last formula or number.
     Expressions, equations, sets, intervals and matrices are compared by math-verify, so
-    `\sqrt{8}` equals `2\sqrt{2}`. It needs the `math` extra.
+    `\sqrt{8}` equals `2\sqrt{2}`. Where both have a unit, it must be the same. It needs the
+    `math` extra.
     """
 
-    value: object = None
+    value: object = UNSET
     requires = ("expected",)
 
     def measure(self, sample: Sample) -> bool | Score:
@@ -45,6 +49,9 @@ class MathEquals(RuleCheck, frozen=True):
             raise unreadable
         if not (found := _answer(sample.text)):
             return miss("holds no final answer")
+        unit, given = unit_of(expected, text), unit_of(found, sample.text[-_SEARCHED:])
+        if unit and given and unit[1].isdisjoint(given[1]):
+            return miss(f"expected the unit {unit[0]}, got {given[0]}")
         one, other = _plain_number(expected), _plain_number(found)
         if one is not None and other is not None:
             same: bool | None = is_near(other, one, 5e-7, 0) and is_near(other, one, 0, 1e-5)

@@ -7,6 +7,8 @@ import re
 from decimal import Decimal
 from typing import Literal
 
+from msgspec import UNSET
+
 from pytest_llmeval.files import as_text, excerpt, plain
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import miss, quoted, wanted
@@ -24,7 +26,7 @@ class Number(RuleCheck, frozen=True):
     share `relative` of the expected number. `decimal` settles whether "1,234" is over a thousand.
     """
 
-    value: object = None
+    value: object = UNSET
     tolerance: float = 0.0
     relative: float = 0.0
     decimal: Literal[".", ","] = "."

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, Literal
 
+from msgspec import UNSET
+
 from pytest_llmeval.metrics.base import CannotScore, Metric, RuleCheck, Sample, Score, never_blocks
 from pytest_llmeval.metrics.libraries import library
 from pytest_llmeval.metrics.rules.common import (
@@ -24,7 +26,7 @@ MAX_CELLS = 10**10  # an alignment's time grows with the product of the two leng
 
 
 class _Overlap(RuleCheck, frozen=True):
-    value: object = None
+    value: object = UNSET
     requires = ("expected",)
 
     def _references(self, sample: Sample) -> list[str]:
@@ -190,7 +192,7 @@ class Similar(_Close, frozen=True):
     counts as 0.
     """
 
-    value: object = None
+    value: object = UNSET
     requires = ("expected",)
 
     @never_blocks

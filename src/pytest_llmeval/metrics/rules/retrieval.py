@@ -2,17 +2,19 @@
 
 import math
 
+from msgspec import UNSET
+
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics import traced
 from pytest_llmeval.metrics.base import CannotScore, RuleCheck, Sample, Score
-from pytest_llmeval.metrics.rules.common import listed, quoted
+from pytest_llmeval.metrics.rules.common import listed, quoted, wanted
 from pytest_llmeval.metrics.rules.json_values import structure
 from pytest_llmeval.outputs.reading import read
 
 
 class _Retrieval(RuleCheck, frozen=True):
     k: int | None = None
-    value: object = None
+    value: object = UNSET
     requires = ("expected",)
 
     def __post_init__(self) -> None:
@@ -22,10 +24,8 @@ class _Retrieval(RuleCheck, frozen=True):
 
     def _gains(self, sample: Sample) -> tuple[list[float], list[float]]:
         """The grade at each rank, and the grades of all relevant documents."""
-        given = self.value
-        if given is None:
-            given = sample.require("expected" if sample.get("relevant") is None else "relevant")
-        given = structure(given)
+        column = "expected" if sample.get("relevant") is None else "relevant"
+        given = structure(wanted(self.value, sample, column))
         if not isinstance(given, dict):
             given = dict.fromkeys(map(_name, listed(given)), 1)
         if not all(isinstance(grade, int | float) for grade in given.values()):

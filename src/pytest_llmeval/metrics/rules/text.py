@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
+from msgspec import UNSET
+
 from pytest_llmeval.files import as_text, plain
 from pytest_llmeval.metrics.base import RuleCheck, Sample, Score
 from pytest_llmeval.metrics.rules.common import (
@@ -55,18 +57,22 @@ class _Text(RuleCheck, frozen=True, kw_only=True):
 
 
 class _Compared(_Text, frozen=True):
-    value: object = None
+    value: object = UNSET
 
 
 class Equals(_Compared, frozen=True):
     """The output is `value`, or else the case's `expected`. Space at its ends is ignored.
 
-    A value that is not text is compared as JSON, so the order of keys does not matter.
+    A value that is not text is compared as JSON, so the order of keys does not matter. None is
+    null.
     """
 
     def measure(self, sample: Sample) -> bool | Score:
-        # Unlike other checks, it may expect an empty text.
-        value = wanted(sample.get("expected") if self.value is None else self.value, sample)
+        # Unlike other checks, it may expect an empty text, or be given None.
+        if (value := self.value) is UNSET and (value := sample.get("expected")) is None:
+            sample.require("expected")
+        if value is None and sample.output is None:
+            return True
         return self._equal(sample, value) or miss(
             f"expected {quoted(value)}, got {quoted(sample.text)}"
         )
@@ -171,16 +177,16 @@ class Matches(RuleCheck, frozen=True):
     Flags go in the pattern, as in `(?i)refund`. A search that takes over 5 s is an error.
     """
 
-    pattern: object = None
+    pattern: object = UNSET
     requires = ("expected",)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.pattern is not None:
+        if self.pattern not in (UNSET, None):
             given_pattern(self.pattern)
 
     def measure(self, sample: Sample) -> bool | Score:
-        pattern = self.pattern or given_pattern(sample.require("expected"))
+        pattern = given_pattern(wanted(self.pattern, sample))
         return bool(search(pattern, sample.text)) or miss(
             f"nothing matches {compiled(pattern).pattern}"
         )

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NotRequired, TypedDict
 
+from msgspec import UNSET
+
 from pytest_llmeval.errors import suggestion
 from pytest_llmeval.files import plain
 from pytest_llmeval.metrics.base import CannotScore, Sample, Score
-from pytest_llmeval.metrics.rules.common import listed, miss, nothing_in, quoted
+from pytest_llmeval.metrics.rules.common import listed, miss, nothing_in, quoted, wanted
 from pytest_llmeval.metrics.rules.itemized import PASSED, Share
-from pytest_llmeval.metrics.rules.json_schemas import validator, violation
+from pytest_llmeval.metrics.rules.json_schemas import own_validators, validator, violation
 from pytest_llmeval.metrics.rules.json_values import canonical, lacking, paired, structure
 from pytest_llmeval.metrics.rules.time_limits import limited
 from pytest_llmeval.outputs.calls import CALL_KEYS, ToolCall, call_fields, listed_calls
@@ -50,7 +52,7 @@ class ToolCalls(Share, frozen=True):
     case's trace. Where none of these shows them, it is an error.
     """
 
-    value: object = None
+    value: object = UNSET
     arguments: Literal["subset", "exact", "ignore"] = "subset"
     ordered: bool = False
     extra: bool = False
@@ -90,9 +92,11 @@ class ToolCalls(Share, frozen=True):
         return self._share(results + unexpected, "calls")
 
     def _expected(self, sample: Sample) -> list[Call]:
-        options = (self.value, sample.get("expected_tools"), sample.get("expected"))
-        if (given := next((found for found in options if found is not None), None)) is None:
-            sample.require("expected_tools")
+        given = self.value
+        if given is UNSET:  # an empty list is a value here
+            options = (sample.get("expected_tools"), sample.get("expected"))
+            given = next((found for found in options if found is not None), UNSET)
+        given = wanted(given, sample, "expected_tools")
         entries = listed(structure(given))
         if (calls := listed_calls(entries, stated=True)) is None:
             raise CannotScore(f"{quoted(given)} must list names, or objects with a 'name'.")
@@ -108,13 +112,13 @@ class ToolCalls(Share, frozen=True):
     def _problem(self, expected: Call, made: Call) -> str | None:
         if self.arguments == "ignore" or "arguments" not in expected:
             return None
-        wanted, given = expected["arguments"], made.get("arguments", {})
-        if self.arguments == "subset" and isinstance(wanted, dict) and isinstance(given, dict):
+        asked, given = expected["arguments"], made.get("arguments", {})
+        if self.arguments == "subset" and isinstance(asked, dict) and isinstance(given, dict):
             # More arguments may come, but each value is whole: a list with more items is another.
-            given = {key: given[key] for key in wanted if key in given}
-        if canonical(wanted) == canonical(given):
+            given = {key: given[key] for key in asked if key in given}
+        if canonical(asked) == canonical(given):
             return None
-        return lacking(wanted, given, "arguments") or f"was called with {quoted(given)}"
+        return lacking(asked, given, "arguments") or f"was called with {quoted(given)}"
 
     def _fits(self, expected: Call, made: Call) -> bool:
         return expected["name"] == made["name"] and not self._problem(expected, made)
@@ -140,6 +144,9 @@ class ValidToolCalls(Share, frozen=True):
 
     tools: object = None
     requires = ("tools",)
+
+    def identity(self) -> object:
+        return own_validators(*self.tools.values()) if isinstance(self.tools, dict) else (None)
 
     def measure(self, sample: Sample) -> Score:
         schemas = _schemas(sample.require("tools") if self.tools is None else self.tools)
