@@ -17,7 +17,8 @@ from pytest_llmeval.outputs.attachments import REFERENCE, is_encoded
 T = TypeVar("T")
 MASK = "[masked]"
 _SECRET_NAME = re.compile(
-    r"((^|_)(API_?KEY|(ACCESS|SECRET|PRIVATE)_KEY|TOKEN|SECRET|AUTHORIZATION)|PASSWORD)$", re.I
+    r"((^|_)(API_?KEY|(ACCESS|SECRET|PRIVATE)_KEY|TOKEN|SECRET|AUTHORIZATION|COOKIE)|PASSWORD)$",
+    re.I,
 )
 _KEY_PREFIXES = (
     *("sk-", "xai-", "gsk_", "AIza", "hf_", "github_pat_", "glpat-", "npm_", "pypi-"),
@@ -38,7 +39,9 @@ _KEY = re.compile(
 )
 # `api_key='…'` or `"api_key": "…"`, as a repr or JSON writes it, and a quick test for it.
 _ASSIGNED = re.compile(r"""(?<![\w-])([\w-]+)["']? ?[:=] ?["']((?:Bearer )?[^\s"'\\]{8,})["']""")
-_NAMED = re.compile(rb"""(?:key|token|secret|password|authorization)\\?["']? ?[:=] ?\\?["']""")
+_NAME_END = "(?:key|token|secret|password|authorization|cookie)"
+_NAMED = re.compile(rf"""{_NAME_END}\\?["']? ?[:=] ?\\?["']""".encode())
+_UNFINISHED = re.compile(rf"""{_NAME_END}["']? ?(?:[:=] ?(?:["']Bearer ?)?)?\Z""", re.I)
 _IDENTITY = {"test", "case", "metric", "outcome", "status", "fingerprint"}
 _CONTENT = {"input", "output", "expected", "metadata", "fields"}  # where a number may be the user's
 _TELLING = 6  # characters: less of a secret, or a shorter number, gives little away
@@ -52,6 +55,11 @@ def names_a_secret(name: str) -> bool:
     """Whether a field or argument holds a credential. A bare `token` is as often text."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|-", "_", name)
     return name != "token" and bool(_SECRET_NAME.search(words))
+
+
+def ends_before_a_secret(text: str) -> bool:
+    """As `api_key: ` does, without which the value after it would not be known for one."""
+    return bool(_UNFINISHED.search(text[-40:]))
 
 
 def _is_distinctive(secret: str) -> bool:
@@ -118,6 +126,10 @@ class Masker:
             with self._lock:
                 if word not in self._patterns:
                     self._patterns = [*self._patterns, word]
+
+    def masks_across_spaces(self) -> bool:
+        """Whether a text that is cut at white space may be cut inside something to mask."""
+        return bool(self._patterns) or any(len(secret.split()) > 1 for secret in self._secrets)
 
     def secrets(self) -> list[str]:
         """For another process that is handed what this one made."""
@@ -243,8 +255,8 @@ def _walk(value: Any, hide: Callable[[str], str], place: str = "record") -> Any:
             key if place == "record" else _walk(key, hide): _field(key, item, hide, place)
             for key, item in value.items()
         }
-    if place in ("content", "traced") and isinstance(value, int):
-        digits = str(value)
+    if place in ("content", "traced") and isinstance(value, int | float) and value % 1 == 0:
+        digits = str(int(value))
         return masked if len(digits) >= _TELLING and (masked := hide(digits)) != digits else value
     return value
 

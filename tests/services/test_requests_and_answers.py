@@ -214,3 +214,16 @@ def test_an_error_status_is_the_applications_failure_and_an_image_is_an_answer()
 def test_events_come_back_as_they_were_sent(texts, end):
     events = ("".join(f"data: {line}{end}" for line in text.split("\n")) + end for text in texts)
     assert [data for _, data in server_sent_events("".join(events))] == texts
+
+
+def test_a_model_or_a_host_is_no_secret_unless_it_is_sent_as_a_key(monkeypatch):
+    plain = {"PLACE": HOST, "LLM": "gpt-4o-mini", "DB_HOST": "db.shop.test", "SHOP": "acme-shop"}
+    secret = {"OTHER": "unknown-1", "SHOP_ENV": "staging-1", "PIN": "4711"}
+    for name, value in (plain | secret).items():
+        monkeypatch.setenv(name, value)
+    body = {"q": "{{ input }}", "modelName": "${LLM}", "x": ["${PLACE}", "${OTHER}", "${DB_HOST}"]}
+    headers = {"X-Tenant": "${SHOP}", "Authorization": "${SHOP_ENV}"}
+    http, masker = Http(url="${PLACE}/x?api_key=${PIN}", body=body, headers=headers), Masker()
+    target, _ = Requests(http, blame).prepared(Case(id="c", input="q"), masker)
+    assert masker.value([*plain.values(), *secret.values()]) == [*plain.values(), *["[masked]"] * 3]
+    assert set(target.credentials) == set(secret.values())

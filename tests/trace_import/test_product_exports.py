@@ -422,3 +422,50 @@ def test_a_users_words_cannot_name_a_file_of_the_project(tmp_path):
 def test_a_setting_beside_a_finished_conversation_is_no_question(tmp_path):
     given = {"messages": [*TURNS, assistant("Soon.")], "language": "English", "model": "gpt-4o"}
     assert only_case(tmp_path, TRACE | {"input": given})["input"] == TURNS
+
+
+@pytest.mark.parametrize(
+    ("correction", "expected", "score"),
+    [
+        ({"score": 1, "note": "The judge was wrong.", "by": "Ann"}, None, 1),
+        ({"score": 1, "output": "On Monday."}, "On Monday.", 1),
+        ({"comment": "Too vague."}, None, 0),
+    ],
+)
+def test_a_remark_in_a_correction_is_no_expected_answer(tmp_path, correction, expected, score):
+    row = only_case(tmp_path, ROOT, FEEDBACK | {"correction": correction})
+    assert (row.get("expected"), row["metadata"]["feedback"]) == (expected, {"thumbs": score})
+
+
+QUOTED = '"To be or not to be"'
+
+
+@pytest.mark.parametrize(
+    ("given", "calls"),
+    [
+        ({"question": QUOTED}, []),
+        ({"args": [QUOTED], "kwargs": {}}, []),
+        (json.dumps(QUOTED), []),
+        (QUOTED, [GENERATION | {"input": [SYSTEM, user(QUOTED)]}]),
+    ],
+)
+def test_words_wholly_in_quotes_keep_them(tmp_path, given, calls):
+    row = only_case(tmp_path, TRACE | {"input": given, "output": {"answer": QUOTED}}, *calls)
+    assert (row["input"], row["output"]) == (QUOTED, QUOTED)
+
+
+@pytest.mark.parametrize("sign", [{"scores": []}, {"htmlPath": "/t1"}, {"project_id": "p"}])
+def test_a_list_is_a_score_only_in_the_export_of_langfuses_ui(tmp_path, sign):
+    assert "feedback" not in only_case(tmp_path, TRACE | sign | {"regions": ["eu"]})["metadata"]
+
+
+@pytest.mark.parametrize(
+    ("others", "is_question"),
+    [({"text": "Where is it?"}, False), ({"model": "gpt-4o", "system": "Be kind."}, True)],
+)
+def test_with_no_model_call_a_prompt_beside_other_words_is_no_question(
+    tmp_path, others, is_question
+):
+    given = {"prompt": "Answer in one line."} | others
+    row = only_case(tmp_path, TRACE | {"input": given})
+    assert row["input"] == (given["prompt"] if is_question else given)

@@ -39,6 +39,27 @@ def masked(value, patterns=(), personal=True, allow=()):
         ),
         ("My password is x7Kq9zLm2p", "My password is [masked]"),
         ("postgres://app:hunter22@db/shop", "postgres://app:[masked]@db/shop"),
+        ({"phone": 4155552671.0, "sum": 4155552671.0}, {"phone": "[phone]", "sum": 4155552671.0}),
+        ({"phone": "4155552671.0", "score": 1.0}, {"phone": "[phone]", "score": 1.0}),
+        ('I send Cookie: sid=ab; b="c" and get 403', "I send Cookie: [masked] and get 403"),
+        (
+            "set-cookie: a=b; Expires=Wed, 21 Oct 2026 07:28:00 GMT; HttpOnly, c=d\nNext",
+            "set-cookie: [masked]\nNext",
+        ),
+        (
+            r"{\"Cookie\": \"a=b\"} (b'cookie', b'c=d')",
+            r"{\"Cookie\": \"[masked]\"} (b'cookie', b'[masked]')",
+        ),
+        ("get(cookies={'sid': 'ab'})", "get(cookies=[masked])"),
+        (
+            {"Set-Cookie": ["a=b"], "cookies": {"sid": "ab"}, "headers": [["cookie", "a=b"]]},
+            {
+                "Set-Cookie": ["[masked]"],
+                "cookies": {"sid": "[masked]"},
+                "headers": [["cookie", "[masked]"]],
+            },
+        ),
+        ({"cookies": "Best cookie: oat, size=3"}, {"cookies": "Best cookie: oat, size=3"}),
         ({"phone": 4155552671, "order": 4155552671}, {"phone": "[phone]", "order": 4155552671}),
         (
             {"password": "abc", "ann@example.com": [True]},

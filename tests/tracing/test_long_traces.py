@@ -41,8 +41,8 @@ def test_any_values_come_back_as_they_were(pool, data):
 
 def result_of(inputs, root, patterns=()):
     spans = [Span(n, None, "step", "function", 0, input=given) for n, given in enumerate(inputs)]
-    trace = stored_trace(spans, Store(root), has_patterns=bool(patterns))
-    return Masker(patterns).record(Result("t", "c", 0, "", [], trace=trace))[0]
+    trace = stored_trace(spans, Store(root), masker := Masker(patterns))
+    return masker.record(Result("t", "c", 0, "", [], trace=trace))[0]
 
 
 def said(number):
@@ -171,3 +171,19 @@ def test_every_kind_of_step_is_stored_once_and_read_whole(project):
         assert json.loads(traced.locator(".text").first.text_content()) == {"messages": messages}
         shown = called.locator(".listed .text").all_text_contents()
         assert shown == [message["content"] for message in messages]
+
+
+@pytest.mark.parametrize(
+    ("start", "rest"), [("open the", " gate 47119"), ("api_key =", " 'gate47119'")]
+)
+def test_a_growing_text_is_not_cut_inside_a_secret(tmp_path, monkeypatch, start, rest):
+    if "key" not in start:
+        monkeypatch.setenv("SHOP_PASSWORD", start + rest)
+    inputs = [list(map(said, range(n))) for n in range(60)]
+    result = result_of([*inputs, LONG + start, LONG + start + rest], tmp_path)
+    assert result.has_compact_trace and b"47119" not in bytes(result.trace)
+
+
+def test_a_cookie_and_a_number_held_as_a_float_are_masked(tmp_path):
+    result = result_of([{"Cookie": "a=b", "card": 12345678.0, "p": 0.5}], tmp_path, [r"\d{8}"])
+    assert result.spans()[0].input == {"Cookie": "[masked]", "card": "[masked]", "p": 0.5}

@@ -181,7 +181,7 @@ class Attempt:
             or None,
             only=self.only,
             repeats_draw=trial.repeats_draw and not trial.usage,
-            trace=stored_trace(trial.spans, store, has_patterns=bool(active().settings.mask)),
+            trace=stored_trace(trial.spans, store, active().masker),
         )
 
     def _scores(self, trial: Trial, deadline: Deadline, threads: bool) -> list[MetricScore]:

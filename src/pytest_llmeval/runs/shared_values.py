@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 
 from pytest_llmeval.files import plain, to_json
-from pytest_llmeval.masking import names_a_secret
+from pytest_llmeval.masking import ends_before_a_secret, names_a_secret
 from pytest_llmeval.runs.repeats import SHORTEST, Repeat, Repeats
 
 MARK = "_shared"
@@ -26,7 +26,7 @@ class Sharing:
     """Values are masked in this form, so it keeps whole whatever the masker has to see."""
 
     def __init__(self, *, continue_texts: bool) -> None:
-        """A text is continued only at white space, which no key holds but a pattern may match."""
+        """A text is continued only at white space, which a passphrase or a pattern may span."""
         self.values: list[Any] = []
         self._continue_texts = continue_texts
         self._lists: Repeats[bytes] = Repeats()
@@ -66,7 +66,7 @@ class Sharing:
         before = self._latest.get(text[:SHORTEST])
         if before and self._continue_texts and text.startswith(before):
             rest = text[len(before) :]
-            if before[-1].isspace() or rest[0].isspace():
+            if (before[-1].isspace() or rest[0].isspace()) and not ends_before_a_secret(before):
                 self._saved += len(before)
                 stored = {MARK: self._texts[before], "then": rest}
         self._latest[text[:SHORTEST]], self._texts[text] = text, len(self.values)

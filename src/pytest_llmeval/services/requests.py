@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
 from pytest_llmeval.cases.case import Case
+from pytest_llmeval.cases.columns import spelling
 from pytest_llmeval.config.services import Http
 from pytest_llmeval.files import to_json
 from pytest_llmeval.masking import Masker, names_a_secret
@@ -27,6 +28,12 @@ from pytest_llmeval.services.templates import (
 _JSON, _FORM, _TEXT = "application/json", "application/x-www-form-urlencoded", "text/plain"
 _URL = re.compile(r"((?:https?://|(?=\$\{))[^/?#]+)(.*)", re.S | re.I)  # the host, and the rest
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
+_FIELD = re.compile(rf'([\w-]+)(?:":"|=){VARIABLE.pattern}')  # of the body or the query
+# Such a value guards nothing, and outputs mention it. Under any other name it may be a secret.
+_SETTING = re.compile(
+    r"(^|_)(model|deployment|provider|host|hostname|domain|region|version|env|environment|locale"
+    r"|lang|language|index|collection|tenant|role)(_?(name|id))?$"
+)
 
 
 class Requests:
@@ -44,6 +51,7 @@ class Requests:
         if not TAG.search(written):
             raise blame('it sends nothing of the case. Add `body: {question: "{{ input }}"}`.')
         self._variables = VARIABLE.findall(written)
+        self._fields = [(found[1], found[2]) for found in _FIELD.finditer(written)]
         self._rest = url_template(rest, blame)
         self._body = None if body is None else body_template(body, blame)
 
@@ -102,7 +110,10 @@ class Requests:
         secrets |= {name: self._read(name) for name in self._variables}
         spellings: set[str] = set()
         for name, value in secrets.items():
-            is_key = _names_a_key(name) or _names_a_key(keys.get(name, ""))
+            names = [name, keys.get(name, ""), *(key for key, of in self._fields if of == name)]
+            is_key = any(map(_names_a_key, names))
+            if not is_key and (f"${{{name}}}" in self._host or any(map(_names_a_setting, names))):
+                continue
             for text in (value, quote(value, safe="")):
                 spellings.add(text)
                 (masker.add_credential if is_key else masker.add)(text)
@@ -148,8 +159,12 @@ class Requests:
 
 
 def _names_a_key(name: str) -> bool:
-    """Of a variable or a header. Another may hold a tenant or a role, which outputs mention."""
+    """Of a variable, a header or a field."""
     return names_a_secret(name) or name.lower().endswith(("key", "token", "auth", "cookie"))
+
+
+def _names_a_setting(name: str) -> bool:
+    return bool(_SETTING.search(spelling(name)))
 
 
 def _values(case: Case, environment: dict[str, Any]) -> dict[str, Any]:

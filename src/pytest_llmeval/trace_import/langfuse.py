@@ -27,6 +27,8 @@ _NO_SCORES = {
     *("input", "output", "metadata", "tags", "trace_tags", "observations", "scores", "comments"),
     *("tool_calls", "tool_call_names"),
 }
+# The API's traces have the first two. The SDKs and the blob export write names in snake_case.
+_NOT_FROM_THE_UI = {"htmlPath", "observations", "project_id", "trace_id", "user_id", "start_time"}
 
 
 def recognises(held: Fields) -> bool:
@@ -42,7 +44,7 @@ def entries(held: Fields, record: Fields) -> Entries:
     elif _is_score(held):
         yield _score(held, None)
     else:
-        yield from _step(held, record, None)
+        yield from _step(held, _score_columns(record), None)
 
 
 def _is_score(held: Fields) -> bool:
@@ -50,7 +52,7 @@ def _is_score(held: Fields) -> bool:
     return "data_type" in held or (has_value and "name" in held and "input" not in held)
 
 
-def _step(held: Fields, record: Fields, trace: str | None) -> Entries:
+def _step(held: Fields, scores: Fields, trace: str | None) -> Entries:
     name, is_trace = (
         str(held["id"]),
         held.keys().isdisjoint(("start_time", "trace_id")) and not trace,
@@ -74,16 +76,23 @@ def _step(held: Fields, record: Fields, trace: str | None) -> Entries:
     )
     yield step
     for observation in objects_in(held.get("observations")):
-        yield from _step(fields_of(observation), observation, trace)
+        yield from _step(fields_of(observation), {}, trace)
     for score in objects_in(held.get("scores")):
         yield _score(fields_of(score), trace)
     for comment in objects_in(held.get("comments")):
         yield _comment(fields_of(comment), trace, step.id)
-    scores = decoded(held.get("scores"))
-    for column, cell in (record | scores if isinstance(scores, dict) else record).items():
-        if spelling(column) not in _NO_SCORES:
-            for value in _values(cell):
-                yield Feedback(trace=trace, name=column, value=score_value(value))
+    for column, cell in scores.items():
+        for value in _values(cell):
+            yield Feedback(trace=trace, name=column, value=score_value(value))
+
+
+def _score_columns(record: Fields) -> Fields:
+    """Only the UI's export has them, under `scores` or in its place."""
+    if isinstance(scores := decoded(record.get("scores")), dict):
+        return scores
+    if scores is not None or not _NOT_FROM_THE_UI.isdisjoint(record):
+        return {}
+    return {name: cell for name, cell in record.items() if spelling(name) not in _NO_SCORES}
 
 
 def _values(cell: Any) -> list[Any]:

@@ -18,7 +18,8 @@ _KINDS: dict[str, Kind] = {
     "retriever": "retrieval",
     **dict.fromkeys(("tool", "embedding"), "aside"),
 }
-_AUDIT = {"score", "value", "comment", "explanation", "few_shot_explanation", "reasoning"}
+_REMARKS = {"comment", "note", "notes", "explanation", "few_shot_explanation", "reasoning"}
+_BESIDE_A_SCORE = ("output", "outputs", "answer", "expected", "expected_output")
 _MODELS = ("model", "auto_eval", "evaluator")  # as sources of feedback
 # LangGraph raises these to wait for a person, and to hand over to another agent.
 _NO_ERRORS = ("GraphInterrupt(", "ParentCommand(")
@@ -81,8 +82,10 @@ def _run(held: Fields, above: Step | None) -> Entries:
 def _feedback(held: Fields, trace: str | None, run: str | None) -> Feedback:
     value, correction = first(held, ("score", "value")), held.get("correction")
     # Whoever audits an evaluator corrects its score, and says nothing of the right answer.
-    if "score" in (audit := fields_of(decoded(correction))) and audit.keys() <= _AUDIT:
-        value, correction = audit["score"], None
+    if "score" in (audit := fields_of(decoded(correction))):
+        value, correction = audit["score"], first(audit, _BESIDE_A_SCORE)
+    elif audit and audit.keys() <= _REMARKS:
+        correction = None
     if fields_of(decoded(held.get("feedback_source"))).get("type") in _MODELS:
         correction = None
     return Feedback(

@@ -44,18 +44,23 @@ class MissingAttachment(Exception):
 
 def decoded(value: Any) -> Any:
     """Exports hold a structure as its JSON, and some as the JSON of that."""
-    while isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
         try:
-            value = json.loads(value, parse_constant=lambda _: None, strict=False)
+            return _inner(json.loads(value, parse_constant=lambda _: None, strict=False))
         except (ValueError, RecursionError):
             return cell_value("", value)  # which reads what Python prints
     return None if value == "null" else value
 
 
+def _inner(value: Any) -> Any:
+    """Within what was decoded, a text's quotes are its own."""
+    return value if isinstance(read := decoded(value), str) else read
+
+
 def returned(payload: Any) -> Any:
     """A step's output. LangSmith puts one that is no dict under `output`."""
     value = decoded(payload)
-    return decoded(value["output"]) if isinstance(value, dict) and [*value] == ["output"] else value
+    return _inner(value["output"]) if isinstance(value, dict) and [*value] == ["output"] else value
 
 
 def objects_in(value: Any) -> list[Fields]:
@@ -66,7 +71,8 @@ def objects_in(value: Any) -> list[Fields]:
 def dialogue_in(payload: Any) -> list[Message]:
     """What the user and the assistant said to each other."""
     try:
-        return [m for m in _messages(payload) if m["role"] in ("user", "assistant") and _says(m)]
+        messages = _messages(decoded(payload))
+        return [m for m in messages if m["role"] in ("user", "assistant") and _says(m)]
     except Unreadable:
         return []
 
@@ -106,7 +112,7 @@ def _content(content: Any) -> Any:
 
 
 def _messages(payload: Any) -> list[Message]:
-    match value := decoded(payload):
+    match value := _inner(payload):
         case str():
             return _of_text(value)
         case [[*batch]] if not _is_pair(batch):  # LangChain sends a model a batch of one
@@ -237,13 +243,13 @@ def _part(part: Any) -> Any:
 def answer_in(payload: Any) -> Any:
     """The text of the answer, or the application's own data. None if there is neither."""
     try:
-        return _answer(payload)
+        return _answer(decoded(payload))
     except (Unreadable, MissingAttachment):
         return None
 
 
 def _answer(payload: Any) -> Any:
-    match value := decoded(payload):
+    match value := _inner(payload):
         case str():
             return value if value.strip() and not _NO_CONTENT.match(value) else None
         case {"generations": [[generation, *_], *_] | [generation, *_]}:
@@ -310,6 +316,19 @@ def words_beside(payload: Any) -> str:
 
     longest = longest_text(outside(decoded(payload)))
     return "" if _IDENTIFIER.fullmatch(longest) else longest
+
+
+def is_prompt_beside_words(payload: Any, said: str) -> bool:
+    """Whether only an argument named `prompt` holds `said`, while another has words too."""
+
+    def others(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: others(item) for key, item in value.items() if key != "prompt"}
+        return list(map(others, value)) if isinstance(value, list) else value
+
+    rest = others(whole := decoded(payload))
+    is_prompt = said in leaves(whole) and said not in leaves(rest)
+    return is_prompt and not re.fullmatch(r"[!-~]*", words_beside(rest))  # one word is a setting
 
 
 def _is_data(value: Any) -> bool:

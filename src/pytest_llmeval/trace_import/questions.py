@@ -10,6 +10,7 @@ from pytest_llmeval.trace_import.payloads import (
     data_in,
     decoded,
     dialogue_in,
+    is_prompt_beside_words,
     leaves,
     longest_text,
     returned,
@@ -38,8 +39,10 @@ class Question:
         prompted = words_of(prompt[-1]) if prompt else None
         for step in self._trace.outer:
             if turns := self._request(step, prompted):
-                # The model's copy of the same words may have the user's images beside them.
-                is_same = len(turns) == 1 and turns[0]["content"] == prompted
+                # The model's copy of the same words may have the user's images beside them, or
+                # the quotes that were taken for JSON's.
+                said = turns[0]["content"]
+                is_same = len(turns) == 1 and prompted in (said, f'"{said}"')
                 return self._with_earlier_turns(prompt[-1:] if is_same else turns)
             if not (data := self._data(step)):
                 continue
@@ -57,7 +60,10 @@ class Question:
         """The turns that a step was handed, if they hold what the user asks now."""
         dialogue, turns = self._dialogue(step), self._sent(step)
         if dialogue and dialogue[-1]["role"] == "user":
-            return [] if prompted and self._is_system_prompt(words_of(turns[-1])) else turns
+            said = words_of(turns[-1])
+            if prompted is None:  # no model call shows whose words a `prompt` holds
+                return [] if is_prompt_beside_words(step.input, said) else turns
+            return [] if self._is_system_prompt(said) else turns
         if not dialogue and data_in(step.input):
             return []
         # The question is an argument beside a history, or looks like a repr or damaged JSON.

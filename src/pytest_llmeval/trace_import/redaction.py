@@ -17,6 +17,12 @@ KEY = "key"
 # To find a private key its first line will do. To mask one, all of it must go.
 _PRIVATE_KEY = SECRETS["private_key"][0] + r"(?s:.*?)(?:-----END [A-Z ]+-----|\Z)"
 _BASIC = r"(?i:authorization)[\"' :=]{1,9}Basic(?: |%20)(?P<found>[A-Za-z\d+/]{8,}+=*)"
+_PAIR = r"""[\w.$%-]++=(?:"{1,2}[^\s";,]++"|(?:[^\s;,"'\\]|,(?! ))*+)"""
+_ATTRIBUTE = r"(?i:expires=\w{3,9}, [\w :-]{0,24}GMT|(?:httponly|secure|partitioned)\b(?!=))"
+_COOKIES = (
+    r"""(?i:cookies?)(?:["' ]{0,4}[:=]|["']{1,2},)(?: ?\[)? {0,4}b?["' ]{0,4}"""
+    rf"(?P<found>{_PAIR}(?:[;,] ?(?:{_ATTRIBUTE}|{_PAIR}))*+|\{{[^{{}}]++\}})"
+)
 _ESCAPE = re.compile(r"""\\+([nrt"'])""")
 # Most texts have none of these, which spares the slower searches.
 _SIGNS = {
@@ -26,7 +32,9 @@ _SIGNS = {
     "api_key": "[_-]|aiza|akia|asia",
     "jwt": "eyj",
     "basic": "basic",
+    "cookie": "cookie",
 }
+_TELLING_NAME = f"{_SIGNS['credential']}|[cC]ookies"
 
 
 class Redactor:
@@ -34,7 +42,7 @@ class Redactor:
         self._masker = Masker(patterns)
         self._allowed = {text.casefold() for text in allow}
         kinds = {**SECRETS, "private_key": (_PRIVATE_KEY, bool), "basic": (_BASIC, bool)}
-        kinds |= PERSONAL if personal else {}
+        kinds |= {"cookie": (_COOKIES, bool), **(PERSONAL if personal else {})}
         self._kinds = [
             (kind, _SIGNS.get(kind, ""), re.compile(pattern, re.ASCII), is_real)
             for kind, (pattern, is_real) in kinds.items()
@@ -48,14 +56,24 @@ class Redactor:
 
     def _value(self, value: Any, name: str, found: Counter[str]) -> Any:
         if isinstance(value, dict):
-            return {self._text(k, "", found): self._value(v, k, found) for k, v in value.items()}
-        if isinstance(value, list):
-            return [self._value(item, name, found) for item in value]
-        if not isinstance(value, str | int) or is_encoded(text := str(value)):
+            jar = "cookie" if name.lower() == "cookies" else None
+            return {
+                self._text(key, "", found): self._value(item, jar or key, found)
+                for key, item in value.items()
+            }
+        match value:
+            case [str(header), str(text)] if header.lower() in ("cookie", "set-cookie"):
+                return [header, self._text(text, f"{header}: ", found)]
+            case list():
+                return [self._value(item, name, found) for item in value]
+        if not isinstance(value, str | int | float) or is_encoded(text := str(value)):
             return value
-        is_telling = re.search(_SIGNS["credential"], name) or not re.search("[a-zA-Z]", text)
+        # A data frame turns a column of phone numbers into floats.
+        text = re.sub(r"\A(\d+)\.0\Z", r"\1", text)
+        is_telling = re.search(_TELLING_NAME, name) or not re.search("[a-zA-Z]", text)
         lead = f"{name}: " if is_telling else ""
-        masked = self._text(MASK if text is value and names_a_secret(name) else text, lead, found)
+        is_secret = isinstance(value, str) and names_a_secret(name)
+        masked = self._text(MASK if is_secret else text, lead, found)
         return value if masked == text else masked
 
     def _text(self, text: str, lead: str, found: Counter[str]) -> str:
