@@ -81,6 +81,7 @@ def test_in_a_run(project):
     assert project.scores(field="outcome") == {"right": "pass", "stuck": "error"}
 
 
-def test_a_variable_is_no_unit():
+def test_a_variable_or_the_next_lines_first_word_is_no_unit():
+    assert unit_of("5", "\\boxed{5}\nA check confirms it.") is None
     assert unit_of("2m + 3s", "2m + 3s") is None
     assert unit_of("t = 3s", "So t = 3s.") == ("s", {("s",)})

@@ -87,6 +87,7 @@ def unit_of(answer: str, text: str) -> tuple[str, Meanings] | None:
     """The known unit with which `answer` ends, or else which stands beside it in `text`."""
     place = compiled(rf"(?r)(?<![\d.^]|\^\{{){re.escape(answer)}(?!\d)").search(text)
     before, after = (text[: place.start()], text[place.end() :][:_AFTER]) if place else ("", "")
+    after = after.partition("\n")[0]
     # In 2m + 3s the letters are variables.
     amount = r"(?:[^=]*=)?(?:[^A-Za-z\\]|\\[A-Za-z]++|(?<=\d)e(?=-?\d))*?(?:[\dπ)]|\\pi)"
     found = re.fullmatch(rf"{amount}{_UNIT}\s*", _plain(answer)) or re.match(_UNIT, _plain(after))
