@@ -177,8 +177,10 @@ def test_a_rate_limit_is_waited_for_and_a_crash_prints_no_command(hub, project, 
     run = hub.pull_request().ends("failure", "blocked", "test_it failed on 20 cases")
     assert len(api.comments) == 1 and times[1] - times[0] >= 1
     assert "##[error]forged" in run.log  # pytest printed it, inside the fence
-    (command,) = run.commands
-    assert command.startswith("::error title=Quality gate blocked::") and "##[" not in command
+    verdict, *cases = run.commands
+    assert verdict.startswith("::error title=Quality gate blocked::")
+    assert cases and all(case.startswith("::error file=datasets/") for case in cases)
+    assert not any("##[" in command for command in run.commands)
 
 
 def test_a_fork_is_not_judged_and_gets_its_comment_afterwards(hub, project, api):

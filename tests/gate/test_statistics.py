@@ -105,7 +105,7 @@ def test_order_and_sharding_never_change_a_verdict(seed, count, trials):
     labels = [{"group": n % 2} for n in range(30)]
     reference = reference_of(baseline_of(draw(5, 0), labels), slices=["group"])
     new = draw(trials, rng.choice([0, 0.1, 0.3]))
-    expected = decide(report_of(new, labels), reference)
+    expected = decide(report_of(new, labels), reference, resume=["evals"])
 
     shards = [report_of(new, labels) for _ in range(count)]
     for index, shard in enumerate(shards, 1):
@@ -116,4 +116,4 @@ def test_order_and_sharding_never_change_a_verdict(seed, count, trials):
         rng.shuffle(shard.results)
         for info in shard.tests.values():
             rng.shuffle(info.cases)
-    assert decide(merge(shards), reference) == expected
+    assert decide(merge(shards), reference, resume=["evals"]) == expected
