@@ -179,7 +179,7 @@ def test_a_rate_limit_is_waited_for_and_a_crash_prints_no_command(hub, project, 
     assert "##[error]forged" in run.log  # pytest printed it, inside the fence
     verdict, *cases = run.commands
     assert verdict.startswith("::error title=Quality gate blocked::")
-    assert cases and all(case.startswith("::error file=datasets/") for case in cases)
+    assert cases and all(case.startswith("::error title=Broke") for case in cases)
     assert not any("##[" in command for command in run.commands)
 
 

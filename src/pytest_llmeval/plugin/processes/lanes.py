@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from pytest_llmeval.plugin.attempt import Attempt
-from pytest_llmeval.plugin.pace import Pace
 from pytest_llmeval.plugin.processes import memory
+from pytest_llmeval.plugin.processes.pace import Pace
 from pytest_llmeval.runtime.connections import Channel
 
 _CORES = os.cpu_count() or 1

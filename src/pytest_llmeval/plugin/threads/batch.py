@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextvars import copy_context
 
 from pytest_llmeval.plugin.attempt import Attempt
-from pytest_llmeval.plugin.pace import STALL, Pace
+from pytest_llmeval.runtime.deadlines import POLL
 from pytest_llmeval.runtime.threads import start_daemon
 
 
@@ -33,15 +33,14 @@ class Batch:
         self._counted: Attempt | None = None  # the last one to make room for another
         self._awaited: Attempt | None = None
         self._changed = threading.Condition()
-        self._threads, self._pace = 0, Pace()
+        self._threads = 0
         self._add_thread()
 
     def wait(self, attempt: Attempt) -> bool:
         """Wait a moment, and say whether `attempt` has ended."""
         with self._changed:
             self._awaited = attempt
-            if not self._changed.wait_for(lambda: attempt not in self._pending, STALL):
-                self._add_thread()
+            if not self._changed.wait_for(lambda: attempt not in self._pending, POLL):
                 return False
         if self._room and attempt.started and attempt is not self._counted:
             self._counted = attempt
@@ -68,14 +67,10 @@ class Batch:
 
     def _add_thread(self) -> None:
         with self._changed:
-            if not self._queue or self._threads >= self._wanted():
+            if not self._queue or self._threads >= self._concurrency:
                 return
             self._threads += 1
         start_daemon(self._work, "case")
-
-    def _wanted(self) -> int:
-        """Threads that wait for nothing only take the interpreter from each other."""
-        return 1 if self._pace.keeps_up() else self._concurrency
 
     def _work(self) -> None:
         ours = True  # until it is abandoned
@@ -87,10 +82,6 @@ class Batch:
                 ours = self._finish(attempt)
 
     def _take(self) -> Attempt | None:
-        with self._changed:
-            if self._threads > self._wanted():
-                self._threads -= 1
-                return None
         if self._room:
             self._room.acquire()
         with self._changed:
@@ -105,7 +96,6 @@ class Batch:
                 return False
             self._running.remove(attempt)
             self._pending.remove(attempt)
-            self._pace.note(attempt.seconds)
             if attempt is self._awaited:
                 self._changed.notify()
             return True
