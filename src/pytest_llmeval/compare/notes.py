@@ -80,7 +80,7 @@ def _on_test(sides: list[Side], metrics: list[MetricScores]) -> Iterator[str]:
 
 
 def _other_cases(first: str, was: ScoreColumns, other: str, now: ScoreColumns) -> str:
-    same, named = int(common_rows([was, now])[0].sum()), len(set(was.ids) & set(now.ids))
+    same, named = int(common_rows([was, now])[0].sum()), len(set(was.ids).intersection(now.ids))
     lost, added, edited = len(was.ids) - named, len(now.ids) - named, named - same
     differences = [
         (lost, f"{other} did not run {lost:,} of the cases of {first}"),

@@ -2,7 +2,7 @@
 with the cases marked that all sides have."""
 
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -120,12 +120,18 @@ def common_rows(tests: list[ScoreColumns], among: list[Mask] | None = None) -> l
     if all(columns.keys == tests[0].keys for columns in tests):
         return [np.logical_and.reduce(among)] * len(tests)
     kept = [keys_of(columns)[rows] for columns, rows in zip(tests, among, strict=True)]
-    common = reduce(np.intersect1d, kept)
-    return [np.isin(keys_of(columns), common) for columns in tests]
+    common = reduce(partial(np.intersect1d, assume_unique=True), kept)
+    return [np.isin(keys_of(columns), common, assume_unique=True) for columns in tests]
 
 
 def paired_rows(one: ScoreColumns, other: ScoreColumns) -> tuple[Rows | slice, Rows | slice]:
     """The rows of each that hold the same case, in one order."""
     if one.keys == other.keys:
         return slice(None), slice(None)
-    return np.intersect1d(keys_of(one), keys_of(other), True, return_indices=True)[1:]
+    return _paired(one.keys, other.keys)
+
+
+@lru_cache(maxsize=4)  # each metric asks again, and sorting a large run is most of a comparison
+def _paired(one: bytes, other: bytes) -> tuple[Rows, Rows]:
+    first, second = np.frombuffer(one, np.int64), np.frombuffer(other, np.int64)
+    return np.intersect1d(first, second, True, return_indices=True)[1:]
